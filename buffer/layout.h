@@ -1,0 +1,196 @@
+// The capture's header, and the per-thread state that a reader needs after a kill.
+//
+//   | Header | chunk | chunk | ...        chunks of any table, in the order they were needed
+//
+// Chunk 0 of a table holds `first_chunk_items`; every later chunk doubles the table.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "buffer/breakdown.h"
+#include "buffer/event.h"
+#include "buffer/records.h"
+
+namespace tfmon {
+
+inline constexpr std::array<char, 8> kMagic = {'T', 'F', 'M', 'O', 'N', '\r', '\n', '\x1a'};
+inline constexpr uint32_t kFormatVersion = 1;
+
+enum class Table : uint8_t {
+  kThreads,
+  kBlobs,
+  kRows,
+  kAccounts,
+  kModels,
+  kSubgraphs,
+  kModules,
+  kUsage,
+  kEvents,
+};
+inline constexpr size_t kTableCount = 9;
+inline constexpr size_t kMaxChunks = 24;
+
+struct TableHeader {
+  uint64_t first_chunk_items;
+  uint64_t count;  // Raised after an item is written. For the two rings, of all items ever begun.
+  std::array<uint64_t, kMaxChunks> chunk_offsets;  // 0: the chunk is not in the file.
+};
+
+enum class Allocator : uint8_t { kHeap, kArena, kDynamic };
+inline constexpr size_t kAllocatorCount = 3;
+
+struct Level {
+  int64_t live_bytes;
+  int64_t peak_bytes;
+};
+
+struct Totals {
+  Level all;
+  std::array<Level, kAllocatorCount> by_allocator;
+  uint64_t peak_stamp;  // Counts the new peaks of `all`.
+  uint64_t invokes_at_peak;
+  RowId row_at_peak;
+  uint32_t unused;
+};
+
+// A count and a byte sum in one word, so that one store records a block.
+struct Tally {
+  static constexpr uint64_t kOneBlock = uint64_t{1} << 40;
+  static constexpr uint64_t Blocks(uint64_t tally) { return tally >> 40; }
+  static constexpr int64_t Bytes(uint64_t tally) {
+    return static_cast<int64_t>(tally & (kOneBlock - 1));
+  }
+};
+
+// What one thread has done since it last published to the accounts. Only that thread writes it.
+struct Batch {
+  static constexpr size_t kOtherAccounts = 4;
+
+  uint64_t allocated;  // A Tally, for `account`.
+  uint64_t freed;      // The same.
+  int32_t high;  // The highest of allocated less freed, since the last free to another account.
+  int32_t earlier_high;  // The highest before that.
+  AccountId account;
+  uint32_t is_steady;
+  std::array<AccountId, kOtherAccounts> other_accounts;
+  std::array<uint64_t, kOtherAccounts> other_freed;
+};
+
+// A block that has been allocated, but not yet charged because it may be a tensor or an arena.
+struct UndecidedBlock {
+  uint64_t bytes;
+  AccountId account;  // Charged if nothing claims the block. 0: there is no such block.
+  uint32_t unused;
+};
+
+struct alignas(64) ThreadSlot {
+  // No block's cell matches this, so the thread's next call takes the slow path.
+  static constexpr uint32_t kClosed = 0xFFFFF000;
+
+  uint32_t open_account;  // The batch's account, shifted as in a cell, or kClosed.
+  int32_t allowance;      // How far the batch may drift, in bytes.
+  Batch batch;
+  UndecidedBlock undecided;
+  uint64_t requested_bytes;  // A large request that the allocator has not answered yet.
+  uint32_t thread;           // The kernel's id. 0: the slot is free.
+  RowId row;                 // The innermost open scope.
+};
+
+// Old values, saved before a change of the accounts. A reader restores them if `version` is odd.
+struct Journal {
+  static constexpr size_t kMaxAccounts = Batch::kOtherAccounts + 4;
+  static constexpr uint32_t kNoSlot = 0xFFFFFFFF;
+
+  uint64_t version;
+  uint32_t slot;
+  uint32_t account_count;
+  Totals totals;
+  Batch batch;
+  UndecidedBlock undecided;
+  std::array<AccountId, kMaxAccounts> accounts;
+  std::array<Counters, kMaxAccounts> counters;
+};
+
+enum class Route : uint32_t { kNone, kHooks, kKernels };
+
+// Why a result is less than whole. Bit numbers in Header::limitations.
+enum class Limitation : uint32_t {
+  kAttachOff,
+  kHooksOnly,
+  kRuntimeWithoutRtti,
+  kUnknownLayout,
+  kPatchRefused,
+  kMallocUnseen,
+  kNewUnseen,
+  kRuntimeInProgram,
+  kLateAttachment,
+  kWasPaused,
+  kBlockMapFull,
+  kTablesFull,
+  kTooManyKernels,
+  kFileIncomplete,
+  kMappingsFull,
+  kOpaqueKernels,
+};
+
+struct Refusal {
+  uint64_t count;
+  uint64_t bytes;  // Of the latest.
+  uint32_t thread;
+  RowId row;
+};
+
+struct ClockPoint {
+  uint64_t ticks;
+  uint64_t nanoseconds;
+};
+
+struct Header {
+  std::array<char, 8> magic;
+  uint32_t format_version;
+  uint32_t header_bytes;
+  uint32_t pid;
+  uint32_t forked_from;  // The counts include that process's, up to the fork.
+  uint32_t has_exited;
+  uint32_t is_paused;  // The process-wide switch. See SetProcessPaused.
+  Route route;
+  uint32_t limitations;
+  uint32_t runtimes_found;
+  WhenFull when_full;
+  BlobId program;
+  BlobId command_line;
+  BlobId host_allocator;
+  BlobId runtime_path;
+  uint64_t started_unix_nanoseconds;
+  ClockPoint clock_start;
+  std::array<ClockPoint, 2> clock_latest;  // Written in turns; clock_turn names the whole one.
+  uint64_t clock_turn;
+  uint64_t event_min_bytes;
+  int64_t stack_min_bytes;  // kUnknown: no stacks.
+  uint64_t events_dropped;
+  int64_t peak_uncertainty_bytes;
+  Refusal refusal;
+  Cycles cycles;
+  Totals totals;
+  Journal journal;
+  KeptBreakdown near_peak;
+  KeptBreakdown latest;
+  KeptBreakdown most_retained;
+  std::array<TableHeader, kTableCount> tables;
+
+  TableHeader& operator[](Table table) { return tables[static_cast<size_t>(table)]; }
+  const TableHeader& operator[](Table table) const { return tables[static_cast<size_t>(table)]; }
+};
+
+inline constexpr std::array<size_t, kTableCount> kItemBytes = {
+    sizeof(ThreadSlot), 1,
+    sizeof(Row),        sizeof(Account),
+    sizeof(Model),      sizeof(Subgraph),
+    sizeof(Module),     sizeof(UsageSample),
+    sizeof(Event)};
+
+static_assert(sizeof(ThreadSlot) == 128 && sizeof(Header) == 4784);
+
+}  // namespace tfmon

@@ -1,0 +1,29 @@
+// The process's memory as the system and glibc report it: TFLite's MemoryUsage.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+
+namespace tfmon {
+
+// The figures are signed, so that a difference can be negative.
+struct MemoryUsage {
+  static bool IsSupported();
+
+  int64_t mem_footprint_kb = 0;         // The highest RSS so far, in units of 1,024 bytes.
+  int64_t total_allocated_bytes = 0;    // glibc's heap, without the blocks that it maps singly.
+  int64_t in_use_allocated_bytes = 0;   // glibc's blocks in use, the singly mapped included.
+  int64_t private_footprint_bytes = 0;  // The highest RSS plus what is swapped out.
+
+  MemoryUsage operator+(const MemoryUsage& other) const;
+  MemoryUsage operator-(const MemoryUsage& other) const;
+  bool operator==(const MemoryUsage& other) const = default;
+  void AllStatsToStream(std::ostream* stream) const;
+};
+
+std::ostream& operator<<(std::ostream& stream, const MemoryUsage& usage);
+
+// Takes glibc's arena locks and walks its free lists: never call it from inside the allocator.
+MemoryUsage GetMemoryUsage();
+
+}  // namespace tfmon

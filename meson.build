@@ -1,0 +1,32 @@
+project('tfmon', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'])
+
+cpp = meson.get_compiler('cpp')
+root_include = include_directories('.')
+
+add_project_arguments(
+  # Figures from a damaged capture may overflow; they must wrap and not be undefined.
+  '-fwrapv',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-Wno-missing-field-initializers',
+  '-DFMT_HEADER_ONLY',
+  '-DTFMON_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp')
+add_project_arguments(cpp.get_supported_arguments('-Wno-psabi'), language: 'cpp')
+
+threads_dep = dependency('threads')
+# Headers only: libfmt.so and libspdlog.so would bring libstdc++.so into the host.
+cpp.has_header('fmt/format.h', required: true)
+cpp.has_header('spdlog/logger.h', required: true)
+
+subdir('buffer')
+subdir('report')
+subdir('hooks')
+subdir('shim')
+subdir('scripts')
+if get_option('tests').enabled()
+  subdir('tests')
+endif

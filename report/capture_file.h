@@ -1,0 +1,35 @@
+// Opens a capture, of a finished, killed or running process, without trusting it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+#include "report/report.h"
+#include "report/timeline.h"
+
+namespace tfmon::report {
+
+// One line that names the cause, but not the path.
+class CaptureError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct OpenCapture {
+  std::shared_ptr<const void> mapping;  // Keeps the timeline's bytes alive.
+  Report report;
+  std::unique_ptr<Timeline> timeline;
+};
+
+// These throw CaptureError. Damage that leaves something readable gives Report::is_partial instead.
+OpenCapture OpenCaptureFile(const std::string& path);
+// The bytes must be 64-byte aligned, and outlive the result.
+OpenCapture OpenCaptureBytes(std::span<const std::byte> bytes, bool is_running = false);
+
+// Flips the process-wide switch of the running process that writes this capture.
+void SetCapturePaused(const std::string& path, bool is_paused);
+
+}  // namespace tfmon::report

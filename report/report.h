@@ -1,0 +1,222 @@
+// What a capture says, as plain data. Every view (log, JSON, CSV, page, exports) starts from this.
+//
+// Indices between the vectors are valid, whatever the file held. Names are the program's or the
+// model's raw bytes: a view escapes them for its own medium. Figures from a damaged file can be any
+// 64-bit value.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "buffer/layout.h"
+#include "buffer/memory_usage.h"
+
+namespace tfmon::report {
+
+enum class Ending : uint8_t { kExit, kRunning, kKilled };
+
+struct Figures {
+  int64_t allocations = 0;
+  int64_t frees = 0;
+  int64_t allocated_bytes = 0;
+  int64_t live_bytes = 0;
+  int64_t peak_bytes = 0;
+  int64_t bytes_at_peak = 0;  // Live when the three allocators together were at their peak.
+};
+
+// An op in one phase, or the application, the runtime, a named scope or a subgraph.
+struct Owner {
+  RowKind kind = RowKind::kApplication;
+  std::string name;  // "CONV_2D", a scope's name, or a subgraph's (which may be empty).
+  int model = -1;    // -1 where these three do not apply.
+  int subgraph = -1;
+  int node = -1;
+  Phase phase = Phase::kInvoke;
+  int64_t calls = 0;
+  Figures heap;
+  // In these three, peak_bytes is the largest peak of any one tensor, arena or kind of mapping.
+  Figures tensors;
+  Figures arenas;
+  Figures mappings;                // Through mmap. Reserved bytes, and in no allocator.
+  int64_t steady_allocations = 0;  // Heap and tensors, in the invokes that Cycles calls steady.
+  int64_t steady_bytes = 0;
+  std::vector<int> replaced_nodes;  // In every phase of a delegate's node.
+
+  bool IsOp() const { return kind == RowKind::kOp || kind == RowKind::kDelegate; }
+};
+
+struct DynamicTensor {
+  size_t owner = 0;
+  std::string name;
+  Shape shape;  // When it was largest.
+  int64_t largest_bytes = 0;
+  Figures figures;
+};
+
+struct ArenaTensorInfo {
+  std::string name;  // Scratch tensors often have none.
+  Shape shape;
+  int64_t bytes = 0;
+  std::string producer_name;  // Empty for an input.
+  int producer_node = -1;
+  bool is_scratch = false;
+};
+
+// One subgraph's arenas when they were largest, in any one interpreter.
+struct ArenaInfo {
+  size_t owner = 0;  // The subgraph.
+  int64_t total_bytes = 0;
+  std::optional<int64_t> head_bytes;  // Unknown through the hooks, as is everything below.
+  std::optional<int64_t> tail_bytes;
+  int64_t head_bytes_before = 0;  // Before the growth that set the size; 0 for the first plan.
+  int64_t grew_after_invokes = 0;
+  Shape input_shape;  // Of the largest input, at that growth.
+  int fullest_node = -1;
+  int tensors_alive = 0;                 // At fullest_node.
+  std::vector<ArenaTensorInfo> tensors;  // The largest of them, largest first.
+};
+
+// TFLite Micro's two tables, for one interpreter of each model.
+struct MicroTables {
+  std::optional<int64_t> total_bytes;
+  std::optional<int64_t> head_bytes;
+  std::optional<int64_t> tail_bytes;
+  std::array<std::optional<KindUsage>, kAllocationKindCount> kinds;
+  // What "% Memory" is a share of: the arenas, and those kinds that full TFLite keeps outside them.
+  int64_t memory_bytes = 0;
+};
+
+struct ModelInfo {
+  std::string path;          // Empty for a model given as a buffer, and through the hooks.
+  uint64_t fingerprint = 0;  // The same for one model in any run. 0 through the hooks.
+  Cycles cycles{};
+};
+
+struct BreakdownPart {
+  Part part = Part::kUnexplained;
+  std::string key;    // For JSON and CSV: "delegate_setup".
+  std::string title;  // For people: "Delegate set-up (packed weights)".
+  int64_t resident_bytes = 0;
+  int64_t reserved_bytes = 0;
+  bool is_inferred = false;
+};
+
+struct RssBreakdown {
+  std::string moment;  // "after invoke 3, with 1 interpreter alive"
+  double seconds = 0;
+  int64_t rss_bytes = 0;
+  std::vector<BreakdownPart> parts;  // All of them, in the order of Part. They sum to rss_bytes.
+};
+
+enum class FindingKind : uint8_t {
+  kLeakPerInvoke,
+  kLeakPerInterpreter,
+  kAllocatorRetention,
+  kHighWater,
+  kDuplicateWeights,
+  kSteadyStateAllocation,
+};
+
+struct Finding {
+  FindingKind kind = FindingKind::kLeakPerInvoke;
+  int64_t bytes = 0;            // Per cycle, for the leaks and for steady-state allocation.
+  std::optional<size_t> owner;  // None when the owner is the allocator.
+  bool is_outside_tflite = false;
+  std::string evidence;  // One sentence each, with no names from the program in them.
+  std::string advice;
+};
+
+struct InFlight {
+  int thread = 0;
+  size_t owner = 0;
+  int64_t requested_bytes = 0;  // A large request under way, or 0.
+};
+
+struct RefusedRequest {
+  int thread = 0;
+  size_t owner = 0;
+  uint64_t bytes = 0;  // Of the latest.
+  int64_t count = 0;
+};
+
+struct CallSite {
+  size_t owner = 0;
+  std::vector<uint64_t> frames;  // Return addresses, innermost first.
+  Figures figures;               // A share of the owner's heap figures.
+};
+
+struct ModuleInfo {
+  std::string path;
+  std::string build_id;  // Lower-case hex; may be empty.
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t load_bias = 0;
+};
+
+struct EventSummary {
+  uint64_t capacity = 0;
+  uint64_t kept = 0;
+  uint64_t lost = 0;  // The oldest under kOverwrite, otherwise the newest.
+  WhenFull when_full = WhenFull::kOverwrite;
+  uint64_t min_block_bytes = 0;
+};
+
+// Something that the reader must know to trust the figures.
+struct Note {
+  std::string key;   // Stable: "no_runtime", "malloc_unseen", "was_paused", "damaged", ...
+  std::string text;  // What is missing, why, and what to do.
+};
+
+struct Report {
+  uint32_t format_version = kFormatVersion;
+  std::string program;
+  std::string command_line;
+  std::string host_allocator;
+  std::string runtime_path;
+  int pid = 0;
+  int forked_from = 0;  // The counts include that process's, up to the fork.
+  uint64_t started_unix_nanoseconds = 0;
+  double seconds = 0;  // From the start to the last thing recorded.
+  Ending ended = Ending::kExit;
+  Route attached = Route::kNone;
+  bool is_paused = false;
+  bool is_partial = false;       // The file is damaged or incomplete.
+  bool sees_malloc = true;       // If not, the heap's figures are unknown, not zero.
+  bool counts_are_whole = true;  // False after a pause, a full table or unseen blocks.
+  std::vector<Note> notes;
+
+  Figures total;
+  std::array<Figures, kAllocatorCount> allocators;
+  int64_t peak_uncertainty_bytes = 0;  // Peaks are within this of the truth. 0: exact.
+  size_t owner_at_peak = 0;
+  int64_t invokes_at_peak = 0;
+  Cycles cycles{};
+  std::optional<MemoryUsage> memory_usage;  // The latest reading.
+
+  std::vector<ModelInfo> models;
+  std::vector<Owner> owners;           // Never empty: 0 is the application and 1 the runtime.
+  std::vector<DynamicTensor> tensors;  // Largest first.
+  std::vector<ArenaInfo> arenas;       // Largest first.
+  MicroTables micro;
+  std::optional<RssBreakdown> breakdown;  // Near the peak, with interpreters alive if any ever was.
+  std::optional<RssBreakdown> latest_breakdown;
+  std::vector<Finding> findings;  // Most serious first.
+  std::vector<InFlight> in_flight;
+  std::optional<RefusedRequest> refused;
+  std::optional<int64_t> stack_min_bytes;  // Set when stacks were on.
+  std::vector<CallSite> call_sites;
+  std::vector<ModuleInfo> modules;
+  EventSummary events;
+
+  const Figures& operator[](Allocator allocator) const {
+    return allocators[static_cast<size_t>(allocator)];
+  }
+};
+
+// With fewer cycles than this, the absence of a leak finding means nothing.
+inline constexpr uint64_t kCyclesToJudgeLeaks = 12;
+
+}  // namespace tfmon::report
