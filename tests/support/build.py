@@ -1,0 +1,48 @@
+"""Where the files under test are."""
+
+import json
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Build:
+    directory: Path
+    command: Path
+    # The qemu-user command line that runs this build's programs; empty for a native build.
+    emulator: tuple[str, ...] = ()
+
+    @classmethod
+    def from_environment(cls):
+        directory = ROOT / os.environ.get("TEST_BUILD", "build")
+        return cls(
+            directory,
+            ROOT / os.environ.get("TEST_COMMAND", directory / "report/cli/tfmon"),
+            tuple(shlex.split(os.environ.get("TEST_EMULATOR", ""))),
+        )
+
+    @property
+    def library(self):
+        return self.file("shim/libtfmon.so")
+
+    def file(self, relative):
+        """A built file, such as "tests/hosts/fork_storm"."""
+        path = self.directory / relative
+        assert path.exists(), f"{path} is not built"
+        return path
+
+    def tfmon(self, *arguments, **options):
+        """Runs the command. `options` go to subprocess.run; the status is not checked."""
+        options = {"capture_output": True, "text": True, "timeout": 120, "check": False} | options
+        return subprocess.run([self.command, *map(str, arguments)], **options)
+
+    def report(self, capture):
+        """What `tfmon report --json` says of a capture."""
+        result = self.tfmon("report", "--json", capture)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)

@@ -1,0 +1,108 @@
+"""Runs a program under the preload and gathers what it left."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tests.support.build import Build
+
+
+@dataclass
+class Run:
+    build: Build
+    process: subprocess.Popen
+    output: Path
+    stdout: str = ""
+    stderr: str = ""
+
+    def wait(self, timeout=120, stdin=None):
+        self.stdout, self.stderr = self.process.communicate(stdin, timeout)
+        return self
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def status(self):
+        """The exit status, or minus the signal's number."""
+        return self.process.returncode
+
+    @property
+    def captures(self):
+        return sorted(self.output.glob("*.tfmon"))
+
+    @property
+    def capture(self):
+        """The capture of the process that was started, and not of its descendants."""
+        own = list(self.output.glob(f"*.{self.pid}.tfmon"))
+        assert len(own) == 1, f"pid {self.pid} left {self.captures}\n{self.stderr}"
+        return own[0]
+
+    @property
+    def log(self):
+        return self.capture.with_suffix(".log").read_text()
+
+    @cached_property
+    def report(self):
+        """`tfmon report --json` of the capture, read once."""
+        return self.build.report(self.capture)
+
+
+class Runner:
+    """Gives each run an output folder of its own, and kills what outlives it."""
+
+    def __init__(self, build, directory):
+        self.build = build
+        self.directory = directory
+        self._runs = []
+
+    def __call__(self, *argv, status=0, timeout=120, stdin=None, **options):
+        """Runs to the end and checks the exit status, unless `status` is None."""
+        run = self.start(*argv, **options).wait(timeout, stdin)
+        assert status in (None, run.status), f"status {run.status}\n{run.stdout}\n{run.stderr}"
+        return run
+
+    def start(self, *argv, env=None, preload=None, **options):
+        """Starts a program with pipes for its three streams.
+
+        `env` adds variables, and removes those set to None. `preload` lists the libraries to
+        preload instead of libtfmon.so; [] runs the program bare. `options` go to Popen.
+        """
+        output = self.directory / f"output{len(self._runs)}"
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("TFMON_")}
+        variables |= {"TFMON_OUTPUT": output} | (env or {})
+        libraries = ":".join(map(str, [self.build.library] if preload is None else preload))
+        if self.build.emulator:
+            # In the guest alone: the emulator is a native program.
+            argv = (*self.build.emulator, "-E", f"LD_PRELOAD={libraries}", *argv)
+        elif libraries:
+            variables["LD_PRELOAD"] = libraries
+        defaults = {
+            "cwd": self.directory,
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "errors": "replace",
+            "start_new_session": True,
+        }
+        process = subprocess.Popen(
+            list(map(str, argv)),
+            env={k: str(v) for k, v in variables.items() if v is not None},
+            **defaults | options,
+        )
+        run = Run(self.build, process, self.directory / (variables["TFMON_OUTPUT"] or "."))
+        self._runs.append(run)
+        return run
+
+    def close(self):
+        for run in self._runs:
+            # The id of a process that was already reaped may be another's by now.
+            if run.status is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(run.pid, signal.SIGKILL)
+                run.process.wait()
