@@ -1,1 +1,4 @@
-text_sources = files()
+text_sources = files(
+  'escape.cc',
+  'units.cc',
+)

@@ -1,0 +1,168 @@
+#include "report/text/escape.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace tfmon::report {
+namespace {
+
+struct Character {
+  std::string_view bytes;
+  uint32_t code = 0;  // The byte itself, if it is not valid.
+  bool is_valid = false;
+};
+
+struct Range {
+  uint32_t first;
+  uint32_t last;
+};
+
+// Controls, zero-width spaces, line separators and marks that reorder text.
+constexpr auto kUnprintable = std::to_array<Range>({{0, 0x1F},
+                                                    {0x7F, 0x9F},
+                                                    {0x61C, 0x61C},
+                                                    {0x200B, 0x200F},
+                                                    {0x2028, 0x202E},
+                                                    {0x2060, 0x206F},
+                                                    {0xFEFF, 0xFEFF}});
+// The main blocks only. wcwidth would answer for the host's locale, which is often "C".
+constexpr auto kCombining = std::to_array<Range>(
+    {{0x300, 0x36F}, {0x1AB0, 0x1AFF}, {0x1DC0, 0x1DFF}, {0x20D0, 0x20FF}, {0xFE00, 0xFE0F}});
+constexpr auto kWide = std::to_array<Range>({{0x1100, 0x115F},
+                                             {0x2E80, 0xA4CF},
+                                             {0xAC00, 0xD7A3},
+                                             {0xF900, 0xFAFF},
+                                             {0xFF01, 0xFF60},
+                                             {0x1F300, 0x1FAFF},
+                                             {0x20000, 0x3FFFD}});
+
+bool IsIn(std::span<const Range> ranges, uint32_t code) {
+  return std::any_of(ranges.begin(), ranges.end(),
+                     [code](Range range) { return code >= range.first && code <= range.last; });
+}
+
+Character Decode(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  const Character single{text.substr(0, 1), lead, lead < 0x80};
+  if (lead < 0xC2 || lead > 0xF4) return single;
+  const size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
+  if (text.size() < length) return single;
+  uint32_t code = lead & (0x7F >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xC0) != 0x80) return single;
+    code = (code << 6) | (next & 0x3F);
+  }
+  const bool is_overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
+  if (is_overlong || (code >= 0xD800 && code <= 0xDFFF) || code > 0x10FFFF) return single;
+  return {text.substr(0, length), code, true};
+}
+
+Character Take(std::string_view& text) {
+  const Character character = Decode(text);
+  text.remove_prefix(character.bytes.size());
+  return character;
+}
+
+void AppendCode(std::string& out, std::string_view prefix, uint32_t code, int digits) {
+  out += prefix;
+  while (digits-- > 0) out += "0123456789abcdef"[(code >> (4 * digits)) & 0xF];
+}
+
+bool IsUnprintable(uint32_t code) {
+  return (code < ' ' || code > '~') && IsIn(kUnprintable, code);
+}
+
+size_t WidthOf(const Character& character) {
+  if (character.code < 0x300) return 1;
+  if (IsIn(kCombining, character.code)) return 0;
+  return IsIn(kWide, character.code) ? 2 : 1;
+}
+
+}  // namespace
+
+std::string ValidUtf8(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const Character character = Take(text);
+    if (character.is_valid) {
+      out += character.bytes;
+    } else {
+      AppendCode(out, "\\x", character.code, 2);
+    }
+  }
+  return out;
+}
+
+std::string ForTerminal(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const auto [bytes, code, is_valid] = Take(text);
+    if (is_valid && !IsUnprintable(code)) {
+      out += bytes;
+    } else if (code == '\n') {
+      out += "\\n";
+    } else if (code == '\t') {
+      out += "\\t";
+    } else if (bytes.size() == 1) {
+      AppendCode(out, "\\x", code, 2);
+    } else {
+      AppendCode(out, "\\u", code, 4);
+    }
+  }
+  return out;
+}
+
+std::string ForCsv(std::string_view text) {
+  const std::string visible = ForTerminal(text);
+  std::string out = "\"";
+  const size_t start = visible.find_first_not_of(' ');
+  if (start != std::string::npos && start == visible.find_first_of("=+-@")) out += '\'';
+  for (const char letter : visible) out.append(letter == '"' ? 2 : 1, letter);
+  out += '"';
+  return out;
+}
+
+std::string ForJson(std::string_view text) {
+  std::string out = "\"";
+  while (!text.empty()) {
+    const auto [bytes, code, is_valid] = Take(text);
+    const bool opens_markup = code == '<' && (text.starts_with('/') || text.starts_with('!'));
+    if (!is_valid) {
+      AppendCode(out, "\\\\x", code, 2);
+    } else if (IsUnprintable(code) || opens_markup) {
+      AppendCode(out, "\\u", code, 4);
+    } else {
+      if (code == '"' || code == '\\') out += '\\';
+      out += bytes;
+    }
+  }
+  out += '"';
+  return out;
+}
+
+size_t DisplayWidth(std::string_view text) {
+  size_t width = 0;
+  while (!text.empty()) width += WidthOf(Take(text));
+  return width;
+}
+
+std::string Shorten(std::string_view text, size_t width) {
+  constexpr std::string_view kGap = "...";
+  size_t remaining = DisplayWidth(text);
+  if (remaining <= width) return std::string(text);
+  if (width <= kGap.size()) return std::string(kGap.substr(0, width));
+  const size_t kept = width - kGap.size();
+  std::string out;
+  size_t head = 0;
+  while (head + WidthOf(Decode(text)) <= kept / 2) {
+    const Character character = Take(text);
+    head += WidthOf(character);
+    out += character.bytes;
+  }
+  while (remaining > kept) remaining -= WidthOf(Take(text));
+  return out.append(kGap).append(text);
+}
+
+}  // namespace tfmon::report

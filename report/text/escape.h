@@ -1,0 +1,24 @@
+// Keeps names from models and programs as mere text, in each medium.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace tfmon::report {
+
+// Each byte that is not part of valid UTF-8 becomes \xff, so that different names stay different.
+std::string ValidUtf8(std::string_view text);
+// As ValidUtf8. Control, invisible and direction-changing characters become \n, \x1b or \u202e.
+std::string ForTerminal(std::string_view text);
+// ForTerminal in double quotes, with an apostrophe before what a spreadsheet would evaluate.
+std::string ForCsv(std::string_view text);
+// A JSON string, with its quotes, that is safe on a terminal and inside a <script> element.
+std::string ForJson(std::string_view text);
+
+// The terminal columns that the result of ForTerminal takes.
+size_t DisplayWidth(std::string_view text);
+// Replaces the middle with "..." if the text is wider. Op labels and paths differ at their ends.
+std::string Shorten(std::string_view text, size_t width);
+
+}  // namespace tfmon::report

@@ -1,0 +1,78 @@
+// What a view shows. The defaults give the library's files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "buffer/records.h"
+
+namespace tfmon::report {
+
+// In the log's order.
+enum class Section : uint8_t {
+  kSummary,
+  kFindings,
+  kBreakdown,
+  kOps,
+  kOwners,
+  kAllocators,
+  kPeak,
+  kTensors,
+  kArenaTensors,
+  kDelegates,
+  kArena,
+  kAllocations,
+  kCallSites,
+  kModels,
+  kLatestBreakdown,
+  kProcess,
+};
+
+enum class SortKey : uint8_t {
+  kPeak,
+  kLive,
+  kAtPeak,
+  kAllocated,
+  kAllocations,
+  kCalls,
+  kTensors,
+  kName,
+  kNode,
+};
+
+enum class Grouping : uint8_t { kNone, kNode, kType, kSubgraph, kPhase, kModel };
+
+// Which ops to list, and how. An empty filter takes everything.
+struct OpQuery {
+  std::vector<std::string> names;  // Parts of a label, in any case.
+  std::vector<Phase> phases;
+  std::vector<int> models;
+  std::vector<int> subgraphs;
+  std::vector<int> nodes;
+  int64_t min_bytes = 0;  // Of the peak, after grouping.
+  Grouping grouping = Grouping::kNone;
+  SortKey sort = SortKey::kPeak;
+  bool is_reversed = false;
+};
+
+struct Style {
+  size_t width = 100;
+  bool has_color = false;
+  bool has_exact_bytes = false;
+};
+
+// The functions at a return address, innermost first. None if it cannot be resolved.
+using FrameResolver = std::function<std::vector<std::string>(uint64_t address)>;
+
+struct ViewOptions {
+  std::vector<Section> sections;  // Empty: all that have something to say.
+  OpQuery query;
+  std::optional<size_t> limit;  // Rows of a table. Unset: a few in the log, and all elsewhere.
+  Style style;
+  FrameResolver resolve_frame;
+};
+
+}  // namespace tfmon::report

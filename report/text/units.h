@@ -1,0 +1,28 @@
+// Sizes, counts and times as people type and read them. Nothing here depends on the locale.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tfmon::report {
+
+// "4096", "64M", "64 MiB", "1.5gb", in any case. K, M, G, T and KiB... are binary; kB... decimal.
+// Empty for anything else, which includes a negative size and one beyond 64 bits.
+std::optional<uint64_t> ParseSize(std::string_view text);
+
+// Three significant digits in decimal units: "999 B", "1.00 kB", "14.2 MB", "-263 kB".
+std::string FormatBytes(int64_t bytes);
+// "1,234,567".
+std::string FormatCount(int64_t count);
+// "1 invoke", "2,000 invokes".
+std::string FormatCountOf(int64_t count, std::string_view noun);
+// With exactly this many decimals, up to six. "0" stands in for a value that is not finite.
+std::string FormatDecimal(double value, int decimals);
+// "250 ms", "1.50 s", "12.0 min", "3.5 h".
+std::string FormatSeconds(double seconds);
+// "0x7f3a".
+std::string FormatHex(uint64_t value);
+
+}  // namespace tfmon::report
