@@ -1,0 +1,66 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: goes to the project's root, and installs and configures for them.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+venv=${VENV:-$PWD/.venv}
+
+say() { printf '==> %s\n' "$*"; }
+
+die() {
+  printf '%s: %s\n' "$0" "$*" >&2
+  exit 2
+}
+
+# need_packages PACKAGE...: installs those that are missing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu. Assuming that you have the equivalents of: $*"
+    return
+  fi
+  local package missing=() sudo=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "no sudo here; as root, run: apt-get install ${missing[*]}"
+    sudo=(sudo)
+  fi
+  say "Installing with apt-get: ${missing[*]}"
+  # One broken repository fails the update, though the others may have everything.
+  "${sudo[@]}" apt-get update -qq || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# What the library and the command are built with.
+need_build_packages() {
+  need_packages g++ meson ninja-build pkg-config libfmt-dev libspdlog-dev libmimalloc-dev \
+    libcli11-dev nlohmann-json3-dev libprotozero-dev libdw-dev zlib1g-dev "$@"
+}
+
+# need_python REQUIREMENTS: makes the virtual environment satisfy that file.
+need_python() {
+  if ! "$venv/bin/python" -m pip --version &>/dev/null; then
+    need_packages python3-venv
+    python3 -m venv "$venv"
+  fi
+  local pip=("$venv/bin/python" -m pip --disable-pip-version-check install -q -r "$1")
+  if ! "${pip[@]}" --no-index &>/dev/null; then
+    say "Installing with pip into $venv: $(grep -v '^#' "$1" | xargs)"
+    "${pip[@]}"
+  fi
+}
+
+# configure FOLDER OPTION...: sets up a build folder, or gives those options to one that exists.
+configure() {
+  local output
+  [[ -f $1/build.ninja ]] && set -- "$@" --reconfigure
+  output=$(meson setup "$@" 2>&1) || {
+    echo "$output" >&2
+    return 1
+  }
+}
