@@ -1,0 +1,101 @@
+// Each thread keeps LIVE blocks of 16 to 1,039 bytes, and keeps replacing a random one. Prints the
+// wall nanoseconds per free+malloc pair, of PAIRS in all.
+//
+// With OPS above 0, the work is done inside that many ops by turns, which are announced through the
+// hooks as an instrumented TFLite would. Blocks outlive their op, so other ops free them.
+#include <pthread.h>
+
+#include "tests/bench/workload.h"
+
+// Weak, as in TFLite: null unless a preloaded library defines them.
+#define HOOK(name) __asm__("_ZN6tflite" name) __attribute__((weak))
+void* BeginSubgraph(const char* name, int subgraph) HOOK("22OnTfLiteSubgraphInvokeEPKci");
+void EndSubgraph(void* trace) HOOK("25OnTfLiteSubgraphInvokeEndEPN3tsl8profiler7TraceMeE");
+void* BeginOp(const char* name, int subgraph, int node) HOOK("16OnTfLiteOpInvokeEPKcii");
+void EndOp(void* trace) HOOK("19OnTfLiteOpInvokeEndEPN3tsl8profiler7TraceMeE");
+
+enum { kPairsPerOpCall = 1000 };
+
+static long live_blocks, pairs_per_thread, ops;
+static pthread_barrier_t gate;
+
+struct Worker {
+  pthread_t thread;
+  uint64_t random;
+  double began, ended;
+};
+
+static uint64_t Replace(char** blocks, uint64_t random, long pairs) {
+  const uint64_t count = (uint64_t)live_blocks;
+  for (long pair = 0; pair < pairs; ++pair) {
+    random = NextRandom(random);
+    char** slot = &blocks[(random >> 32) * count >> 32];
+    free(*slot);
+    *slot = malloc(SmallSize(random));
+    **slot = 1;
+  }
+  return random;
+}
+
+// With one op, all the work is one call of it.
+static void ReplaceInsideOps(char** blocks, uint64_t random) {
+  const long per_call = ops == 1 ? pairs_per_thread : kPairsPerOpCall;
+  for (long left = pairs_per_thread; left > 0;) {
+    void* subgraph = BeginSubgraph ? BeginSubgraph("main", 0) : NULL;
+    for (int node = 0; node < ops && left > 0; ++node, left -= per_call) {
+      void* op = BeginOp ? BeginOp("CHURN", 0, node) : NULL;
+      random = Replace(blocks, random, left < per_call ? left : per_call);
+      if (EndOp) EndOp(op);
+    }
+    if (EndSubgraph) EndSubgraph(subgraph);
+  }
+}
+
+static void* Work(void* argument) {
+  struct Worker* worker = argument;
+  char** blocks = calloc(live_blocks, sizeof *blocks);
+  for (long index = 0; index < live_blocks; ++index) blocks[index] = malloc(SmallSize(index));
+  pthread_barrier_wait(&gate);
+  worker->began = Nanoseconds();
+  if (ops == 0) {
+    Replace(blocks, worker->random, pairs_per_thread);
+  } else {
+    ReplaceInsideOps(blocks, worker->random);
+  }
+  worker->ended = Nanoseconds();
+  pthread_barrier_wait(&gate);
+  for (long index = 0; index < live_blocks; ++index) free(blocks[index]);
+  free(blocks);
+  return NULL;
+}
+
+int main(int argc, char** argv) {
+  if (argc != 5) {
+    fputs("usage: churn THREADS LIVE OPS PAIRS\n", stderr);
+    return 2;
+  }
+  const long threads = Argument(argv[1], 1);
+  live_blocks = Argument(argv[2], 1);
+  ops = Argument(argv[3], 0);
+  pairs_per_thread = (Argument(argv[4], 1) + threads - 1) / threads;
+
+  struct Worker* workers = calloc(threads, sizeof *workers);
+  pthread_barrier_init(&gate, NULL, threads);
+  for (long index = 0; index < threads; ++index) {
+    workers[index].random = (index + 1) * 0x9E3779B97F4A7C15U;
+    if (pthread_create(&workers[index].thread, NULL, Work, &workers[index]) != 0) {
+      fputs("churn: cannot start a thread\n", stderr);
+      return 1;
+    }
+  }
+  double began = 0;
+  double ended = 0;
+  for (long index = 0; index < threads; ++index) {
+    pthread_join(workers[index].thread, NULL);
+    if (index == 0 || workers[index].began < began) began = workers[index].began;
+    if (workers[index].ended > ended) ended = workers[index].ended;
+  }
+  printf("%.3f\n", (ended - began) / (double)(pairs_per_thread * threads));
+  free(workers);
+  return 0;
+}

@@ -1,0 +1,67 @@
+"""Repeats one use of a model COUNT times, and prints the mean nanoseconds that it took.
+
+The mean, because a median would hide work that a monitor does only now and then.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+from tests.models import infer
+
+WARM_UP = 2
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/smaps_rollup").read_text().split("Rss:")[1].split()[0]) * 1024
+
+
+def set_inputs(interpreter: Any, inputs: dict[int, Any]) -> None:
+    for index, values in inputs.items():
+        interpreter.set_tensor(index, values)
+
+
+def time_invoke(interpreter: Any, inputs: dict[int, Any]) -> int:
+    set_inputs(interpreter, inputs)
+    began = time.perf_counter_ns()
+    interpreter.invoke()
+    return time.perf_counter_ns() - began
+
+
+def time_life_cycle(runtime: Any, model: str, inputs: dict[int, Any]) -> int:
+    began = time.perf_counter_ns()
+    interpreter = runtime.Interpreter(model_path=model, num_threads=1)
+    interpreter.allocate_tensors()
+    set_inputs(interpreter, inputs)
+    interpreter.invoke()
+    del interpreter
+    return time.perf_counter_ns() - began
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("count", type=int)
+    parser.add_argument("--builtin", action="store_true", help="builtin kernels, without XNNPACK")
+    parser.add_argument("--life-cycle", action="store_true", help="a new interpreter each time")
+    parser.add_argument("--rss", action="store_true", help="print the resident bytes instead")
+    parser.add_argument("--tensorflow", action="store_true", help="use no other runtime")
+    arguments = parser.parse_args()
+    if arguments.tensorflow:
+        infer.RUNTIMES = {"tensorflow": infer.RUNTIMES["tensorflow"]}
+
+    interpreter = infer.load(arguments.model, arguments.builtin)
+    inputs = infer.random_inputs(interpreter)
+    repeats = range(WARM_UP + arguments.count)
+    if arguments.life_cycle:
+        del interpreter
+        runtime = infer.import_runtime()
+        times = [time_life_cycle(runtime, arguments.model, inputs) for _ in repeats]
+    else:
+        times = [time_invoke(interpreter, inputs) for _ in repeats]
+    print(resident_bytes() if arguments.rss else sum(times[WARM_UP:]) / arguments.count)
+
+
+if __name__ == "__main__":
+    main()
