@@ -1,0 +1,50 @@
+"""What libtfmon.so brings into a host, on every architecture."""
+
+import re
+
+from tests.install.tools import output_of
+
+GLIBC = r"ld-linux.*|lib(c|m|dl|pthread|rt)\.so\.\d"
+
+
+def intended_exports(size_t):
+    """`size_t` is that type's letter in a mangled name."""
+    trace = "PN3tsl8profiler7TraceMeE"
+    hooks = {
+        "OnTfLiteOpPrepare": "PKcii",
+        "OnTfLiteSubgraphInvoke": "PKci",
+        "OnTfLiteSubgraphInvokeEnd": trace,
+        "OnTfLiteOpInvoke": "PKcii",
+        "OnTfLiteOpInvokeEnd": trace,
+        "OnTfLiteTensorAlloc": f"P12TfLiteTensor{size_t}",
+        "OnTfLiteTensorDealloc": "P12TfLiteTensor",
+        "OnTfLiteArenaAlloc": f"ii{size_t}",
+        "OnTfLiteArenaDealloc": f"ii{size_t}",
+        "PauseHeapMonitoring": "b",
+        "OnTfLiteInterpreterEnd": "v",
+    }
+    return {
+        *(f"_ZN6tflite{len(name)}{name}E{parameters}" for name, parameters in hooks.items()),
+        *("malloc", "calloc", "realloc", "reallocarray", "free"),
+        *("posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc"),
+        *("mmap", "mmap64", "munmap", "mremap"),
+        *("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate"),
+        "__gmon_start__",
+        "tfmon_api_v1",
+    }
+
+
+def test_needs_only_glibc(library):
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", output_of("readelf", "--dynamic", library))
+    assert "libc.so.6" in needed
+    assert [name for name in needed if not re.fullmatch(GLIBC, name)] == []
+
+
+def test_exports_only_what_it_means_to(library):
+    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
+    is_32_bit = "ELF32" in output_of("readelf", "--file-header", library)
+    assert set(symbols.split()) == intended_exports("j" if is_32_bit else "m")
+
+
+def test_stack_is_not_executable(library):
+    assert re.search(r"GNU_STACK.* RW ", output_of("readelf", "--segments", "--wide", library))
