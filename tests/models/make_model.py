@@ -37,10 +37,8 @@ def bottleneck(graph: Graph, name: str, x: int, expansion: int, channels: int, s
     return graph.elementwise(Op.ADD, f"{name}/add", x, y, options=schema.AddOptionsT())
 
 
-def mobilenet_v2(model: Model, size: int = 224) -> None:
-    """MobileNetV2 in fp32, with 14 MB of weights, for images of SIZE x SIZE."""
-    graph = model.graph()
-    x = graph.conv("stem", graph.input("image", [1, size, size, 3]), 32, 3, stride=2)
+def classify(graph: Graph, image: int) -> None:
+    x = graph.conv("stem", image, 32, 3, stride=2)
     blocks = [
         (expansion, channels, stride if repeat == 0 else 1)
         for expansion, channels, repeats, stride in BOTTLENECKS
@@ -51,8 +49,22 @@ def mobilenet_v2(model: Model, size: int = 224) -> None:
     x = graph.conv("head", x, 1280, 1)
     axes = graph.constant("pool/axes", np.array([1, 2], np.int32))
     x = graph.node(Op.MEAN, [x, axes], graph.tensor("pool", [1, 1280]), schema.ReducerOptionsT())
-    x = graph.dense("logits", x, graph.constant("logits/kernel", model.weights([1000, 1280], 1280)))
+    kernel = graph.constant("logits/kernel", graph.model.weights([1000, 1280], 1280))
+    x = graph.dense("logits", x, kernel)
     graph.output(graph.elementwise(Op.SOFTMAX, "classes", x, options=schema.SoftmaxOptionsT(1.0)))
+
+
+def mobilenet_v2(model: Model, size: int = 224) -> None:
+    """MobileNetV2 in fp32, with 14 MB of weights, for images of SIZE x SIZE."""
+    graph = model.graph()
+    classify(graph, graph.input("image", [1, size, size, 3]))
+
+
+def mobilenet_v2_u8(model: Model, size: int = 224) -> None:
+    """The same with an input of bytes, which MediaPipe takes without metadata."""
+    graph = model.graph()
+    pixels = graph.input("pixels", [1, size, size, 3], Type.UINT8)
+    classify(graph, graph.elementwise(Op.CAST, "image", pixels))
 
 
 def chain(model: Model, size: int = 100) -> None:
@@ -130,6 +142,14 @@ def strings(model: Model, size: int = 1000) -> None:
     graph.output(graph.node(Op.GATHER, [words, indices], picked, schema.GatherOptionsT()))
 
 
+def failing(model: Model, size: int = 16) -> None:
+    """GATHER from SIZE floats, at an index past their end: every invoke fails."""
+    graph = model.graph()
+    x = graph.elementwise(Op.SIN, "sin", graph.input("x", [size]))
+    index = graph.constant("index", np.array([size], np.int32))
+    graph.output(graph.node(Op.GATHER, [x, index], graph.tensor("y", [1]), schema.GatherOptionsT()))
+
+
 def hostile(model: Model, size: int = 4096) -> None:
     """A subgraph, arena tensors and a dynamic tensor, all with hostile names, on SIZE floats."""
     graph = model.graph(b"subgraph" + HOSTILE)
@@ -149,6 +169,7 @@ RECIPES: dict[str, Callable[..., None]] = {
     recipe.__name__: recipe
     for recipe in (
         mobilenet_v2,
+        mobilenet_v2_u8,
         chain,
         dense,
         wide,
@@ -157,6 +178,7 @@ RECIPES: dict[str, Callable[..., None]] = {
         two_signatures,
         custom,
         strings,
+        failing,
         hostile,
         hostile_op,
     )
