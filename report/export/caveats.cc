@@ -1,0 +1,44 @@
+#include "report/export/caveats.h"
+
+#include <fmt/format.h>
+
+namespace tfmon::report {
+
+Caveats FigureCaveats(const Report& report) {
+  Caveats caveats;
+  for (const Note& note : report.notes) caveats.push_back(note.text);
+  if (report.ended == Ending::kKilled) {
+    caveats.emplace_back("The process was killed: live figures are those of its last moment.");
+  }
+  if (report.peak_uncertainty_bytes > 0) {
+    caveats.push_back(fmt::format("Several threads allocated, so peaks are within {} bytes.",
+                                  report.peak_uncertainty_bytes));
+  }
+  return caveats;
+}
+
+Caveats EventCaveats(const Report& report) {
+  const EventSummary& events = report.events;
+  if (events.capacity == 0) {
+    return {"Events were off (TFMON_BUFFER_EVENTS=0), so there is no timeline."};
+  }
+  if (events.lost == 0) return {};
+  return {fmt::format(
+      "The {} {} of {} events are missing, as the buffer was full. Live totals and peaks still "
+      "count them. To keep them, raise TFMON_BUFFER_EVENTS or set TFMON_BUFFER_FULL=grow.",
+      events.when_full == WhenFull::kOverwrite ? "oldest" : "newest", events.lost,
+      events.lost + events.kept)};
+}
+
+Caveats StackCaveats(const Report& report, const Symbolizer& symbolizer) {
+  if (!report.stack_min_bytes) {
+    return {"There are no call stacks, only ops. Record them with TFMON_STACKS=64K, for example."};
+  }
+  return symbolizer.Caveats();
+}
+
+void Append(Caveats& caveats, const Caveats& more) {
+  caveats.insert(caveats.end(), more.begin(), more.end());
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,195 @@
+// A pprof heap profile, from the counters: model, subgraph and op stand below each call stack.
+#include <zlib.h>
+
+#include <map>
+#include <ostream>
+#include <protozero/pbf_writer.hpp>
+#include <tuple>
+#include <unordered_map>
+
+#include "report/export/caveats.h"
+#include "report/export/event_walk.h"
+#include "report/export/exports.h"
+#include "report/export/holders.h"
+#include "report/names.h"
+#include "report/text/escape.h"
+
+namespace tfmon::report {
+namespace {
+
+using protozero::pbf_writer;
+
+// Field numbers of profile.proto.
+enum ProfileField : uint8_t {
+  kSampleType = 1,
+  kSample = 2,
+  kMapping = 3,
+  kLocation = 4,
+  kFunction = 5,
+  kStringTable = 6,
+  kTimeNanos = 9,
+  kComment = 13,
+  kDefaultSampleType = 14,
+};
+enum ValueTypeField : uint8_t { kValueType = 1, kValueUnit = 2 };
+enum SampleField : uint8_t { kSampleLocations = 1, kSampleValues = 2, kSampleLabel = 3 };
+enum LabelField : uint8_t { kLabelKey = 1, kLabelText = 2 };
+enum MappingField : uint8_t { kMappingId = 1, kMappingFile = 5, kMappingHasFunctions = 7 };
+enum LocationField : uint8_t { kLocationId = 1, kLocationMapping = 2, kLocationLine = 4 };
+enum LineField : uint8_t { kLineFunction = 1, kLineNumber = 2 };
+enum FunctionField : uint8_t { kFunctionId = 1, kFunctionName = 2, kFunctionFile = 4 };
+
+constexpr uint64_t kOnlyMapping = 1;
+
+std::string Gzip(std::string& bytes) {
+  constexpr int kWindowBitsWithGzipHeader = MAX_WBITS + 16;
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kWindowBitsWithGzipHeader,
+                   MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  // With this much room, one call finishes.
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
+  stream.avail_in = bytes.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  deflate(&stream, Z_FINISH);
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  return packed;
+}
+
+class Profile {
+ public:
+  explicit Profile(const Report& report) : report_(report), labels_(DistinctLabels(report)) {
+    Intern("");
+    AddSampleType("alloc_objects", "count");
+    AddSampleType("alloc_space", "bytes");
+    AddSampleType("inuse_objects", "count");
+    AddSampleType("inuse_space", "bytes");
+    AddSampleType("peak_space", "bytes");
+    pbf_writer mapping(profile_, kMapping);
+    mapping.add_uint64(kMappingId, kOnlyMapping);
+    mapping.add_int64(kMappingFile, Intern(ForTerminal(report.program)));
+    // So that pprof does not look for the program to resolve it again.
+    mapping.add_bool(kMappingHasFunctions, true);
+  }
+
+  void AddSample(const Holder& holder, Symbolizer& symbolizer) {
+    const std::vector<uint64_t> stack = StackOf(holder, symbolizer);
+    const Figures& figures = holder.figures;
+    const std::array values = {figures.allocations, figures.allocated_bytes,
+                               figures.allocations - figures.frees, figures.live_bytes,
+                               figures.bytes_at_peak};
+    pbf_writer sample(profile_, kSample);
+    sample.add_packed_uint64(kSampleLocations, stack.begin(), stack.end());
+    sample.add_packed_int64(kSampleValues, values.begin(), values.end());
+    const auto add_label = [&](const std::string& key, std::string_view text) {
+      if (text.empty()) return;
+      pbf_writer label(sample, kSampleLabel);
+      label.add_int64(kLabelKey, Intern(key));
+      label.add_int64(kLabelText, Intern(ForTerminal(text)));
+    };
+    add_label("allocator", NameOf(holder.allocator));
+    if (const Owner& owner = report_.owners[holder.owner]; owner.IsOp()) {
+      add_label("op", owner.name);
+      add_label("phase", NameOf(owner.phase));
+    }
+    if (holder.tensor != nullptr) add_label("tensor", holder.tensor->name);
+  }
+
+  std::string Finish(const Caveats& caveats, int64_t nanoseconds) {
+    for (const std::string& caveat : caveats) {
+      profile_.add_int64(kComment, Intern(ForTerminal(caveat)));
+    }
+    // After a clean exit, little is in use.
+    const char* shown = report_.ended == Ending::kExit ? "peak_space" : "inuse_space";
+    profile_.add_int64(kDefaultSampleType, Intern(shown));
+    profile_.add_int64(kTimeNanos,
+                       static_cast<int64_t>(report_.started_unix_nanoseconds) + nanoseconds);
+    return encoded_ + string_table_;
+  }
+
+ private:
+  int64_t Intern(const std::string& text) {
+    const auto [entry, is_new] = strings_.try_emplace(text, strings_.size());
+    if (is_new) pbf_writer(string_table_).add_string(kStringTable, text);
+    return entry->second;
+  }
+
+  void AddSampleType(const std::string& type, const std::string& unit) {
+    pbf_writer sample_type(profile_, kSampleType);
+    sample_type.add_int64(kValueType, Intern(type));
+    sample_type.add_int64(kValueUnit, Intern(unit));
+  }
+
+  // Each location has a function of the same id. pprof merges functions by name.
+  uint64_t Location(const std::string& name, const std::string& file = "", int line_number = 0) {
+    const int64_t name_index = Intern(name);
+    const int64_t file_index = Intern(file);
+    const auto [entry, is_new] =
+        locations_.try_emplace({name_index, file_index, line_number}, locations_.size() + 1);
+    const uint64_t id = entry->second;
+    if (!is_new) return id;
+    {
+      pbf_writer function(profile_, kFunction);
+      function.add_uint64(kFunctionId, id);
+      function.add_int64(kFunctionName, name_index);
+      function.add_int64(kFunctionFile, file_index);
+    }
+    pbf_writer location(profile_, kLocation);
+    location.add_uint64(kLocationId, id);
+    location.add_uint64(kLocationMapping, kOnlyMapping);
+    pbf_writer line(location, kLocationLine);
+    line.add_uint64(kLineFunction, id);
+    line.add_int64(kLineNumber, line_number);
+    return id;
+  }
+
+  // Leaf first.
+  std::vector<uint64_t> StackOf(const Holder& holder, Symbolizer& symbolizer) {
+    std::vector<uint64_t> stack;
+    if (holder.site != nullptr) {
+      for (const Frame& frame : symbolizer.Resolve(*holder.site)) {
+        stack.push_back(Location(ForTerminal(frame.Name()), ForTerminal(frame.file), frame.line));
+      }
+    }
+    const Owner& owner = report_.owners[holder.owner];
+    stack.push_back(Location(labels_[holder.owner]));
+    if (owner.IsOp()) {
+      stack.push_back(Location(DistinctLabel(
+          report_,
+          {.kind = RowKind::kSubgraph, .model = owner.model, .subgraph = owner.subgraph})));
+    }
+    if (owner.model >= 0) stack.push_back(Location(ModelLabel(report_, owner.model)));
+    return stack;
+  }
+
+  const Report& report_;
+  const std::vector<std::string> labels_;
+  std::string encoded_;
+  pbf_writer profile_{encoded_};
+  // Apart from the rest, because strings are added in the middle of other messages.
+  std::string string_table_;
+  std::unordered_map<std::string, int64_t> strings_;
+  std::map<std::tuple<int64_t, int64_t, int>, uint64_t> locations_;
+};
+
+}  // namespace
+
+Caveats ExportPprof(const OpenCapture& capture, std::ostream& out,
+                    const ExportOptions& /*options*/) {
+  const Report& report = capture.report;
+  Symbolizer symbolizer(report.modules);
+  Profile profile(report);
+  for (const Holder& holder : HoldersOf(report)) profile.AddSample(holder, symbolizer);
+
+  Caveats caveats = FigureCaveats(report);
+  Append(caveats, StackCaveats(report, symbolizer));
+  std::string encoded = profile.Finish(caveats, WindowOf(capture).end);
+  out << Gzip(encoded);
+  return caveats;
+}
+
+}  // namespace tfmon::report

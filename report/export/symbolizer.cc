@@ -1,0 +1,119 @@
+#include "report/export/symbolizer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "report/export/debug_file.h"
+
+namespace tfmon::report {
+namespace {
+
+std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+// Where distributions and `objcopy --only-keep-debug` leave a module's symbols.
+std::vector<std::string> SeparateDebugPaths(const ModuleInfo& module) {
+  if (module.build_id.size() <= 2) return {};
+  return {module.path + ".debug",
+          fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", module.build_id.substr(0, 2),
+                      module.build_id.substr(2))};
+}
+
+}  // namespace
+
+std::string Frame::Name() const {
+  if (!function.empty()) return function;
+  return fmt::format("{}{}{:#x}", BaseName(module), module.empty() ? "" : "+", offset);
+}
+
+std::string Frame::Text() const {
+  return line > 0 ? fmt::format("{} ({}:{})", Name(), BaseName(file), line) : Name();
+}
+
+struct Symbolizer::State {
+  std::vector<ModuleInfo> modules;
+  std::map<const ModuleInfo*, std::unique_ptr<DebugFile>> files;  // Null: tried, and of no use.
+  std::unordered_map<uint64_t, std::vector<Frame>> frames;
+  std::vector<std::string> caveats;
+
+  void Warn(std::string caveat) {
+    if (std::find(caveats.begin(), caveats.end(), caveat) == caveats.end()) {
+      caveats.push_back(std::move(caveat));
+    }
+  }
+
+  const ModuleInfo* ModuleAt(uint64_t address) {
+    const ModuleInfo* found = nullptr;
+    for (const ModuleInfo& module : modules) {
+      if (address < module.begin || address >= module.end) continue;
+      if (found == nullptr) found = &module;
+      if (found->path != module.path || found->load_bias != module.load_bias) {
+        Warn("Libraries were unloaded and others took their addresses; those frames stay numbers.");
+        return nullptr;
+      }
+    }
+    return found;
+  }
+
+  std::unique_ptr<DebugFile> Open(const ModuleInfo& module) {
+    for (const std::string& path : SeparateDebugPaths(module)) {
+      auto file = DebugFile::Open(path);
+      if (file && file->BuildId() == module.build_id) return file;
+    }
+    auto file = DebugFile::Open(module.path);
+    if (!file || file->BuildId() != module.build_id) {
+      Warn(fmt::format("{} {}, so its frames are given as module+offset.", module.path,
+                       file ? "is not the build that ran" : "is missing or is not an ELF file"));
+      return nullptr;
+    }
+    if (module.build_id.empty()) {
+      Warn(module.path + " has no build id: its frames are right only if it has not changed.");
+    }
+    return file;
+  }
+
+  std::vector<Frame> LookUp(uint64_t return_address) {
+    // The call is the instruction before, which may be the last of its function or its module.
+    const uint64_t call = return_address - 1;
+    const ModuleInfo* module = ModuleAt(call);
+    if (module == nullptr) return {Frame{.offset = return_address}};
+
+    const auto [file, is_new] = files.try_emplace(module);
+    if (is_new) file->second = Open(*module);
+    std::vector<Frame> found =
+        file->second ? file->second->FramesAt(call - module->load_bias) : std::vector<Frame>(1);
+    for (Frame& frame : found) {
+      frame.module = module->path;
+      frame.offset = return_address - module->load_bias;
+    }
+    return found;
+  }
+};
+
+Symbolizer::Symbolizer(std::vector<ModuleInfo> modules) : state_(std::make_unique<State>()) {
+  state_->modules = std::move(modules);
+}
+
+Symbolizer::~Symbolizer() = default;
+
+const std::vector<Frame>& Symbolizer::Resolve(uint64_t return_address) {
+  const auto [entry, is_new] = state_->frames.try_emplace(return_address);
+  if (is_new) entry->second = state_->LookUp(return_address);
+  return entry->second;
+}
+
+std::vector<Frame> Symbolizer::Resolve(const CallSite& site) {
+  std::vector<Frame> stack;
+  for (const uint64_t address : site.frames) {
+    const std::vector<Frame>& frames = Resolve(address);
+    stack.insert(stack.end(), frames.begin(), frames.end());
+  }
+  return stack;
+}
+
+const std::vector<std::string>& Symbolizer::Caveats() const { return state_->caveats; }
+
+}  // namespace tfmon::report
