@@ -41,7 +41,7 @@ Shape Unpack(const PackedShape& packed);
 struct Event {
   static constexpr int64_t kStillOpen = -1;
 
-  uint64_t sequence;  // The event's number plus one, written last. 0 while it is being written.
+  uint64_t sequence;  // The event's number plus one, written last; all ones meanwhile.
   uint64_t begin_ticks;
   int64_t value;
   int64_t metadata1;

@@ -82,7 +82,12 @@ struct Batch {
 struct UndecidedBlock {
   uint64_t bytes;
   AccountId account;  // Charged if nothing claims the block. 0: there is no such block.
-  uint32_t unused;
+  // Set while the block moves to the batch. If the batch has this many blocks, it has arrived.
+  uint32_t place_in_batch;
+
+  bool IsPending(const Batch& batch) const {
+    return account != 0 && (place_in_batch == 0 || Tally::Blocks(batch.allocated) < place_in_batch);
+  }
 };
 
 struct alignas(64) ThreadSlot {

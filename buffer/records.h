@@ -39,6 +39,8 @@ struct Row {
   ModelId model;
   RowKind kind;
   Phase phase;
+  uint32_t is_brief;  // Its last timed call was too short to be worth a span.
+  uint32_t unused;
 };
 inline constexpr RowId kApplicationRow = 0;
 inline constexpr RowId kRuntimeRow = 1;
@@ -75,6 +77,7 @@ struct Counters {
 struct TrendPoint {
   uint64_t cycle;
   int64_t bytes;
+  int64_t blocks;
 };
 
 // The current run of record highs in an account's live bytes, read at the ends of cycles.
@@ -171,7 +174,7 @@ struct Module {
   BlobId build_id;
 };
 
-static_assert(sizeof(Row) == 32 && sizeof(Account) == 272 && sizeof(Model) == 72 &&
+static_assert(sizeof(Row) == 40 && sizeof(Account) == 320 && sizeof(Model) == 72 &&
               sizeof(Subgraph) == 856 && sizeof(Module) == 32);
 
 }  // namespace tfmon

@@ -1,0 +1,128 @@
+// Finds a live block's account and size from its address, with no lock and without touching the
+// heap.
+//
+//   address:  | span (16 MiB)       | granule                  |    |
+//               `-> directory entry   `-> cell in the span's leaf: account << 12 | size
+//
+// A block of 4 KiB or more has a record for its first page instead, so it costs 0.4% at most and
+// not the cells' 12.5%. Only a block's owner reads or writes its cell.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "buffer/pages.h"
+#include "buffer/records.h"
+#include "buffer/sync.h"
+
+namespace tfmon {
+
+struct Block {
+  AccountId account = 0;  // 0: no block.
+  uint64_t bytes = 0;
+};
+
+class BlockMap {
+ public:
+  static constexpr int kSizeBits = 12;
+  static constexpr size_t kSmallLimit = size_t{1} << kSizeBits;
+  // Marks a block whose free someone waits for, and who keeps its real Block meanwhile.
+  static constexpr AccountId kWatched = 0xFFFFE;
+
+  // Blocks must start at least 2^granule_shift bytes apart.
+  void Open(uint32_t granule_shift);
+  void Close();
+  // False before Open, and in the child of a fork that ran no handlers: the kernel wipes the
+  // directory there, so that the child cannot write to its parent's capture.
+  bool IsOpen() const { return Load(directory_.is_open); }
+  void SetKeptAcrossFork(bool is_kept);
+
+  // Null unless the span is in the first place that it may be.
+  [[gnu::always_inline]] uint32_t* QuickCell(const void* block) const {
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    const uintptr_t key = KeyOf(address);
+    const Entry& entry = directory_.entries[key % kEntries];
+    if (Load(entry.key, __ATOMIC_ACQUIRE) != key) [[unlikely]]
+      return nullptr;
+    uint32_t* cell = CellOf(entry, address);
+    if (cell == nullptr) __builtin_unreachable();
+    return cell;
+  }
+
+  // For a block with a quick cell that is empty.
+  [[gnu::always_inline]] bool MayBeLarge(const void* block) const {
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    return Load(LargeOf(directory_.entries[KeyOf(address) % kEntries], address).tag) != 0;
+  }
+
+  // False if there is no memory for a leaf. `displaced` gets a block whose free was never seen.
+  bool Put(const void* address, Block block, Block& displaced);
+  Block Peek(const void* address) const;
+  Block Take(const void* address);
+
+  // Other threads may be at work meanwhile: a block that comes or goes can be missed.
+  template <class Visit>
+  void ForEachLargeBlock(Visit visit) const {
+    for (size_t index = 0; index < Load(span_count_, __ATOMIC_ACQUIRE); ++index) {
+      const Entry& entry = directory_.entries[used_entries_[index]];
+      for (uintptr_t offset = 0; offset < kSpanBytes; offset += kSmallLimit) {
+        const uintptr_t page = ((entry.key - 1) << kSpanShift) + offset;
+        const Large& large = LargeOf(entry, page);
+        const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
+        if (tag != 0) visit(page + tag % kSmallLimit, Block{tag >> kSizeBits, Load(large.bytes)});
+      }
+    }
+  }
+  bool Owns(uintptr_t address) const;
+
+  Mutex& mutex() { return mutex_; }
+
+ private:
+  static constexpr int kSpanShift = 24;
+  static constexpr uintptr_t kSpanBytes = uintptr_t{1} << kSpanShift;
+  static constexpr size_t kEntries = sizeof(void*) == 8 ? 16384 : 512;
+  static constexpr size_t kLargestPage = 64 << 10;
+
+  struct Large {
+    uint32_t tag;  // account << 12 | the offset in the page
+    uint64_t bytes;
+  };
+  static constexpr size_t kLargeBytes = kSpanBytes / kSmallLimit * sizeof(Large);
+
+  struct Entry {
+    uintptr_t key;  // The span's number plus one, written last.
+    uintptr_t
+        cells;  // Where the cell of address 0 would be. The large records lie before the cells.
+  };
+
+  static uintptr_t KeyOf(uintptr_t address) { return (address >> kSpanShift) + 1; }
+  uint32_t* CellOf(const Entry& entry, uintptr_t address) const {
+    return reinterpret_cast<uint32_t*>(entry.cells + (address >> granule_shift_) * 4);
+  }
+  Large* LeafOf(const Entry& entry) const {
+    return reinterpret_cast<Large*>(
+        reinterpret_cast<uintptr_t>(CellOf(entry, (entry.key - 1) << kSpanShift)) - kLargeBytes);
+  }
+  Large& LargeOf(const Entry& entry, uintptr_t address) const {
+    return LeafOf(entry)[address % kSpanBytes / kSmallLimit];
+  }
+  size_t LeafBytes() const { return kLargeBytes + (kSpanBytes >> granule_shift_) * 4; }
+  const Entry* Find(uintptr_t address) const;
+  const Entry* AddSpan(uintptr_t address);
+  Block Read(const Entry& entry, uintptr_t address) const;
+
+  uint32_t granule_shift_ = 0;
+  size_t span_count_ = 0;
+  Mutex mutex_;
+  // The margins let whole pages around the directory be wiped without harm to its neighbours.
+  struct {
+    std::array<char, kLargestPage> margin_before;
+    bool is_open;
+    std::array<Entry, kEntries> entries;
+    std::array<char, kLargestPage> margin_after;
+  } directory_{};
+  std::array<uint16_t, kEntries> used_entries_{};
+};
+
+}  // namespace tfmon

@@ -1,0 +1,163 @@
+#include "buffer/books.h"
+
+#include <algorithm>
+
+#include "buffer/trend.h"
+
+namespace tfmon {
+namespace {
+
+void Move(Level& level, const Change& change) {
+  level.peak_bytes = std::max(level.peak_bytes, level.live_bytes + change.high);
+  level.live_bytes += change.allocated_bytes - change.freed_bytes;
+}
+
+}  // namespace
+
+void Settle(Account& account, const Totals& totals, const Cycles& cycles) {
+  Counters& counters = account.counters;
+  if (counters.peak_stamp != totals.peak_stamp) {
+    counters.bytes_at_peak = counters.live_bytes;
+    counters.peak_stamp = totals.peak_stamp;
+  }
+  AdvanceTrend(account.per_invoke, counters, cycles.invokes);
+  AdvanceTrend(account.per_interpreter, counters, cycles.interpreters_ended);
+}
+
+Transaction::Transaction(const Tables& tables) : tables_(tables), header_(*tables.header) {
+  Journal& journal = header_.journal;
+  journal.slot = Journal::kNoSlot;
+  journal.account_count = 0;
+  journal.totals = header_.totals;
+  Store(journal.version, journal.version + 1, __ATOMIC_RELEASE);
+  KeepOrder();
+}
+
+Transaction::~Transaction() {
+  Store(header_.journal.version, header_.journal.version + 1, __ATOMIC_RELEASE);
+}
+
+const Cycles& Transaction::CyclesOf(const Account& account) const {
+  return account.model == kNoModel ? header_.cycles : tables_.model(account.model).cycles;
+}
+
+Account& Transaction::Touch(AccountId id) {
+  Account& account = tables_.account(id);
+  Journal& journal = header_.journal;
+  const uint32_t saved = journal.account_count;
+  if (saved < Journal::kMaxAccounts) {
+    journal.accounts[saved] = id;
+    journal.counters[saved] = account.counters;
+    Store(journal.account_count, saved + 1, __ATOMIC_RELEASE);
+    KeepOrder();
+  }
+  Settle(account, header_.totals, CyclesOf(account));
+  return account;
+}
+
+void Transaction::Count(Account& account, const Change& change, bool is_new_peak) const {
+  Counters& counters = account.counters;
+  const int64_t top = counters.live_bytes + change.high;
+  if (is_new_peak) {
+    counters.bytes_at_peak = top;
+    counters.peak_stamp = header_.totals.peak_stamp;
+  }
+  counters.peak_bytes = std::max(counters.peak_bytes, top);
+  counters.allocations += change.allocations;
+  counters.allocated_bytes += change.allocated_bytes;
+  counters.frees += change.frees;
+  counters.live_bytes += change.allocated_bytes - change.freed_bytes;
+  if (!change.is_steady || change.allocations == 0) return;
+  counters.steady_allocations += change.allocations;
+  counters.steady_bytes += change.allocated_bytes;
+  const uint64_t cycle = CyclesOf(account).invokes + 1;
+  if (account.last_steady_cycle != cycle) ++account.steady_cycles;
+  account.last_steady_cycle = cycle;
+}
+
+void Transaction::Apply(AccountId id, const Change& change) {
+  Account& account = Touch(id);
+  Account* parent = account.parent != 0 ? &Touch(account.parent) : nullptr;
+  Totals& totals = header_.totals;
+  bool is_new_peak = false;
+  if (const auto allocator = AllocatorOf(account.kind)) {
+    is_new_peak = totals.all.live_bytes + change.high > totals.all.peak_bytes;
+    Move(totals.all, change);
+    Move(totals.by_allocator[static_cast<size_t>(*allocator)], change);
+  }
+  if (is_new_peak) {
+    ++totals.peak_stamp;
+    totals.row_at_peak = account.row;
+    totals.invokes_at_peak = header_.cycles.invokes;
+  }
+  Count(account, change, is_new_peak);
+  if (parent != nullptr) Count(*parent, change, is_new_peak);
+}
+
+void Transaction::Transfer(AccountId from, AccountId to, int64_t bytes, bool is_steady) {
+  const bool was_steady = is_steady && tables_.account(from).counters.steady_allocations != 0;
+  Apply(from, {.allocations = ~uint64_t{0}, .allocated_bytes = -bytes, .is_steady = was_steady});
+  Apply(to, Change::Allocation(bytes, is_steady));
+}
+
+void Transaction::Publish(uint32_t slot_index) {
+  ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
+  Batch& batch = slot.batch;
+  Journal& journal = header_.journal;
+  journal.batch = batch;
+  journal.undecided = slot.undecided;
+  Store(journal.slot, slot_index, __ATOMIC_RELEASE);
+  KeepOrder();
+
+  // These frees came before `high` was reached, and no earlier moment was a new peak of the totals:
+  // the thread publishes before a free to another account if it was.
+  for (size_t other = 0; other < Batch::kOtherAccounts; ++other) {
+    const uint64_t freed = batch.other_freed[other];
+    if (freed == 0) continue;
+    Apply(batch.other_accounts[other],
+          {.frees = Tally::Blocks(freed), .freed_bytes = Tally::Bytes(freed)});
+    batch.other_freed[other] = 0;
+  }
+  if ((batch.allocated | batch.freed) != 0) {
+    Counters& counters = tables_.account(batch.account).counters;
+    const int64_t earlier_top = counters.live_bytes + batch.earlier_high;
+    Apply(batch.account, {.allocations = Tally::Blocks(batch.allocated),
+                          .allocated_bytes = Tally::Bytes(batch.allocated),
+                          .frees = Tally::Blocks(batch.freed),
+                          .freed_bytes = Tally::Bytes(batch.freed),
+                          .high = batch.high,
+                          .is_steady = batch.is_steady != 0});
+    counters.peak_bytes = std::max(counters.peak_bytes, earlier_top);
+  }
+  batch.allocated = batch.freed = 0;
+  batch.high = batch.earlier_high = 0;
+}
+
+void Transaction::SettleSlot(uint32_t slot_index) {
+  ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
+  const bool is_pending = slot.undecided.IsPending(slot.batch);
+  Publish(slot_index);
+  if (is_pending) {
+    Apply(slot.undecided.account, Change::Allocation(static_cast<int64_t>(slot.undecided.bytes),
+                                                     slot.batch.is_steady != 0));
+  }
+  slot.undecided = {};
+}
+
+void RollBack(const Tables& tables) {
+  Journal& journal = tables.header->journal;
+  if (journal.version % 2 == 0) return;
+  tables.header->totals = journal.totals;
+  // Newest first: an account can be saved twice, and its first copy is the one from before.
+  for (uint32_t saved = journal.account_count; saved-- > 0;) {
+    tables.account(journal.accounts[saved]).counters = journal.counters[saved];
+  }
+  if (journal.slot != Journal::kNoSlot) {
+    ThreadSlot& slot = tables.At<Table::kThreads>(journal.slot);
+    slot.batch = journal.batch;
+    slot.undecided = journal.undecided;
+  }
+  ++journal.version;
+}
+
+}  // namespace tfmon

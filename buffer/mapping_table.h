@@ -1,0 +1,56 @@
+// The ranges that came through mmap, and whose they are. It never calls malloc, since allocators
+// call mmap.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "buffer/pages.h"
+#include "buffer/records.h"
+#include "buffer/sync.h"
+
+namespace tfmon {
+
+enum class MappingUse : uint8_t { kHost, kStack, kAllocator, kPrivateHeap };
+
+struct Mapping {
+  AddressRange range;
+  AccountId account = 0;  // 0: not counted.
+  MappingUse use = MappingUse::kHost;
+};
+
+// The caller holds mutex(), from before its system call until the table agrees with it.
+class MappingTable {
+ public:
+  // The range must be free. False if the table is full.
+  bool Add(const Mapping& mapping);
+
+  // Calls removed(part, is_last_part) for each piece of a mapping that the range covered.
+  template <class Removed>
+  void Remove(AddressRange range, Removed removed) {
+    Mapping part;
+    for (bool is_last_part = false; RemoveFirstPart(range, part, is_last_part);) {
+      removed(part, is_last_part);
+    }
+  }
+
+  const Mapping* Find(uintptr_t address) const;
+  std::span<const Mapping> all() const { return {mappings_, count_}; }
+  bool Owns(uintptr_t address) const {
+    return address - reinterpret_cast<uintptr_t>(mappings_) < capacity_ * sizeof(Mapping);
+  }
+  Mutex& mutex() { return mutex_; }
+
+ private:
+  Mapping* FirstEndingAfter(uintptr_t address) const;
+  bool RemoveFirstPart(AddressRange range, Mapping& part, bool& is_last_part);
+  bool Grow();
+
+  Mutex mutex_;
+  Mapping* mappings_ = nullptr;  // By address.
+  size_t count_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace tfmon

@@ -1,0 +1,36 @@
+// Memory straight from the kernel, past the interposed mmap.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tfmon {
+
+struct AddressRange {
+  uintptr_t begin = 0;
+  uintptr_t end = 0;
+
+  bool Contains(uintptr_t address) const { return address - begin < end - begin; }
+  bool Contains(const void* address) const {
+    return Contains(reinterpret_cast<uintptr_t>(address));
+  }
+  size_t size() const { return end - begin; }
+};
+
+size_t PageBytes();
+inline size_t RoundUpToPages(size_t bytes) { return (bytes + PageBytes() - 1) & -PageBytes(); }
+
+// The system calls themselves: they return MAP_FAILED or -1, and set errno.
+void* SystemMap(void* address, size_t bytes, int protection, int flags, int file, int64_t offset);
+void* SystemRemap(void* address, size_t bytes, size_t new_bytes, int flags, void* new_address);
+int SystemUnmap(void* address, size_t bytes);
+
+// Zeroed pages for tfmon itself, or null. They never merge with a mapping of the host's.
+void* MapOwnPages(size_t bytes);
+
+// Asks the kernel, so it costs a system call.
+bool IsReadable(const void* address, size_t bytes);
+
+}  // namespace tfmon

@@ -1,0 +1,50 @@
+// Everything that records one process. All zeros is its valid state before Open, so that a global
+// one needs no constructor.
+#pragma once
+
+#include <cstdint>
+
+#include "buffer/block_map.h"
+#include "buffer/catalog.h"
+#include "buffer/clock.h"
+#include "buffer/event_buffer.h"
+#include "buffer/storage.h"
+
+namespace tfmon {
+
+// Locks nest in the order catalog, ledger, blocks, storage. None is held while the host's code
+// runs.
+struct Recorder {
+  bool Open(uint32_t granule_shift);
+  void Close();
+
+  Header& header() const { return *storage.header; }
+  bool IsPaused() const { return Load(header().is_paused) != 0; }
+  bool GetsEvent(uint64_t block_bytes) const {
+    return block_bytes >= event_min_bytes && events.IsEnabled();
+  }
+
+  // Sends every thread's next call to the slow path, where it waits for the ledger.
+  void CloseSlots() const;
+  // The ledger must be locked for these.
+  void AddAllowance(int64_t bytes, int threads);
+  void ReleaseSlot(uint32_t index);
+
+  BlockMap blocks;
+  Storage storage;
+  Catalog catalog;
+  Clock clock;
+  EventBuffer events;
+  uint64_t event_min_bytes = 0;
+
+  // Guards the accounts, the totals, the cycles, the giving out of slots, and what follows here.
+  alignas(64) Mutex ledger;
+  int threads_with_slots = 0;
+  int64_t total_allowance = 0;
+  int64_t heap_level_in_events = 0;
+};
+
+// The process-wide switch. It also works on the mapped capture of another process.
+void SetProcessPaused(const Tables& tables, bool is_paused);
+
+}  // namespace tfmon
