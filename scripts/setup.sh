@@ -13,26 +13,33 @@ die() {
   exit 2
 }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "there is no sudo here; install those as root and try again"
+    sudo "$@"
+  fi
+}
+
+# One broken repository fails the update, though the others may have everything.
+update_package_lists() { as_root apt-get update -qq || true; }
+
 # need_packages PACKAGE...: installs those that are missing.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
     say "This is not Debian or Ubuntu. Assuming that you have the equivalents of: $*"
     return
   fi
-  local package missing=() sudo=()
+  local package missing=()
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || die "no sudo here; as root, run: apt-get install ${missing[*]}"
-    sudo=(sudo)
-  fi
   say "Installing with apt-get: ${missing[*]}"
-  # One broken repository fails the update, though the others may have everything.
-  "${sudo[@]}" apt-get update -qq || true
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
