@@ -70,9 +70,7 @@ void AppendCode(std::string& out, std::string_view prefix, uint32_t code, int di
   while (digits-- > 0) out += "0123456789abcdef"[(code >> (4 * digits)) & 0xF];
 }
 
-bool IsUnprintable(uint32_t code) {
-  return (code < ' ' || code > '~') && IsIn(kUnprintable, code);
-}
+bool IsUnprintable(uint32_t code) { return (code < ' ' || code > '~') && IsIn(kUnprintable, code); }
 
 size_t WidthOf(const Character& character) {
   if (character.code < 0x300) return 1;

@@ -1,10 +1,12 @@
 // What a view shows. The defaults give the library's files.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "buffer/records.h"
@@ -21,6 +23,7 @@ enum class Section : uint8_t {
   kAllocators,
   kPeak,
   kTensors,
+  kSubgraphs,
   kArenaTensors,
   kDelegates,
   kArena,
@@ -30,6 +33,10 @@ enum class Section : uint8_t {
   kLatestBreakdown,
   kProcess,
 };
+inline constexpr auto kSectionNames = std::to_array<std::string_view>(
+    {"summary", "findings", "breakdown", "ops", "owners", "allocators", "peak", "tensors",
+     "subgraphs", "arena-tensors", "delegates", "arena", "allocations", "call-sites", "models",
+     "latest-breakdown", "process"});
 
 enum class SortKey : uint8_t {
   kPeak,
@@ -42,8 +49,12 @@ enum class SortKey : uint8_t {
   kName,
   kNode,
 };
+inline constexpr auto kSortKeyNames = std::to_array<std::string_view>(
+    {"peak", "live", "at-peak", "allocated", "allocations", "calls", "tensors", "name", "node"});
 
 enum class Grouping : uint8_t { kNone, kNode, kType, kSubgraph, kPhase, kModel };
+inline constexpr auto kGroupingNames =
+    std::to_array<std::string_view>({"none", "node", "type", "subgraph", "phase", "model"});
 
 // Which ops to list, and how. An empty filter takes everything.
 struct OpQuery {
@@ -73,6 +84,9 @@ struct ViewOptions {
   std::optional<size_t> limit;  // Rows of a table. Unset: a few in the log, and all elsewhere.
   Style style;
   FrameResolver resolve_frame;
+  // For several captures in one CSV.
+  bool has_process_columns = false;
+  bool has_header = true;
 };
 
 }  // namespace tfmon::report

@@ -9,10 +9,10 @@
 namespace tfmon::report {
 
 std::string RenderLog(const Report& report, const ViewOptions& options = {});
-// One rectangular table: the first of options.sections, or else the ops with TFLite Micro's rows.
+// One rectangular table: by default the ops, then the rows of TFLite Micro's two tables.
 std::string RenderCsv(const Report& report, const ViewOptions& options = {});
 std::string RenderJson(const Report& report, const ViewOptions& options = {});
-// "peak 22.1 MB, most held by CONV_2D_3 (14.0 MB); 2 findings". Escaped, and with no newline.
+// "peak 22.1 MB, 14.0 MB of it in CONV_2D_3; 2 findings". Escaped, and with no newline.
 std::string RenderOneLine(const Report& report);
 
 }  // namespace tfmon::report

@@ -1,0 +1,178 @@
+#include <map>
+
+#include "report/names.h"
+#include "report/text/log_sections.h"
+#include "report/text/owners.h"
+#include "report/text/records.h"
+#include "report/text/units.h"
+
+namespace tfmon::report {
+namespace {
+
+bool HasAllocated(const Owner& owner) {
+  return owner.heap.allocations != 0 || owner.tensors.allocations != 0 ||
+         owner.arenas.allocations != 0 || owner.mappings.allocations != 0;
+}
+
+void WriteOwnerTable(const LogContext& log, const std::string& heading, Grouping grouping,
+                     const std::vector<const Owner*>& owners) {
+  const auto& [report, options, screen] = log;
+  const bool shows_model = report.models.size() > 1 && grouping != Grouping::kModel;
+  const bool shows_subgraph = grouping != Grouping::kSubgraph &&
+                              std::any_of(report.owners.begin(), report.owners.end(),
+                                          [](const Owner& owner) { return owner.subgraph > 0; });
+  TextTable table{{{heading, kText},
+                   {"Model", kFigure, 0, true},
+                   {"Subgraph", kFigure, 0, true},
+                   {"Calls", kFigure, 3, true},
+                   {"Allocs", kFigure, 1},
+                   {"Allocated", kFigure, 5},
+                   {grouping == Grouping::kNone ? "Peak" : "Peak <="},
+                   {"Live", kFigure, 4},
+                   {"Tensors", kFigure, 2, true},
+                   {"Mapped", kFigure, 6, true}}};
+  for (const Owner* owner : owners) {
+    const bool has_calls = owner->IsOp() || owner->kind == RowKind::kScope;
+    table.rows.push_back(
+        {LabelOf(*owner, grouping),
+         shows_model && owner->model >= 0 ? std::to_string(owner->model) : "",
+         shows_subgraph && owner->subgraph >= 0 ? std::to_string(owner->subgraph) : "",
+         has_calls ? FormatCount(owner->calls) : "",
+         Screen::Count(IfHeapSeen(report, owner->heap.allocations)),
+         screen.Bytes(IfHeapSeen(report, owner->heap.allocated_bytes)),
+         screen.Bytes(IfHeapSeen(report, owner->heap.peak_bytes)),
+         screen.Bytes(IfHeapSeen(report, owner->heap.live_bytes)),
+         screen.BytesIfAny(owner->tensors.peak_bytes),
+         screen.BytesIfAny(owner->mappings.peak_bytes)});
+  }
+  screen.Table(std::move(table));
+}
+
+void WriteCallSite(const LogContext& log, const CallSite& site) {
+  const auto& [report, options, screen] = log;
+  screen.Paragraph("peak " + screen.Bytes(site.figures.peak_bytes) + ", live " +
+                       screen.Bytes(site.figures.live_bytes) + ", " +
+                       FormatCountOf(site.figures.allocations, "allocation") + " of " +
+                       screen.Bytes(site.figures.allocated_bytes) + " in all",
+                   4);
+  const std::vector<std::string> frames = FramesOf(report, site, options.resolve_frame);
+  const size_t shown = std::min(frames.size(), std::max<size_t>(options.limit.value_or(0), 6));
+  for (size_t index = 0; index < shown; ++index) screen.Line(frames[index], 6, Tone::kFaint);
+}
+
+}  // namespace
+
+void WriteOps(const LogContext& log) {
+  const auto& [report, options, screen] = log;
+  const OpQuery& query = options.query;
+  const OpRows ops(report, query);
+  std::vector<const Owner*> rows = ops.rows();
+  if (rows.empty()) return;
+  // Ops that never allocate are the majority. They fill a table only where nothing else would.
+  if (!options.limit && options.sections.empty() &&
+      std::any_of(rows.begin(), rows.end(), [](const Owner* op) { return HasAllocated(*op); })) {
+    std::erase_if(rows, [](const Owner* op) { return !HasAllocated(*op); });
+  }
+  rows.resize(log.Rows(rows.size(), 15));
+  std::string heading = "Top ops by ";
+  heading += kSortKeyNames[static_cast<size_t>(query.sort)];
+  if (query.grouping != Grouping::kNone) {
+    heading.append(", grouped by ").append(kGroupingNames[static_cast<size_t>(query.grouping)]);
+  }
+  screen.Heading(heading + " (heap blocks; dynamic tensors stand apart)");
+  WriteOwnerTable(log, query.grouping <= Grouping::kNode ? "Op_node" : "Group", query.grouping,
+                  rows);
+  screen.More(rows.size(), ops.rows().size(), "row");
+}
+
+void WriteOtherOwners(const LogContext& log) {
+  std::vector<const Owner*> rows;
+  for (const Owner& owner : log.report.owners) {
+    const bool has_blocks = owner.heap.allocations != 0 || owner.tensors.allocations != 0 ||
+                            owner.mappings.allocations != 0;
+    if (!owner.IsOp() && (has_blocks || owner.kind == RowKind::kScope)) rows.push_back(&owner);
+  }
+  if (rows.empty()) return;
+  std::stable_sort(rows.begin(), rows.end(), [](const Owner* a, const Owner* b) {
+    return a->heap.peak_bytes > b->heap.peak_bytes;
+  });
+  const size_t total = rows.size();
+  rows.resize(log.Rows(total, 10));
+  log.screen.Heading("Outside ops");
+  WriteOwnerTable(log, "Owner", Grouping::kNone, rows);
+  log.screen.More(rows.size(), total, "owner");
+}
+
+void WriteAllocators(const LogContext& log) {
+  const auto& [report, options, screen] = log;
+  TextTable table{{{"Allocator", kText},
+                   {"Allocs", kFigure, 1},
+                   {"Frees", kFigure, 3},
+                   {"Allocated", kFigure, 2},
+                   {"Peak"},
+                   {"Live"}}};
+  const auto add = [&](std::string_view name, const Figures& figures, bool is_known) {
+    const auto known = [&](int64_t figure) {
+      return is_known ? std::optional(figure) : std::nullopt;
+    };
+    table.rows.push_back(
+        {std::string(name), Screen::Count(known(figures.allocations)),
+         Screen::Count(known(figures.frees)), screen.Bytes(known(figures.allocated_bytes)),
+         screen.Bytes(known(figures.peak_bytes)), screen.Bytes(known(figures.live_bytes))});
+  };
+  for (const Allocator allocator : {Allocator::kHeap, Allocator::kArena, Allocator::kDynamic}) {
+    add(NameOf(allocator), report[allocator], report.sees_malloc || allocator != Allocator::kHeap);
+  }
+  add("total", report.total, report.sees_malloc);
+  screen.Heading("Allocators");
+  screen.Table(std::move(table));
+}
+
+void WritePeakHolders(const LogContext& log) {
+  const auto& [report, options, screen] = log;
+  const auto holders = Ranked(report.owners, HeldAtPeak);
+  if (holders.empty() || !report.sees_malloc) return;
+  screen.Heading("Who holds the peak of " + screen.Bytes(report.total.peak_bytes));
+  TextTable table{{{"Owner", kText},
+                   {"Held"},
+                   {"Share"},
+                   {"Heap", kFigure, 1, true},
+                   {"Arena", kFigure, 2, true},
+                   {"Tensors", kFigure, 3, true}}};
+  for (size_t rank = 0; rank < log.Rows(holders.size(), 8); ++rank) {
+    const Owner& owner = *holders[rank];
+    table.rows.push_back({PlaceOf(report, owner), screen.Bytes(HeldAtPeak(owner)),
+                          Screen::Share(HeldAtPeak(owner), report.total.peak_bytes),
+                          screen.BytesIfAny(owner.heap.bytes_at_peak),
+                          screen.BytesIfAny(owner.arenas.bytes_at_peak),
+                          screen.BytesIfAny(owner.tensors.bytes_at_peak)});
+  }
+  screen.Table(table);
+  screen.More(table.rows.size(), holders.size(), "owner");
+}
+
+void WriteCallSites(const LogContext& log) {
+  const auto& [report, options, screen] = log;
+  if (!report.stack_min_bytes) return;
+  screen.Heading("Call sites of blocks from " + screen.Bytes(*report.stack_min_bytes) +
+                 (report.call_sites.empty() ? ": none" : ""));
+  std::vector<size_t> owners;  // In the order of their largest site.
+  std::map<size_t, std::vector<const CallSite*>> sites;
+  for (const CallSite* site : Ranked(report.call_sites, [](const CallSite& site) {
+         return std::max<int64_t>(site.figures.peak_bytes, 1);
+       })) {
+    if (sites[site->owner].empty()) owners.push_back(site->owner);
+    sites[site->owner].push_back(site);
+  }
+  size_t shown = 0;
+  for (size_t rank = 0; rank < log.Rows(owners.size(), 6); ++rank) {
+    screen.Line(PlaceOf(report, report.owners[owners[rank]]), 2);
+    const std::vector<const CallSite*>& own = sites[owners[rank]];
+    for (size_t index = 0; index < log.Rows(own.size(), 2); ++index, ++shown) {
+      WriteCallSite(log, *own[index]);
+    }
+  }
+  screen.More(shown, report.call_sites.size(), "call site");
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,64 @@
+// Lays out paragraphs and tables to a width. Everything is escaped here, so callers pass raw names.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "report/text/options.h"
+
+namespace tfmon::report {
+
+enum class Tone : uint8_t { kPlain, kStrong, kFaint, kGood, kWarning, kBad };
+
+struct Column {
+  enum class Kind : uint8_t { kFigure, kText };
+
+  std::string heading;
+  Kind kind = Kind::kFigure;  // Figures stand to the right, and only text is ever shortened.
+  int drop_order = 0;         // In a narrow terminal the highest goes first. 0 always stays.
+  bool is_optional = false;   // Left out when every cell is empty.
+};
+
+struct TextTable {
+  std::vector<Column> columns;
+  std::vector<std::vector<std::string>> rows;
+};
+
+class Screen {
+ public:
+  explicit Screen(const Style& style) : style_(style) {}
+
+  // Starts a section, after an empty line unless it is the first.
+  void Heading(std::string_view text);
+  void Gap();
+  // Wrapped at spaces. Lines after the first are indented by two more.
+  void Paragraph(std::string_view text, size_t indent = 0, Tone tone = Tone::kPlain);
+  // Shortened to one line.
+  void Line(std::string_view text, size_t indent = 0, Tone tone = Tone::kPlain);
+  void Table(TextTable table);
+  // "... and 12 more ops", if there are any.
+  void More(size_t shown, size_t total, std::string_view noun);
+  // Lines that hold nothing from the program.
+  void Verbatim(std::string_view lines) { text_ += lines; }
+
+  // "unknown" for no value.
+  std::string Bytes(std::optional<int64_t> bytes) const;
+  static std::string Count(std::optional<int64_t> count);
+  // Empty for zero.
+  std::string BytesIfAny(int64_t bytes) const { return bytes == 0 ? "" : Bytes(bytes); }
+  static std::string Share(int64_t part, int64_t whole);
+
+  size_t size() const { return text_.size(); }
+  std::string Take() { return std::move(text_); }
+
+ private:
+  void Put(std::string_view escaped, size_t indent, Tone tone);
+
+  Style style_;
+  std::string text_;
+};
+
+}  // namespace tfmon::report
