@@ -1,0 +1,39 @@
+prefix = get_option('prefix')
+cpp.has_header('CLI/CLI.hpp', required: true)
+
+# Apart from the rest, so that unit tests can judge reports that no real run gives.
+verdicts_sources = files('comparison.cc', 'verdicts.cc')
+
+# The command cannot be linked without the reader and the page.
+if not import('fs').is_dir('../read') or not is_variable('page_dep')
+  subdir_done()
+endif
+
+tfmon_command = executable('tfmon',
+  'captures.cc',
+  'check.cc',
+  'child.cc',
+  'diff.cc',
+  'export.cc',
+  'launch.cc',
+  'live_terminal.cc',
+  'main.cc',
+  'pause.cc',
+  'report.cc',
+  'run.cc',
+  'terminal.cc',
+  'top.cc',
+  'values.cc',
+  verdicts_sources,
+  cpp_args: [
+    '-DTFMON_BINDIR="@0@"'.format(prefix / get_option('bindir')),
+    '-DTFMON_LIBDIR="@0@"'.format(prefix / get_option('libdir')),
+    '-DTFMON_DATADIR="@0@"'.format(prefix / get_option('datadir')),
+  ],
+  dependencies: [report_dep, export_dep, page_dep, dependency('libelf')],
+  # Nothing here is hot, and CLI11 is slow to optimise.
+  override_options: ['optimization=1'],
+  install: true)
+
+install_data('tfmon.bash', rename: 'tfmon',
+  install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -108,14 +108,6 @@ void WriteEnding(const LogContext& log) {
   }
 }
 
-std::string AmountOf(const LogContext& log, const Finding& finding) {
-  const std::string bytes = log.screen.Bytes(finding.bytes);
-  if (finding.kind == FindingKind::kLeakPerInterpreter) return bytes + " per interpreter";
-  const bool is_per_invoke = finding.kind == FindingKind::kLeakPerInvoke ||
-                             finding.kind == FindingKind::kSteadyStateAllocation;
-  return is_per_invoke ? bytes + " per invoke" : bytes;
-}
-
 std::string OwnerOf(const Report& report, const Finding& finding) {
   return finding.owner ? PlaceOf(report, report.owners[*finding.owner]) : "the allocator";
 }
@@ -125,9 +117,8 @@ void WriteAlike(const LogContext& log, const std::vector<const Finding*>& alike)
   constexpr size_t kMostNamed = 4;
   const Finding& first = *alike[0];
   log.screen.Paragraph(
-      std::string(NameOf(first.kind)) + ": " + AmountOf(log, first) + " in " +
-          OwnerOf(log.report, first) + (first.is_outside_tflite ? ", outside TFLite" : ""),
-      2, first.kind <= FindingKind::kLeakPerInterpreter ? Tone::kBad : Tone::kWarning);
+      HeadlineOf(log.report, first), 2,
+      first.kind <= FindingKind::kLeakPerInterpreter ? Tone::kBad : Tone::kWarning);
   log.screen.Paragraph(first.evidence, 4);
   std::string others;
   for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {

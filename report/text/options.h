@@ -67,6 +67,11 @@ struct OpQuery {
   Grouping grouping = Grouping::kNone;
   SortKey sort = SortKey::kPeak;
   bool is_reversed = false;
+
+  bool HasFilter() const {
+    return !names.empty() || !phases.empty() || !models.empty() || !subgraphs.empty() ||
+           !nodes.empty();
+  }
 };
 
 struct Style {

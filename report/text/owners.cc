@@ -54,27 +54,6 @@ Owner CommonPart(const Owner& op, Grouping grouping) {
   return group;
 }
 
-int64_t ScoreOf(const Owner& op, SortKey key) {
-  switch (key) {
-    case SortKey::kPeak:
-      return PeakOf(op);
-    case SortKey::kLive:
-      return HeldNow(op);
-    case SortKey::kAtPeak:
-      return HeldAtPeak(op);
-    case SortKey::kAllocated:
-      return op.heap.allocated_bytes;
-    case SortKey::kAllocations:
-      return op.heap.allocations;
-    case SortKey::kCalls:
-      return op.calls;
-    case SortKey::kTensors:
-      return op.tensors.peak_bytes;
-    default:
-      return 0;
-  }
-}
-
 bool ComesFirst(const Owner& a, const Owner& b, SortKey key) {
   if (key == SortKey::kName && a.name != b.name) return a.name < b.name;
   if (ScoreOf(a, key) != ScoreOf(b, key)) return ScoreOf(a, key) > ScoreOf(b, key);
@@ -105,13 +84,48 @@ int64_t PeakOf(const Owner& owner) {
   return owner.heap.peak_bytes + owner.tensors.peak_bytes + owner.arenas.peak_bytes;
 }
 
-std::string PlaceOf(const Report& report, const Owner& owner) {
-  std::string place = LabelOf(owner);
-  if (owner.IsOp() && owner.subgraph > 0) place += " of subgraph " + std::to_string(owner.subgraph);
-  if (report.models.size() > 1 && owner.model >= 0) {
+int64_t ScoreOf(const Owner& owner, SortKey key) {
+  switch (key) {
+    case SortKey::kPeak:
+      return PeakOf(owner);
+    case SortKey::kLive:
+      return HeldNow(owner);
+    case SortKey::kAtPeak:
+      return HeldAtPeak(owner);
+    case SortKey::kAllocated:
+      return owner.heap.allocated_bytes;
+    case SortKey::kAllocations:
+      return owner.heap.allocations;
+    case SortKey::kCalls:
+      return owner.calls;
+    case SortKey::kTensors:
+      return owner.tensors.peak_bytes;
+    default:
+      return 0;
+  }
+}
+
+std::string PlaceOf(const Report& report, const Owner& owner, Grouping grouping) {
+  std::string place = LabelOf(owner, grouping);
+  if (owner.IsOp() && owner.subgraph > 0 && grouping != Grouping::kSubgraph) {
+    place += " of subgraph " + std::to_string(owner.subgraph);
+  }
+  if (report.models.size() > 1 && owner.model >= 0 && grouping != Grouping::kModel) {
     place += " of model " + std::to_string(owner.model);
   }
   return place;
+}
+
+std::string HeadlineOf(const Report& report, const Finding& finding) {
+  std::string text = std::string(NameOf(finding.kind)) + ": " + FormatBytes(finding.bytes);
+  if (finding.kind == FindingKind::kLeakPerInterpreter) text += " per interpreter";
+  if (finding.kind == FindingKind::kLeakPerInvoke ||
+      finding.kind == FindingKind::kSteadyStateAllocation) {
+    text += " per invoke";
+  }
+  text +=
+      " in " + (finding.owner ? PlaceOf(report, report.owners[*finding.owner]) : "the allocator");
+  return finding.is_outside_tflite ? text + ", outside TFLite" : text;
 }
 
 std::string LabelOf(const Owner& owner, Grouping grouping) {

@@ -16,11 +16,15 @@ int64_t HeldAtPeak(const Owner& owner);
 int64_t HeldNow(const Owner& owner);
 // The heap's peak plus that of the largest tensor and arena: what ranks owners by default.
 int64_t PeakOf(const Owner& owner);
+// The figure that a key sorts by; 0 for a key that is not one.
+int64_t ScoreOf(const Owner& owner, SortKey key);
 
 // The label, with the model and subgraph where those are needed to tell ops apart. Not escaped.
-std::string PlaceOf(const Report& report, const Owner& owner);
+std::string PlaceOf(const Report& report, const Owner& owner, Grouping grouping = Grouping::kNone);
 // The label of a row of OpRows. Not escaped.
 std::string LabelOf(const Owner& owner, Grouping grouping);
+// "leak_per_invoke: 263 kB per invoke in CONV_2D_3". Not escaped.
+std::string HeadlineOf(const Report& report, const Finding& finding);
 
 // The ops that a query selects, in its order. They point into the report.
 class OpRows {

@@ -1,0 +1,89 @@
+// The commands, apart from their flags. Each returns the exit status or throws Error.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "report/text/options.h"
+
+namespace tfmon::cli {
+
+inline constexpr int kFine = 0;
+inline constexpr int kLimitBroken = 1;
+inline constexpr int kCannotAnswer = 2;
+
+// One line for the user, not escaped. It ends the command with kCannotAnswer.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class Format : uint8_t { kTable, kCsv, kJson };
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::map<std::string, std::string> settings;  // TFMON_ variables.
+  std::string library;
+  bool is_quiet = false;
+  bool is_forced = false;
+  report::Style style;  // For the summary, on stderr.
+};
+int RunProgram(const RunOptions& options);
+
+struct ReportOptions {
+  std::vector<std::string> paths;
+  Format format = Format::kTable;
+  report::ViewOptions view;
+  bool resolves_symbols = true;
+};
+int PrintReport(const ReportOptions& options);
+
+struct TopOptions {
+  std::string target;
+  double interval_seconds = 1;
+  std::optional<size_t> frames;
+  report::ViewOptions view;
+};
+int ShowTop(const TopOptions& options);
+
+int SetPaused(const std::string& target, bool is_paused);
+
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  Format format = Format::kTable;
+  report::ViewOptions view;
+};
+int PrintDiff(const DiffOptions& options);
+
+struct Growth {
+  double percent = 0;
+  int64_t bytes = 0;
+};
+
+struct CheckOptions {
+  std::string capture;
+  std::optional<int64_t> max_peak;
+  std::optional<uint64_t> max_invoke_allocations;
+  bool forbids_leaks = false;
+  std::optional<std::string> baseline;
+  Growth max_growth{.percent = 5};
+  bool allows_unfinished = false;
+  report::Style style;
+};
+int CheckLimits(const CheckOptions& options);
+
+struct ExportRequest {
+  std::string capture;
+  std::string format;
+  std::string output;
+  std::optional<int> model;
+};
+std::vector<std::string> ExportFormatNames();
+int WriteExport(const ExportRequest& request);
+
+}  // namespace tfmon::cli

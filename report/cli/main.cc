@@ -1,0 +1,249 @@
+// The tfmon command: its flags and help.
+#include <unistd.h>
+
+#include <algorithm>
+#include <span>
+
+#include "report/cli/commands.h"
+#include "report/cli/flags.h"
+
+namespace tfmon::cli {
+namespace {
+
+constexpr const char* kTargetHelp = "A running process, or its capture";
+constexpr const char* kCaptureHelp = "A capture, or a directory with one that used TFLite";
+
+Choices SortKeysUpTo(report::SortKey last) {
+  return ChoicesOf(std::span(report::kSortKeyNames).first(static_cast<size_t>(last) + 1));
+}
+
+void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
+  const auto add_choice = [&](const char* flag, const char* name, const char* help,
+                              const Choices& choices) {
+    flags.Choice(flag, help, choices,
+                 [&settings, name, choices](size_t choice) { settings[name] = choices[choice]; });
+  };
+  const auto add_size = [&](const char* flag, const char* name, const char* help) {
+    flags.Value(flag, "SIZE", help, [&settings, name](auto& flag, auto& text) {
+      settings[name] = std::to_string(ParseBytes(flag, text));
+    });
+  };
+  flags.Value("-o,--output", "DIR", "Directory for the results (default: this one)",
+              [&](auto& /*flag*/, auto& text) { settings["TFMON_OUTPUT"] = text; });
+  flags.List("--format", "WORD", "Files beside the capture: table, csv, json",
+             [&](auto& flag, auto& text) {
+               const Choices formats = {"table", "csv", "json"};
+               std::string& list = settings["TFMON_FORMAT"];
+               list += (list.empty() ? "" : ",") + formats[ParseChoice(flag, text, formats)];
+             });
+  add_size("--stacks", "TFMON_STACKS", "Record call stacks for blocks from this size");
+  flags.Switch("--start-paused", "Count nothing until 'tfmon resume'",
+               [&] { settings["TFMON_START_PAUSED"] = "1"; });
+  add_choice("--attach", "TFMON_ATTACH", "How to find ops", {"auto", "hooks", "off"});
+  add_choice("--allocator", "TFMON_ALLOCATOR", "The program's allocator", {"system", "mimalloc"});
+  flags.Value("--buffer-events", "N", "Capacity of the event buffer; 0 for none",
+              [&](auto& flag, auto& text) {
+                const bool has_unit = text.find_first_of("kKmM") != std::string::npos;
+                settings["TFMON_BUFFER_EVENTS"] =
+                    std::to_string(has_unit ? ParseBytes(flag, text) : ParseCount(flag, text));
+              });
+  add_choice("--buffer-full", "TFMON_BUFFER_FULL", "When it is full",
+             {"overwrite", "drop", "grow"});
+  add_size("--event-min-bytes", "TFMON_EVENT_MIN_BYTES", "Smallest block that gets an event");
+  add_choice("--log-level", "TFMON_LOG_LEVEL", "The library's messages",
+             {"trace", "debug", "info", "warn", "error", "critical", "off"});
+}
+
+CLI::App& AddRun(CLI::App& app, RunOptions& options) {
+  Flags flags(app, "run", "Run a program under tfmon, and print the summary",
+              "The options are followed by -- PROGRAM [ARGUMENT...]. The summary goes to stderr,\n"
+              "and the exit status is the program's.\n\n"
+              "Example:\n  tfmon run -o results -- python3 classify.py model.tflite");
+  AddSettings(flags, options.settings);
+  flags.Value("--library", "PATH", "The libtfmon.so to preload",
+              [&](auto& /*flag*/, auto& text) { options.library = text; });
+  flags.Switch("-q,--quiet", "Print no summary", [&] { options.is_quiet = true; });
+  flags.Switch("--force",
+               "Run a program that cannot be preloaded, for the sake of those that it starts",
+               [&] { options.is_forced = true; });
+  flags.AddStyle(options.style, STDERR_FILENO);
+  return flags.app();
+}
+
+CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
+  Flags flags(app, "report", "Print the report of a finished, killed or running process",
+              "Examples:\n  tfmon report python3.4242.tfmon\n"
+              "  tfmon report results --table ops --phase invoke --sort allocations");
+  flags.app()
+      .add_option("CAPTURE", options.paths, "Captures, or directories of them")
+      ->type_name("")
+      ->required();
+  CLI::Option* json = flags.AddFormat(options.format);
+  const Choices names = ChoicesOf(report::kSectionNames);
+  flags
+      .List("-t,--table", "WORD", "Only these tables: " + Join(names, ", "),
+            [&options, names](auto& flag, auto& text) {
+              options.view.sections.push_back(
+                  static_cast<report::Section>(ParseChoice(flag, text, names)));
+            })
+      ->excludes(json);
+  flags.AddView(options.view, SortKeysUpTo(report::SortKey::kNode));
+  flags.Switch("-r,--reverse", "Reverse the order of ops",
+               [&] { options.view.query.is_reversed = true; });
+  flags.Switch("--no-symbols", "Leave call sites as module+offset",
+               [&] { options.resolves_symbols = false; });
+  return flags.app();
+}
+
+CLI::App& AddTop(CLI::App& app, TopOptions& options) {
+  Flags flags(
+      app, "top", "Watch a running process",
+      "Keys: q quits, s sorts, g groups, p pauses or resumes.\n\nExample:\n  tfmon top 4242");
+  flags.Argument("PID", kTargetHelp, options.target);
+  flags.Value("-d,--interval", "TIME", "Between frames (default: 1s)",
+              [&](auto& flag, auto& text) { options.interval_seconds = ParseSeconds(flag, text); });
+  flags.Value("--frames", "N", "Print this many as plain text, and end (default in a pipe: 1)",
+              [&](auto& flag, auto& text) { options.frames = ParseCount(flag, text, 1); });
+  options.view.query.sort = report::SortKey::kLive;
+  flags.AddView(options.view, SortKeysUpTo(report::SortKey::kNode));
+  return flags.app();
+}
+
+CLI::App& AddSwitch(CLI::App& app, const std::string& name, const char* summary,
+                    std::string& target) {
+  Flags flags(app, name, summary, "Example:\n  tfmon " + name + " 4242");
+  flags.Argument("PID", kTargetHelp, target);
+  return flags.app();
+}
+
+CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
+  Flags flags(app, "diff", "Compare two runs by category and op, largest change first",
+              "Example:\n  tfmon diff builtin/ xnnpack/ --group-by type");
+  flags.Argument("BEFORE", kCaptureHelp, options.before);
+  flags.Argument("AFTER", "The same", options.after);
+  flags.AddFormat(options.format);
+  flags.AddView(options.view, SortKeysUpTo(report::SortKey::kAllocations));
+  return flags.app();
+}
+
+CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
+  Flags flags(app, "check", "Hold a run to limits, for CI",
+              "Exit status: 0 if every limit was kept, 1 if one was broken, 2 if one could not\nbe "
+              "judged.\n\n"
+              "Example:\n  tfmon check results --max-peak 64M --no-leaks");
+  flags.Argument("CAPTURE", kCaptureHelp, options.capture);
+  flags.Value("--max-peak", "SIZE", "Of heap, arenas and dynamic tensors together",
+              [&](auto& flag, auto& text) { options.max_peak = ParseBytes(flag, text); });
+  flags.Value(
+      "--max-invoke-allocations", "N", "Mean per invoke, after each interpreter's first",
+      [&](auto& flag, auto& text) { options.max_invoke_allocations = ParseCount(flag, text); });
+  flags.Switch("--no-leaks", "No leak per invoke or per interpreter",
+               [&] { options.forbids_leaks = true; });
+  CLI::Option* baseline =
+      flags.Value("--baseline", "CAPTURE", "Limit the peak's growth over this run's",
+                  [&](auto& /*flag*/, auto& text) { options.baseline = text; });
+  flags
+      .Value("--max-growth", "SIZE|N%", "The growth allowed (default: 5%)",
+             [&](auto& flag, auto& text) { options.max_growth = ParseGrowth(flag, text); })
+      ->needs(baseline);
+  flags.Switch("--allow-unfinished", "Judge a run that was killed or is still going",
+               [&] { options.allows_unfinished = true; });
+  flags.AddStyle(options.style, STDOUT_FILENO);
+  return flags.app();
+}
+
+CLI::App& AddExport(CLI::App& app, ExportRequest& request) {
+  Flags flags(app, "export", "Write a capture as a web page, or for another tool",
+              "Example:\n  tfmon export --to html -o memory.html python3.4242.tfmon");
+  flags.Argument("CAPTURE",
+                 "A capture, a directory with one that used TFLite, or a running process",
+                 request.capture);
+  flags
+      .Choice("--to", "The format", ExportFormatNames(),
+              [&](size_t format) { request.format = ExportFormatNames()[format]; })
+      ->required();
+  flags
+      .Value("-o,--output", "PATH", "A file, - for stdout, or a directory for xprof",
+             [&](auto& /*flag*/, auto& text) { request.output = text; })
+      ->required();
+  flags.Value("--model", "N", "The model to colour, for model-explorer",
+              [&](auto& flag, auto& text) { request.model = ParseCount(flag, text); });
+  return flags.app();
+}
+
+// Removes and returns the program's words, which the parser must not read: they may look like
+// tfmon's own flags, and CLI11 would split one such as "[1,2]".
+std::vector<std::string> TakeProgram(const CLI::App& run, std::vector<std::string>& words) {
+  if (words.empty() || words[0] != "run") return {};
+  size_t end = 1;
+  while (end < words.size() && words[end] != "--" && words[end].starts_with('-')) {
+    const CLI::Option* option = run.get_option_no_throw(words[end]);
+    end += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
+  }
+  if (end >= words.size()) return {};
+  std::vector<std::string> program(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());
+  words.resize(end);
+  return program;
+}
+
+int Main(std::vector<std::string> words) {
+  CLI::App app("Shows what each op of a TensorFlow Lite or LiteRT program does with memory.",
+               "tfmon");
+  app.set_version_flag("-V,--version", "tfmon " TFMON_VERSION);
+  app.require_subcommand(0, 1);
+  RunOptions run;
+  ReportOptions report;
+  TopOptions top;
+  std::string target;
+  DiffOptions diff;
+  CheckOptions check;
+  ExportRequest request;
+  const std::vector<std::pair<const CLI::App*, std::function<int()>>> commands = {
+      {&AddRun(app, run), [&] { return RunProgram(run); }},
+      {&AddReport(app, report), [&] { return PrintReport(report); }},
+      {&AddTop(app, top), [&] { return ShowTop(top); }},
+      {&AddSwitch(app, "pause", "Stop counting new blocks in a running process", target),
+       [&] { return SetPaused(target, true); }},
+      {&AddSwitch(app, "resume", "Count them again", target),
+       [&] { return SetPaused(target, false); }},
+      {&AddDiff(app, diff), [&] { return PrintDiff(diff); }},
+      {&AddCheck(app, check), [&] { return CheckLimits(check); }},
+      {&AddExport(app, request), [&] { return WriteExport(request); }}};
+  app.footer(
+      "'tfmon COMMAND --help' tells more.\n\nExample:\n  tfmon run -- python3 classify.py "
+      "model.tflite");
+
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  Choices names;
+  for (const auto& command : commands) names.push_back(command.first->get_name());
+  if (!words.empty() && !words[0].starts_with('-'))
+    words[0] = names[ParseChoice("command", words[0], names)];
+  run.command = TakeProgram(*commands[0].first, words);
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    const std::string command = words[0].starts_with('-') ? "" : words[0] + " ";
+    throw Error(std::string(error.what()) + " (see 'tfmon " + command + "--help')");
+  }
+  for (const auto& [command, execute] : commands) {
+    if (command->parsed()) return execute();
+  }
+  throw Error("name a command: " + Join(names, ", ") + " (see 'tfmon --help')");
+}
+
+}  // namespace
+}  // namespace tfmon::cli
+
+int main(int argc, char** argv) {
+  try {
+    return tfmon::cli::Main({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    tfmon::cli::Tell(error.what());
+    return tfmon::cli::kCannotAnswer;
+  }
+}

@@ -1,0 +1,130 @@
+// tfmon report.
+#include <algorithm>
+#include <filesystem>
+
+#include "report/cli/captures.h"
+#include "report/cli/commands.h"
+#include "report/cli/terminal.h"
+#include "report/export/symbolizer.h"
+#include "report/names.h"
+#include "report/text/records.h"
+#include "report/text/screen.h"
+#include "report/text/views.h"
+
+namespace tfmon::cli {
+namespace {
+
+using report::Column;
+using report::Report;
+using report::Screen;
+
+struct Process {
+  std::string path;
+  Report report;
+};
+
+std::string Render(const Process& process, const ReportOptions& options) {
+  const Report& report = process.report;
+  report::ViewOptions view = options.view;
+  report::Symbolizer symbolizer(report.modules);
+  if (options.resolves_symbols) {
+    view.resolve_frame = [&](uint64_t address) {
+      std::vector<std::string> functions;
+      for (const auto& frame : symbolizer.Resolve(address)) functions.push_back(frame.Text());
+      return functions;
+    };
+  }
+  const auto render = std::array{report::RenderLog, report::RenderCsv, report::RenderJson};
+  std::string text = render[static_cast<size_t>(options.format)](report, view);
+  for (const std::string& caveat : symbolizer.Caveats()) Tell(caveat);
+
+  // What the summary would have said must not be lost with it.
+  const bool has_summary =
+      view.sections.empty() ||
+      std::count(view.sections.begin(), view.sections.end(), report::Section::kSummary) > 0;
+  if (options.format == Format::kCsv || !has_summary) {
+    if (report.ended == report::Ending::kKilled)
+      Tell(process.path + ": the run did not end cleanly");
+    for (const report::Note& note : report.notes) Tell(process.path + ": " + note.text);
+  }
+  return text;
+}
+
+std::string Overview(const std::vector<Process>& processes, const report::Style& style) {
+  Screen screen(style);
+  screen.Heading(report::FormatCountOf(std::ssize(processes), "capture"));
+  report::TextTable table{{{"Capture", Column::Kind::kText},
+                           {"Pid", Column::Kind::kFigure, 4},
+                           {"Forked from", Column::Kind::kFigure, 3, true},
+                           {"Ended", Column::Kind::kText},
+                           {"Invokes", Column::Kind::kFigure, 2},
+                           {"Peak"},
+                           {"Findings", Column::Kind::kFigure, 1}}};
+  for (const auto& [path, report] : processes) {
+    table.rows.push_back({std::filesystem::path(path).filename(), std::to_string(report.pid),
+                          report.forked_from == 0 ? "" : std::to_string(report.forked_from),
+                          std::string(NameOf(report.ended)),
+                          Screen::Count(static_cast<int64_t>(report.cycles.invokes)),
+                          screen.Bytes(IfHeapSeen(report, report.total.peak_bytes)),
+                          std::to_string(report.findings.size())});
+  }
+  screen.Table(std::move(table));
+  return screen.Take();
+}
+
+void PrintSeveral(const std::vector<Process>& processes, ReportOptions options) {
+  const bool has_overview = options.format == Format::kTable && processes.size() > 1;
+  if (has_overview) Print(Overview(processes, options.view.style));
+  options.view.has_process_columns = true;
+  for (const Process& process : processes) {
+    const bool is_first = &process == &processes.front();
+    options.view.has_header = is_first;
+    if (options.format == Format::kJson) Print(is_first ? "[\n" : ",\n");
+    if (has_overview) {
+      Screen screen(options.view.style);
+      screen.Line("==> " + process.path + " <==", 0, report::Tone::kStrong);
+      Print("\n" + screen.Take());
+    }
+    Print(Render(process, options));
+  }
+  if (options.format == Format::kJson) Print("]\n");
+}
+
+}  // namespace
+
+int PrintReport(const ReportOptions& options) {
+  std::vector<std::string> paths;
+  bool is_list = options.paths.size() > 1;
+  for (const std::string& path : options.paths) {
+    if (std::error_code ignored; !std::filesystem::is_directory(path, ignored)) {
+      paths.push_back(path);
+      continue;
+    }
+    const std::vector<std::string> found = CapturesIn(path);
+    if (found.empty()) throw Error(path + ": this directory has no captures (*.tfmon)");
+    paths.insert(paths.end(), found.begin(), found.end());
+    is_list = true;
+  }
+
+  // One unreadable capture must not hide the rest of a process tree.
+  std::vector<Process> processes;
+  for (const std::string& path : paths) {
+    try {
+      processes.push_back({path, Open(path).report});
+    } catch (const Error& error) {
+      Tell(error.what());
+    }
+  }
+  if (processes.empty()) return kCannotAnswer;
+  std::stable_sort(processes.begin(), processes.end(), [](const Process& a, const Process& b) {
+    return a.report.started_unix_nanoseconds < b.report.started_unix_nanoseconds;
+  });
+  if (is_list) {
+    PrintSeveral(processes, options);
+  } else {
+    Print(Render(processes[0], options));
+  }
+  return processes.size() == paths.size() ? kFine : kCannotAnswer;
+}
+
+}  // namespace tfmon::cli

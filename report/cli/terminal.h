@@ -1,0 +1,49 @@
+// The standard streams: their width and colour, messages and progress.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "report/text/options.h"
+
+namespace tfmon::cli {
+
+inline constexpr size_t kNarrowestWidth = 30;
+
+struct WindowSize {
+  size_t columns = 0;
+  size_t lines = 0;
+};
+
+// Zeros for anything but a terminal that knows its size.
+WindowSize WindowSizeOf(int descriptor);
+// A terminal that understands escape sequences.
+bool IsSmartTerminal(int descriptor);
+// The terminal's width and colour. A pipe gets neither, so its output equals the library's log.
+report::Style StyleOf(int descriptor);
+
+// To stdout. Throws Error if it cannot be written.
+void Print(std::string_view text);
+// One line on stderr, escaped and starting with "tfmon: ".
+void Tell(std::string_view message);
+// "what: " and the text of errno.
+[[noreturn]] void ThrowErrno(const std::string& what);
+
+// A percentage on stderr, if that is a terminal. It erases itself.
+class Progress {
+ public:
+  Progress() = default;
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void Show(uint64_t done, uint64_t total);
+
+ private:
+  std::chrono::steady_clock::time_point next_;
+  bool is_shown_ = false;
+};
+
+}  // namespace tfmon::cli

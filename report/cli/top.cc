@@ -1,0 +1,218 @@
+// tfmon top.
+#include <unistd.h>
+
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <map>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "report/cli/captures.h"
+#include "report/cli/commands.h"
+#include "report/cli/live_terminal.h"
+#include "report/cli/terminal.h"
+#include "report/names.h"
+#include "report/text/owners.h"
+#include "report/text/records.h"
+#include "report/text/screen.h"
+
+namespace tfmon::cli {
+namespace {
+
+using report::Column;
+using report::Owner;
+using report::Report;
+using report::Screen;
+using report::SortKey;
+using Clock = std::chrono::steady_clock;
+
+struct Sample {
+  Report report;
+  Clock::time_point time = Clock::now();
+};
+
+class Monitor {
+ public:
+  explicit Monitor(const TopOptions& options)
+      : path_(CaptureOf(options.target)),
+        pid_(AsPid(options.target)),
+        view_(options.view),
+        now_{Open(path_).report} {}
+
+  bool IsRunning() const { return now_.report.ended == report::Ending::kRunning; }
+
+  void Refresh() {
+    Sample next{Open(path_).report};
+    earlier_ = std::exchange(now_, std::move(next));
+  }
+
+  void Press(char key) {
+    if (key == 'p' && IsRunning()) report::SetCapturePaused(path_, !now_.report.is_paused);
+    if (key == 's')
+      view_.query.sort = Next(view_.query.sort, static_cast<size_t>(SortKey::kTensors) + 1);
+    if (key == 'g')
+      view_.query.grouping = Next(view_.query.grouping, report::kGroupingNames.size());
+  }
+
+  // With a height, it fills the screen and shows the keys.
+  std::string Frame(std::optional<WindowSize> window) const {
+    report::Style style = view_.style;
+    if (window && window->columns > 0) style.width = std::max(window->columns, kNarrowestWidth);
+    Screen screen(style);
+    WriteState(screen);
+    screen.Gap();
+    screen.Line(std::string("Ops by ").append(
+                    report::kSortKeyNames[static_cast<size_t>(view_.query.sort)]) +
+                    (window ? "    q quit, s sort, g group, p pause or resume" : ""),
+                0, report::Tone::kStrong);
+    WriteOps(screen, view_.limit.value_or(window && window->lines > 0 ? window->lines : 20));
+    return screen.Take();
+  }
+
+ private:
+  template <class Enum>
+  static Enum Next(Enum value, size_t count) {
+    return static_cast<Enum>((static_cast<size_t>(value) + 1) % count);
+  }
+
+  // Empty until there are two samples.
+  std::optional<int64_t> Rate(int64_t now, int64_t earlier) const {
+    if (!earlier_ || !IsRunning()) return std::nullopt;
+    const double seconds = std::chrono::duration<double>(now_.time - earlier_->time).count();
+    return std::llround(static_cast<double>(now - earlier) / seconds);
+  }
+
+  std::string CountAndRate(int64_t now, int64_t earlier, const char* noun) const {
+    const std::optional<int64_t> rate = Rate(now, earlier);
+    return report::FormatCountOf(now, noun) + (rate ? " (" + Screen::Count(rate) + "/s)" : "");
+  }
+
+  // Only for a pid that the user gave: the capture's own may be from another namespace.
+  std::optional<int64_t> ResidentBytes() const {
+    int64_t pages = 0;
+    if (!pid_ || !IsRunning() ||
+        !(std::ifstream("/proc/" + std::to_string(*pid_) + "/statm") >> pages >> pages)) {
+      return std::nullopt;
+    }
+    return pages * sysconf(_SC_PAGESIZE);
+  }
+
+  void WriteState(Screen& screen) const {
+    const Report& now = now_.report;
+    const Report& earlier = earlier_ ? earlier_->report : now;
+    constexpr std::array kStates = {"has exited", "is running", "was killed"};
+    screen.Line(now.program + " (pid " + std::to_string(now.pid) + ") " +
+                    kStates[static_cast<size_t>(now.ended)] +
+                    (now.is_paused ? "; counting is paused" : ""),
+                0, report::Tone::kStrong);
+    const std::optional<int64_t> resident = ResidentBytes();
+    screen.Paragraph("Live " + screen.Bytes(IfHeapSeen(now, now.total.live_bytes)) + " (heap " +
+                     screen.Bytes(IfHeapSeen(now, now[Allocator::kHeap].live_bytes)) + ", arena " +
+                     screen.Bytes(now[Allocator::kArena].live_bytes) + ", dynamic " +
+                     screen.Bytes(now[Allocator::kDynamic].live_bytes) + "), peak " +
+                     screen.Bytes(IfHeapSeen(now, now.total.peak_bytes)) +
+                     (resident ? ", RSS " + screen.Bytes(resident) : ""));
+    std::string activity = CountAndRate(static_cast<int64_t>(now.cycles.invokes),
+                                        static_cast<int64_t>(earlier.cycles.invokes), "invoke");
+    if (now.sees_malloc)
+      activity +=
+          ", " + CountAndRate(now.total.allocations, earlier.total.allocations, "allocation");
+    screen.Paragraph(activity);
+
+    std::string places;
+    for (const report::InFlight& thread : BusyThreads(now)) {
+      places.append(places.empty() ? "" : ", ").append(PlaceOf(now, now.owners[thread.owner]));
+    }
+    screen.Line("In: " + (places.empty() ? "no op" : places));
+    for (const report::Note& note : now.notes)
+      screen.Paragraph("Note: " + note.text, 0, report::Tone::kWarning);
+    for (size_t index = 0; index < std::min<size_t>(now.findings.size(), 3); ++index) {
+      screen.Line(HeadlineOf(now, now.findings[index]), 0, report::Tone::kWarning);
+    }
+  }
+
+  void WriteOps(Screen& screen, size_t limit) const {
+    const Report& now = now_.report;
+    const report::Grouping grouping = view_.query.grouping;
+    const auto key_of = [](const Owner& op) {
+      return std::tie(op.model, op.subgraph, op.node, op.phase, op.name);
+    };
+    report::OpQuery any_size = view_.query;
+    any_size.min_bytes = 0;
+    const report::OpRows earlier_ops(earlier_ ? earlier_->report : now, any_size);
+    std::map<decltype(key_of(Owner{})), const Owner*> earlier;
+    for (const Owner* op : earlier_ops.rows()) earlier[key_of(*op)] = op;
+
+    constexpr auto kFigure = Column::Kind::kFigure;
+    report::TextTable table{
+        {{"Op", Column::Kind::kText},
+         {"Live"},
+         {grouping == report::Grouping::kNone ? "Heap peak" : "Heap peak <=", kFigure, 1},
+         {"Calls", kFigure, 4},
+         {"Allocs", kFigure, 3},
+         {"Allocs/s", kFigure, 2, true},
+         {"Bytes/s", kFigure, 5, true}}};
+    const report::OpRows ops(now, view_.query);
+    const Owner none;
+    for (size_t rank = 0; rank < std::min(limit, ops.rows().size()); ++rank) {
+      const Owner& op = *ops.rows()[rank];
+      const auto found = earlier.find(key_of(op));
+      const Owner& old = found == earlier.end() ? none : *found->second;
+      const auto allocations = [](const Owner& owner) {
+        return owner.heap.allocations + owner.tensors.allocations;
+      };
+      const auto bytes = [](const Owner& owner) {
+        return owner.heap.allocated_bytes + owner.tensors.allocated_bytes;
+      };
+      const std::optional<int64_t> rate =
+          now.sees_malloc ? Rate(allocations(op), allocations(old)) : std::nullopt;
+      table.rows.push_back(
+          {PlaceOf(now, op, grouping), screen.Bytes(IfHeapSeen(now, HeldNow(op))),
+           screen.Bytes(IfHeapSeen(now, op.heap.peak_bytes)), Screen::Count(op.calls),
+           Screen::Count(IfHeapSeen(now, allocations(op))), rate ? Screen::Count(rate) : "",
+           rate ? screen.Bytes(Rate(bytes(op), bytes(old))) : ""});
+    }
+    screen.Table(std::move(table));
+  }
+
+  std::string path_;
+  std::optional<int> pid_;
+  report::ViewOptions view_;
+  Sample now_;
+  std::optional<Sample> earlier_;
+};
+
+void ShowLive(Monitor& monitor, double interval_seconds) {
+  LiveTerminal terminal;
+  while (monitor.IsRunning()) {
+    LiveTerminal::Draw(monitor.Frame(WindowSizeOf(STDOUT_FILENO)));
+    const char key = terminal.Wait(interval_seconds);
+    if (key == LiveTerminal::kQuit) return;
+    monitor.Press(key);
+    monitor.Refresh();
+  }
+}
+
+}  // namespace
+
+int ShowTop(const TopOptions& options) {
+  Monitor monitor(options);
+  if (!options.frames && monitor.IsRunning() && IsSmartTerminal(STDOUT_FILENO)) {
+    ShowLive(monitor, options.interval_seconds);
+    if (monitor.IsRunning()) return kFine;
+  }
+  // Frames for a pipe, or the last one of a process that has ended. Rates need two samples.
+  for (size_t frame = 0; frame < options.frames.value_or(1); ++frame) {
+    if (monitor.IsRunning()) {
+      std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
+      monitor.Refresh();
+    }
+    Print((frame == 0 ? "" : "\n") + monitor.Frame(std::nullopt));
+    if (!monitor.IsRunning()) break;
+  }
+  return kFine;
+}
+
+}  // namespace tfmon::cli

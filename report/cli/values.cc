@@ -1,0 +1,94 @@
+#include "report/cli/values.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "report/text/units.h"
+
+namespace tfmon::cli {
+namespace {
+
+[[noreturn]] void Refuse(const std::string& flag, const std::string& text,
+                         const std::string& expected) {
+  throw Error(flag + ": '" + text + "' is not " + expected);
+}
+
+std::string Folded(const std::string& text) {
+  std::string folded;
+  for (const unsigned char letter : text) {
+    if (std::isspace(letter) == 0)
+      folded += letter == '_' ? '-' : static_cast<char>(std::tolower(letter));
+  }
+  return folded;
+}
+
+struct Quantity {
+  double number = NAN;
+  std::string unit;
+};
+
+Quantity ReadQuantity(const std::string& text) {
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  return {end == text.c_str() ? NAN : number, Folded(end)};
+}
+
+}  // namespace
+
+size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices) {
+  const auto choice = std::find(choices.begin(), choices.end(), Folded(text));
+  if (choice == choices.end()) Refuse(flag, text, "one of " + Join(choices, ", "));
+  return choice - choices.begin();
+}
+
+int64_t ParseBytes(const std::string& flag, const std::string& text) {
+  const std::optional<uint64_t> bytes = report::ParseSize(text);
+  if (!bytes || *bytes > INT64_MAX)
+    Refuse(flag, text, "a size, such as 4096, 64M, 64 MiB or 1.5GB");
+  return static_cast<int64_t>(*bytes);
+}
+
+int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least, int64_t most) {
+  std::string digits = text;
+  std::erase_if(digits, [](char letter) { return letter == ' ' || letter == '_'; });
+  // Only between thousands: elsewhere a comma may be a decimal point.
+  for (size_t end = digits.size(); end > 4 && digits[end - 4] == ','; end -= 4)
+    digits.erase(end - 4, 1);
+  int64_t count = 0;
+  const char* end = digits.data() + digits.size();
+  const auto [stop, error] = std::from_chars(digits.data(), end, count);
+  if (error != std::errc() || stop != end || count < least || count > most) {
+    Refuse(flag, text,
+           "a whole number from " + std::to_string(least) + " to " + report::FormatCount(most));
+  }
+  return count;
+}
+
+double ParseSeconds(const std::string& flag, const std::string& text) {
+  const auto [number, unit] = ReadQuantity(text);
+  const double seconds = unit == "ms" ? number / 1000 : number;
+  const bool is_in_range = seconds >= 0.01 && seconds <= 3600;
+  if ((!unit.empty() && unit != "s" && unit != "ms") || !is_in_range) {
+    Refuse(flag, text, "a time from 10ms to 3600s");
+  }
+  return seconds;
+}
+
+Growth ParseGrowth(const std::string& flag, const std::string& text) {
+  const auto [number, unit] = ReadQuantity(text);
+  if (unit == "%" && number >= 0 && std::isfinite(number)) return {.percent = number};
+  if (!report::ParseSize(text)) Refuse(flag, text, "a percentage or a size, such as 5% or 2M");
+  return {.bytes = ParseBytes(flag, text)};
+}
+
+std::string Join(const Choices& choices, const std::string& separator) {
+  std::string text;
+  for (const std::string& choice : choices)
+    text.append(text.empty() ? "" : separator).append(choice);
+  return text;
+}
+
+}  // namespace tfmon::cli

@@ -1,0 +1,27 @@
+// The values of flags, as people type them. These throw Error, which names the flag.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "report/cli/commands.h"
+
+namespace tfmon::cli {
+
+using Choices = std::vector<std::string>;
+
+// The choice's index. Case does not matter, and _ may stand for -.
+size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices);
+int64_t ParseBytes(const std::string& flag, const std::string& text);
+// "5000", "5,000" or "5_000".
+int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least = 0,
+                   int64_t most = INT32_MAX);
+// "2", "0.5s" or "250ms", from 10 ms to an hour.
+double ParseSeconds(const std::string& flag, const std::string& text);
+// "5%" or a size.
+Growth ParseGrowth(const std::string& flag, const std::string& text);
+
+std::string Join(const Choices& choices, const std::string& separator);
+
+}  // namespace tfmon::cli
