@@ -1,0 +1,9 @@
+text_test_sources = files('escape_test.cc', 'units_test.cc', 'views_test.cc')
+if not get_option('command').disabled()
+  text_test_sources += files('verdicts_test.cc') + verdicts_sources
+endif
+
+test('text',
+  executable('text_test', text_test_sources,
+    dependencies: [report_dep, gtest_dep], override_options: ['optimization=0']),
+  protocol: 'gtest', suite: 'unit')

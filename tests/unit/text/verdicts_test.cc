@@ -1,0 +1,89 @@
+#include "report/cli/verdicts.h"
+
+#include <gmock/gmock.h>
+
+#include "report/cli/comparison.h"
+#include "tests/unit/text/sample_report.h"
+
+namespace tfmon::cli {
+namespace {
+
+using report::Report;
+using report::SampleReport;
+using testing::ElementsAre;
+
+Outcome OutcomeOf(const Report& report, const CheckOptions& options,
+                  const Report* baseline = nullptr) {
+  return Judge(report, baseline, options).at(0).outcome;
+}
+
+TEST(Verdicts, APeakIsJudgedOnlyOutsideItsUncertainty) {
+  Report report = SampleReport();
+  report.peak_uncertainty_bytes = 100;
+  EXPECT_EQ(OutcomeOf(report, {.max_peak = 99'899}), Outcome::kBroken);
+  EXPECT_EQ(OutcomeOf(report, {.max_peak = 99'900}), Outcome::kUnjudged);
+  EXPECT_EQ(OutcomeOf(report, {.max_peak = 100'099}), Outcome::kUnjudged);
+  EXPECT_EQ(OutcomeOf(report, {.max_peak = 100'100}), Outcome::kKept);
+}
+
+TEST(Verdicts, NothingPassesOnACaptureThatLacksSomething) {
+  const CheckOptions all{.max_peak = 1'000'000, .max_invoke_allocations = 0, .forbids_leaks = true};
+  const Report whole = SampleReport();
+  for (const Verdict& verdict : Judge(whole, &whole, all))
+    EXPECT_EQ(verdict.outcome, Outcome::kKept);
+
+  std::vector<Report> lacking(5, whole);
+  lacking[0].is_partial = true;
+  lacking[1].sees_malloc = false;
+  lacking[2].counts_are_whole = false;
+  lacking[3].ended = report::Ending::kKilled;
+  lacking[4].ended = report::Ending::kRunning;
+  for (const Report& report : lacking) {
+    const std::vector<Verdict> verdicts = Judge(report, &whole, all);
+    ASSERT_EQ(verdicts.size(), 4);
+    for (const Verdict& verdict : verdicts) EXPECT_EQ(verdict.outcome, Outcome::kUnjudged);
+    EXPECT_EQ(OutcomeOf(whole, {}, &report), Outcome::kUnjudged);
+  }
+  EXPECT_EQ(OutcomeOf(lacking[2], {.max_peak = 10}), Outcome::kBroken);
+}
+
+TEST(Verdicts, AQuietModelDoesNotDiluteANoisyOne) {
+  Report report = SampleReport();
+  report.owners[report::kUnique].steady_allocations = 20 * 30;
+  report.owners[report::kConvInvoke].steady_allocations = 20 * 5;
+  report.models.push_back({.cycles = {.invokes = 1001, .steady_invokes = 1000}});
+  report.cycles.steady_invokes += 1000;
+  EXPECT_EQ(OutcomeOf(report, {.max_invoke_allocations = 35}), Outcome::kKept);
+  EXPECT_THAT(Judge(report, nullptr, {.max_invoke_allocations = 34}).at(0).culprits,
+              ElementsAre("UNIQUE_6 of model 0 makes 30 per invoke",
+                          "CONV_2D_3 of model 0 makes 5 per invoke"));
+  report.models[1].cycles = {.invokes = 1};
+  EXPECT_EQ(OutcomeOf(report, {.max_invoke_allocations = 35}), Outcome::kUnjudged);
+}
+
+TEST(Verdicts, GrowthIsAllowedAsAShareOrASize) {
+  const Report baseline = SampleReport();
+  Report report = baseline;
+  report.total.peak_bytes += 5001;
+  report.owners[report::kConvPrepare].heap.bytes_at_peak += 5001;
+  EXPECT_THAT(Judge(report, &baseline, {}).at(0).culprits,
+              ElementsAre("CONV_2DPrepare_3 holds 5.00 kB more at the peak"));
+  EXPECT_EQ(OutcomeOf(report, {.max_growth = {.percent = 5.1}}, &baseline), Outcome::kKept);
+  EXPECT_EQ(OutcomeOf(report, {.max_growth = {.bytes = 5001}}, &baseline), Outcome::kKept);
+  EXPECT_EQ(OutcomeOf(report, {.max_growth = {.bytes = 5000}}, &baseline), Outcome::kBroken);
+}
+
+TEST(MatchModels, GoesByFingerprintAndThenByOrder) {
+  const auto with = [](const std::vector<uint64_t>& fingerprints) {
+    Report report;
+    for (const uint64_t fingerprint : fingerprints)
+      report.models.push_back({.fingerprint = fingerprint});
+    return report;
+  };
+  EXPECT_THAT(MatchModels(with({1, 2, 3}), with({3, 9, 1})), ElementsAre(2, 1, 0));
+  EXPECT_THAT(MatchModels(with({0, 0}), with({5, 0})), ElementsAre(0, 1));
+  EXPECT_THAT(MatchModels(with({1, 2}), with({2})), ElementsAre(1, 0));
+}
+
+}  // namespace
+}  // namespace tfmon::cli

@@ -1,0 +1,168 @@
+#include "report/text/views.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+#include <sstream>
+
+#include "report/text/escape.h"
+#include "report/text/owners.h"
+#include "tests/unit/text/sample_report.h"
+
+namespace tfmon::report {
+namespace {
+
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+std::vector<std::string> LinesOf(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+std::vector<std::string> Select(const OpQuery& query) {
+  const Report report = SampleReport();
+  const OpRows ops(report, query);
+  std::vector<std::string> rows;
+  for (const Owner* op : ops.rows()) {
+    rows.push_back(LabelOf(*op, query.grouping) + " " + std::to_string(op->heap.peak_bytes));
+  }
+  return rows;
+}
+
+// Something in every section, with this name and this figure wherever one can stand.
+Report FullReport(const std::string& name, int64_t figure) {
+  Report report = SampleReport();
+  const Figures figures{figure, figure, figure, figure, figure, figure};
+  const Shape shape{2, {1, 32}};
+  report.program = report.command_line = report.runtime_path = report.host_allocator = name;
+  report.ended = Ending::kKilled;
+  report.total = report.owners[kUnique].heap = report.owners[kUnique].tensors = figures;
+  report.owners[kUnique].name = report.owners[kSubgraph].name = report.models[0].path = name;
+  report.owners[kUnique].replaced_nodes = {9, 0, 1, 2, 5, 10};
+  report.tensors = {{kUnique, name, shape, figure, figures}};
+  report.arenas = {
+      {kSubgraph, figure, figure, 0, 100, 3, shape, 4, 2, {{name, shape, figure, name, 4, true}}}};
+  report.breakdown = {"after invoke 3", 1, figure, {}};
+  for (size_t part = 0; part < kPartCount; ++part) {
+    report.breakdown->parts.push_back(
+        {static_cast<Part>(part), "key", "A part", figure, figure, true});
+  }
+  for (int count = 0; count < 100; ++count) {
+    report.findings.push_back(
+        {FindingKind::kSteadyStateAllocation, figure, kUnique, false, "Seen.", "Do."});
+  }
+  report.in_flight = {{7, kUnique, figure}};
+  report.refused = {7, kUnique, static_cast<uint64_t>(figure), 1};
+  report.stack_min_bytes = 0;
+  report.modules = {{"/lib/" + name, "", 0x1000, 0x2000, 0x1000}};
+  report.call_sites = {{kUnique, {0x1234, 0x9999}, figures}};
+  return report;
+}
+
+TEST(OpRows, SortsAndFilters) {
+  EXPECT_THAT(Select({}), ElementsAre("CONV_2DPrepare_3 50000", "CONV_2D_7 25000", "UNIQUE_6 20000",
+                                      "CONV_2D_3 4000"));
+  EXPECT_THAT(Select({.names = {"conv"}, .phases = {Phase::kInvoke}, .sort = SortKey::kNode}),
+              ElementsAre("CONV_2D_3 4000", "CONV_2D_7 25000"));
+  EXPECT_THAT(Select({.min_bytes = 25'000, .is_reversed = true}),
+              ElementsAre("CONV_2D_7 25000", "CONV_2DPrepare_3 50000"));
+  EXPECT_THAT(Select({.subgraphs = {1}}), ElementsAre());
+}
+
+TEST(OpRows, Groups) {
+  EXPECT_THAT(Select({.grouping = Grouping::kNode}),
+              ElementsAre("CONV_2D_3 54000", "CONV_2D_7 25000", "UNIQUE_6 20000"));
+  EXPECT_THAT(Select({.grouping = Grouping::kType}), ElementsAre("CONV_2D 79000", "UNIQUE 20000"));
+  EXPECT_THAT(Select({.grouping = Grouping::kPhase}), ElementsAre("prepare 50000", "invoke 49000"));
+  EXPECT_THAT(Select({.grouping = Grouping::kSubgraph}), ElementsAre("Subgraph0 99000"));
+}
+
+TEST(Views, ASumOfPeaksIsLabelledAsABound) {
+  const ViewOptions grouped{.sections = {Section::kOps}, .query = {.grouping = Grouping::kType}};
+  EXPECT_THAT(RenderLog(SampleReport(), grouped), HasSubstr("Peak <="));
+  EXPECT_THAT(RenderJson(SampleReport(), grouped), HasSubstr("\"peak_bytes_at_most\": 79000"));
+}
+
+TEST(Views, OneLineNamesTheLargestOp) {
+  EXPECT_EQ(RenderOneLine(SampleReport()),
+            "peak 100 kB, 50.0 kB of it in CONV_2DPrepare_3; no findings");
+}
+
+TEST(Views, MicroTablesLookLikeTfliteMicros) {
+  Report report = SampleReport();
+  report.micro = {
+      .total_bytes = 84436, .head_bytes = 55296, .tail_bytes = 29140, .memory_bytes = 84436};
+  report.micro.kinds[0] = {1068, 1068, 89};
+  EXPECT_EQ(RenderLog(report, {.sections = {Section::kArena}}),
+            "[[ Table ]]: Arena\n"
+            "Arena   Bytes    % Arena\n"
+            "Total | 84436 |   100.00\n"
+            " Head | 55296 |    65.49\n"
+            " Tail | 29140 |    34.51\n");
+  const auto csv = LinesOf(RenderCsv(report, {.sections = {Section::kAllocations}}));
+  ASSERT_EQ(csv.size(), 8);
+  EXPECT_EQ(csv[0], R"("Allocation","Id","Used","Requested","Count","% Memory")");
+  EXPECT_EQ(csv[1], R"("Eval tensor data",0,1068,1068,89,1.26)");
+  EXPECT_EQ(csv[7], R"("Operation data",6,unknown,unknown,unknown,unknown)");
+}
+
+TEST(Views, AnUnseenHeapIsUnknownAndNotZero) {
+  Report report = SampleReport();
+  report.sees_malloc = false;
+  EXPECT_THAT(RenderLog(report), ContainsRegex("heap +unknown +unknown +unknown"));
+  EXPECT_THAT(RenderLog(report), Not(HasSubstr("100 kB")));
+  EXPECT_THAT(RenderJson(report), HasSubstr(R"("heap": {"allocations": null)"));
+  EXPECT_THAT(RenderCsv(report), HasSubstr(R"("op",20,unknown,unknown)"));
+  EXPECT_THAT(RenderOneLine(report), HasSubstr("peak unknown"));
+}
+
+TEST(Views, TheLogTellsHowARunEnded) {
+  const std::string log = RenderLog(FullReport("X", 5'000'000));
+  for (const char* text :
+       {"did not end cleanly", "Thread 7 was in X_6, with a request for 5.00 MB under way",
+        "refused 1 request: 5.00 MB in X_6", "replaced 6 nodes: 0-2, 5, 9-10", "X+0x234", "0x9999",
+        "grew from 100 B after 3 invokes, for an input of [1,32]", "and 96 more"}) {
+    EXPECT_THAT(log, HasSubstr(text));
+  }
+}
+
+TEST(Views, TheFirstScreenReachesTheEndOfTheBreakdown) {
+  const std::string log = RenderLog(FullReport("X", 5'000'000));
+  EXPECT_LE(LinesOf(log.substr(0, log.find("Top ops"))).size(), 45);
+}
+
+TEST(Views, AnyReportFitsAnyWidthAndStaysText) {
+  std::mt19937_64 random(1);
+  const std::string name = "=1,\"\n\x1b[2J\xff畳 " + std::string(300, 'x');
+  for (const int64_t figure :
+       {int64_t{0}, int64_t{123'456'789}, int64_t{-1}, INT64_MAX, INT64_MIN}) {
+    const Report report = FullReport(name, figure);
+    for (int round = 0; round < 4; ++round) {
+      const size_t width = 80 + random() % 60;
+      const std::string log = RenderLog(report, {.style = {.width = width}});
+      for (const std::string& line : LinesOf(log)) ASSERT_LE(DisplayWidth(line), width) << line;
+      for (const std::string& line :
+           LinesOf(log + RenderJson(report) + RenderCsv(report) + RenderOneLine(report))) {
+        ASSERT_EQ(ForTerminal(line), line);
+      }
+    }
+  }
+}
+
+TEST(Views, EveryTableOfAnEmptyReportHasAHeaderOrAnExplanation) {
+  const Report report{.owners = {{}, {}}};
+  for (size_t section = 0; section < kSectionNames.size(); ++section) {
+    const ViewOptions options{.sections = {static_cast<Section>(section)}};
+    EXPECT_THAT(RenderCsv(report, options), testing::StartsWith("\""));
+    EXPECT_NE(RenderLog(report, options), "");
+  }
+  EXPECT_THAT(RenderJson(report), HasSubstr(R"("rss_bytes": 0, "parts": {"unexplained": 0})"));
+}
+
+}  // namespace
+}  // namespace tfmon::report
