@@ -1,1 +1,2 @@
 subdir('python/tfmon')
+install_man('../docs/tfmon.1')

@@ -27,7 +27,7 @@ def python(build, run):
 
 
 def scopes(result):
-    return {scope["name"]: scope for scope in result.report["scopes"]}
+    return {row["name"]: row for row in result.report["owners"] if row["kind"] == "scope"}
 
 
 def test_does_nothing_without_the_preload(python):
