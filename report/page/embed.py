@@ -1,0 +1,54 @@
+"""Joins the page's HTML, style and scripts, and writes them as the C++ that template.h declares."""
+
+import argparse
+import base64
+import hashlib
+from pathlib import Path
+
+PLAIN = set(range(0x20, 0x7F)) - set(b'"\\?')
+
+
+def definition(name: str, text: str) -> str:
+    data = text.encode()
+    lines = (
+        "".join(chr(byte) if byte in PLAIN else f"\\{byte:03o}" for byte in data[at : at + 80])
+        for at in range(0, len(data), 80)
+    )
+    literal = "\n".join(f'"{line}"' for line in lines)
+    return f"const std::string_view tfmon::report::{name}{{\n{literal}, {len(data)}}};\n"
+
+
+def licence_comment(copyright_file: Path) -> str:
+    """Debian's copyright file, less the paragraph on its packaging, none of which is in the page."""
+    paragraphs = copyright_file.read_text("utf-8").split("\n\n")
+    text = "\n\n".join(one for one in paragraphs if not one.startswith("Files: debian/"))
+    return "".join(f"// {line}\n" for line in ["This page includes D3.js.", *text.splitlines()])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("html", type=Path)
+    parser.add_argument("style", type=Path)
+    parser.add_argument("copyright", type=Path, help="of the library that is the first script")
+    parser.add_argument("scripts", type=Path, nargs="+")
+    parser.add_argument("--output", type=Path, required=True)
+    arguments = parser.parse_args()
+
+    script = licence_comment(arguments.copyright)
+    script += "\n;".join(path.read_text("utf-8") for path in arguments.scripts)
+    if "</script" in script.lower() or "<!--" in script:
+        parser.error("a script holds text that would end its <script> element")
+    # The page's content security policy lets this one script run, and no other.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    before, after = arguments.html.read_text("utf-8").split("@DATA@")
+    before = before.replace("@DIGEST@", digest)
+    before = before.replace("@STYLE@", arguments.style.read_text("utf-8"))
+    arguments.output.write_text(
+        '#include "report/page/template.h"\n'
+        + definition("kPageBeforeData", before)
+        + definition("kPageAfterData", after.replace("@SCRIPT@", script))
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+// The timeline's controls, and what it must say about missing events.
+
+const SHORTEST_VIEW_NANOSECONDS = 100;
+
+function addTimelineNotices(section, { lost, lostOldest, unreadable, allPoints, allSpans, begin, end }) {
+  const say = (text) => addNotice(section, "warning", text);
+  const remedy = "A larger TFMON_BUFFER_EVENTS keeps more. The rest of this page covers the whole run.";
+  if (lost && lostOldest) {
+    say(`The oldest ${countOf(lost, "event")} were overwritten, so the timeline starts at ` +
+        `${formatTime(begin)}, from the bytes that were live then. ${remedy}`);
+  } else if (lost) {
+    say(`The newest ${countOf(lost, "event")} were dropped, so the timeline ends at ${formatTime(end)}. ${remedy}`);
+  }
+  if (unreadable) say(`Left out: ${countOf(unreadable, "event")} that could not be read.`);
+  if (data.points.length < allPoints) {
+    say(`Thinned to ${formatCount(data.points.length)} of ${countOf(allPoints, "point")}: each stretch ` +
+        "keeps its highest and lowest, so no peak is lost. The Perfetto export has them all.");
+  }
+  if (data.spans.length < allSpans) {
+    say(`Thinned to ${formatCount(data.spans.length)} of ${countOf(allSpans, "span")}: each stretch ` +
+        "keeps its longest. The Perfetto export has them all.");
+  }
+}
+
+function addLegend(bar, view, known, redraw) {
+  const legend = add(bar, "span", "legend");
+  for (const allocator of known) {
+    const button = addButton(legend, "", () => {
+      const others = known.filter((one) => view.allocators.includes(one) !== (one === allocator));
+      if (!others.length) return;
+      view.allocators = others;
+      button.attr("aria-pressed", others.includes(allocator));
+      redraw();
+    });
+    const peak = formatBytes(data.run.allocatorPeaks[ALLOCATORS.indexOf(allocator)]);
+    button.attr({ "aria-pressed": true, title: `Peak ${peak}. Click to show or hide.` });
+    addSwatch(button, allocator.key);
+    button.append("span").text(allocator.title);
+  }
+}
+
+function addZoomButtons(bar, view) {
+  const buttons = add(bar, "span", "choice");
+  addButton(buttons, "All", () => view.zoom(view.whole));
+  if (data.spans.length) {
+    const first = d3.min(data.spans, (span) => span.begin);
+    const last = d3.max(data.spans, (span) => span.begin + span.duration);
+    addButton(buttons, "Ops", () => view.zoom(padded(first, last)));
+  }
+  addButton(buttons, "Highest", () => {
+    const { time } = highestOf(view.points, view.allocators);
+    const index = pointsUpTo(view.points, time);
+    const [before, after] = [index - 25, index + 25].map((at) => view.points[at]?.time);
+    const reach = Math.min(time - (before ?? view.whole[0]), (after ?? view.whole[1]) - time);
+    const margin = Math.max(reach, 1e4);
+    view.zoom([time - margin, time + margin]);
+  });
+}
+
+// The events' points, between the live bytes before the first and those at the end of the run.
+function pointsOf({ begin, end, startingBytes, lost, lostOldest }) {
+  const pointAt = (time, [heap, arena, dynamic]) => ({ time, heap, arena, dynamic });
+  const last = lost && !lostOldest ? [] : [pointAt(end, data.run.allocatorLive)];
+  return [pointAt(begin, startingBytes)].concat(data.points, last);
+}
+
+function drawTimeline(section, timeline) {
+  if (!timeline.allPoints && !timeline.allSpans) {
+    addTimelineNotices(section, timeline);
+    const why = timeline.capacity ? "The capture holds no events." : "Events were off (TFMON_BUFFER_EVENTS=0).";
+    return addCaption(section, why);
+  }
+  const known = ALLOCATORS.filter(({ key }) => key !== "heap" || data.run.seesMalloc);
+  const whole = [timeline.begin, Math.max(timeline.end, timeline.begin + SHORTEST_VIEW_NANOSECONDS)];
+  const view = {
+    whole,
+    points: pointsOf(timeline),
+    allocators: known,
+    x: d3.scale.linear().domain(whole),
+    zoom([begin, end]) {
+      const length = Math.max(end - begin, SHORTEST_VIEW_NANOSECONDS);
+      const first = Math.max(whole[0], Math.min(begin, whole[1] - length));
+      view.x.domain([first, Math.min(first + length, whole[1])]);
+      redraw();
+    },
+  };
+  addTimelineNotices(section, timeline);
+  const body = section.append("div");
+  const parts = [new Chart(body, view), new Spans(body, view), new Strip(body, view)];
+  const range = section.select("h2").append("small");
+  function redraw() {
+    view.x.range([0, Math.max(body.node().clientWidth - CHART.left - CHART.right, 50)]);
+    const [begin, end] = view.x.domain();
+    range.text(`${formatTime(end - begin)} in view`);
+    for (const part of parts) part.draw();
+  }
+  addLegend(section.select(".bar"), view, known, redraw);
+  addZoomButtons(section.select(".bar"), view);
+
+  const captions = ["Drag, click a span or Ctrl+scroll to zoom; double-click for all."];
+  if (timeline.minBlockBytes) {
+    captions.push(`Blocks under ${formatBytes(timeline.minBlockBytes)} count from the next event on.`);
+  }
+  const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
+  if (data.run.seesMalloc && formatBytes(highest) !== formatBytes(data.run.peakBytes) && highest < data.run.peakBytes) {
+    const where = timeline.lost ? "outside these events or between two of them" : "between two events";
+    captions.push(`The run's peak of ${formatBytes(data.run.peakBytes)} fell ${where}.`);
+  }
+  addCaption(section, captions.join(" "));
+  redraw();
+  addEventListener("resize", redraw);
+}
