@@ -33,6 +33,8 @@ class BlockMap {
   // Blocks must start at least 2^granule_shift bytes apart.
   void Open(uint32_t granule_shift);
   void Close();
+  // Closes it to new callers, but leaves the memory to one that is under way.
+  void Abandon() { Store(directory_.is_open, false); }
   // False before Open, and in the child of a fork that ran no handlers: the kernel wipes the
   // directory there, so that the child cannot write to its parent's capture.
   bool IsOpen() const { return Load(directory_.is_open); }

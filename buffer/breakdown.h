@@ -30,7 +30,7 @@ inline constexpr size_t kPartCount = 16;
 enum class Moment : uint32_t {
   kNever,
   kInvokeEnded,
-  kTensorsAllocated,
+  kInterpreterEnding,
   kInterpreterStarting,
   kLargeBlock,
   kRequested,

@@ -12,28 +12,22 @@
 
 namespace tfmon {
 
-enum class MappingUse : uint8_t { kHost, kStack, kAllocator, kPrivateHeap };
+enum class MappingUse : uint8_t { kAnonymous, kFile, kStack, kAllocator, kPrivateHeap };
 
 struct Mapping {
   AddressRange range;
   AccountId account = 0;  // 0: not counted.
-  MappingUse use = MappingUse::kHost;
+  MappingUse use = MappingUse::kAnonymous;
 };
 
-// The caller holds mutex(), from before its system call until the table agrees with it.
+// The caller holds mutex(), and takes no other lock meanwhile.
 class MappingTable {
  public:
   // The range must be free. False if the table is full.
   bool Add(const Mapping& mapping);
 
-  // Calls removed(part, is_last_part) for each piece of a mapping that the range covered.
-  template <class Removed>
-  void Remove(AddressRange range, Removed removed) {
-    Mapping part;
-    for (bool is_last_part = false; RemoveFirstPart(range, part, is_last_part);) {
-      removed(part, is_last_part);
-    }
-  }
+  // Cuts out the lowest piece of a mapping that lies in the range. False if there is none.
+  bool RemoveFirstPart(AddressRange range, Mapping& part, bool& is_last_part);
 
   const Mapping* Find(uintptr_t address) const;
   std::span<const Mapping> all() const { return {mappings_, count_}; }
@@ -44,7 +38,6 @@ class MappingTable {
 
  private:
   Mapping* FirstEndingAfter(uintptr_t address) const;
-  bool RemoveFirstPart(AddressRange range, Mapping& part, bool& is_last_part);
   bool Grow();
 
   Mutex mutex_;

@@ -9,6 +9,7 @@ buffer_sources = files(
   'memory_usage.cc',
   'memory_usage_printing.cc',
   'pages.cc',
+  'process_maps.cc',
   'recorder.cc',
   'storage.cc',
   'tables.cc',

@@ -152,7 +152,9 @@ inline constexpr int kAllocationKindCount = 7;
 struct Subgraph {
   static constexpr int kMaxArenaTensors = 8;
   RowId row;
-  uint32_t is_surveyed;  // 0: nothing below is known. 1: before its first invoke. 2: after it.
+  // 0: through the hooks, where head_bytes is both arenas and nothing else is known.
+  // 1: as planned, without `kinds`. 2: after an invoke.
+  uint32_t is_surveyed;
   int64_t head_bytes;
   int64_t tail_bytes;
   int64_t head_bytes_before;  // Before the growth that set head_bytes.

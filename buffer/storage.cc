@@ -56,6 +56,8 @@ bool MoveOver(std::byte* from, std::byte* to, size_t bytes) {
   return SystemRemap(from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
 }
 
+}  // namespace
+
 int WriteAt(int file, const void* data, size_t bytes, size_t offset) {
   for (size_t done = 0; done < bytes;) {
     const ssize_t written = pwrite64(file, static_cast<const char*>(data) + done, bytes - done,
@@ -65,8 +67,6 @@ int WriteAt(int file, const void* data, size_t bytes, size_t offset) {
   }
   return 0;
 }
-
-}  // namespace
 
 int CheckFileSizeLimit(uint64_t bytes) {
   rlimit64 limit{};
@@ -244,7 +244,6 @@ int Storage::WriteCopy(int file) {
 }
 
 void Storage::BeforeFork() {
-  mutex_.lock();
   if (!IsInFile()) return;
   fork_copy_bytes_ = ForEachPiece([](const Piece&) {});
   fork_copy_ = static_cast<std::byte*>(MapOwnPages(fork_copy_bytes_));
@@ -258,11 +257,9 @@ void Storage::BeforeFork() {
 void Storage::AfterForkInParent() {
   if (fork_copy_ != nullptr) SystemUnmap(fork_copy_, fork_copy_bytes_);
   fork_copy_ = nullptr;
-  mutex_.unlock();
 }
 
 bool Storage::AfterForkInChild() {
-  mutex_.unlock();
   bool is_private = !IsInFile() || fork_copy_ != nullptr;
   if (fork_copy_ != nullptr) {
     ForEachPiece([&](const Piece& piece) {

@@ -52,6 +52,7 @@ class Storage : public Tables {
   bool AfterForkInChild();
 
   bool Owns(uintptr_t address) const;
+  Mutex& mutex() { return mutex_; }
 
  private:
   // The header or one chunk.
@@ -81,5 +82,7 @@ class Storage : public Tables {
 
 // 0, or EFBIG if a file of this size would raise SIGXFSZ.
 int CheckFileSizeLimit(uint64_t bytes);
+// All of it; 0 or an errno.
+int WriteAt(int file, const void* data, size_t bytes, size_t offset);
 
 }  // namespace tfmon

@@ -1,5 +1,6 @@
 #include "buffer/tables.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace tfmon {
@@ -7,7 +8,8 @@ namespace tfmon {
 std::string_view Tables::Blob(BlobId id) const {
   if (id >= Capacity(Table::kBlobs)) return {};
   const Chunks& blobs = (*this)[Table::kBlobs];
-  const uint64_t room = blobs.FirstIndexOf(blobs.ChunkOf(id) + 1) - id;
+  const uint64_t room =
+      std::min(blobs.FirstIndexOf(blobs.ChunkOf(id) + 1), Capacity(Table::kBlobs)) - id;
   uint32_t length = 0;
   if (room < sizeof length) return {};
   const char* start = &At<Table::kBlobs>(id);

@@ -26,7 +26,7 @@ typedef struct tfmon_figures {
 
 /* What libtfmon.so exports as `tfmon_api_v1`. Call the functions below instead. */
 typedef struct tfmon_api {
-  void (*set_paused)(int paused);
+  int (*set_paused)(int paused); /* Returns the state before. */
   void (*scope_begin)(const char* name);
   void (*scope_end)(void);
   int (*dump)(void);

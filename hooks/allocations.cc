@@ -1,0 +1,149 @@
+#include "hooks/allocations.h"
+
+#include <utility>
+
+#include "hooks/attach/recognition.h"
+#include "hooks/attach/registry.h"
+#include "hooks/call_stacks.h"
+#include "hooks/charging.h"
+
+namespace tfmon {
+namespace {
+
+// The hot path charges whatever account the batch is open for, and asks no questions.
+bool MayUseQuickPath(const ThreadState& thread) {
+  const uint64_t limit = BlockMap::kSmallLimit;
+  return (thread.works_for == nullptr || thread.depth != 0) && !thread.owes_object_scan &&
+         !thread.is_paused && !g_recorder.GetsEvent(limit - 1) &&
+         !(g_monitor.takes_stacks && g_monitor.stack_min_bytes < limit);
+}
+
+void OpenQuickPathIfSafe(ThreadState& thread) {
+  const AccountId account = Load(g_recorder.storage.row(thread.row).heap_account);
+  if (thread.recorder.IsBatching(account) && MayUseQuickPath(thread)) {
+    thread.has_allocated = true;
+    thread.recorder.OpenQuickPath();
+  }
+}
+
+void CountRefusal(ThreadState& thread, size_t bytes, RowId row) {
+  thread.recorder.PublishAnd(g_recorder, [&] {
+    Refusal& refusal = g_recorder.header().refusal;
+    refusal = {refusal.count + 1, bytes, thread.recorder.thread_id(), row};
+  });
+}
+
+void Count(ThreadState& thread, void* block, size_t bytes, const Call& call) {
+  CatchUpOnThread(thread, call.frame);
+  const bool is_runtimes = call.origin != Origin::kAnyone;
+  const RowId row = RowToCharge(thread, is_runtimes && !g_monitor.program_code.Contains(call.site));
+  if (block == nullptr) return CountRefusal(thread, bytes, row);
+  const AccountId account = g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes
+                                ? AccountOfCallSite(thread, row, call)
+                                : g_recorder.catalog.HeapAccount(row);
+  thread.has_allocated = true;
+  if (is_runtimes && ShouldStayUndecided(thread, bytes, call.origin == Origin::kRuntimeMalloc)) {
+    thread.recorder.AddUndecided(g_recorder, block, {account, bytes});
+  } else {
+    thread.recorder.Add(g_recorder, block, {account, bytes});
+  }
+}
+
+void OnSubgraphFreed(ThreadState& thread, void* subgraph) {
+  const EndedGraph ended = EndGraph(thread, subgraph);
+  if (ended.block.account != 0) thread.recorder.Remove(g_recorder, subgraph, ended.block);
+  if (ended.ended_interpreter) g_monitor.listener.on_interpreter_end();
+}
+
+}  // namespace
+
+void OnLargeRequest(size_t bytes, uintptr_t frame) {
+  ThreadState& thread = g_thread;
+  if (!IsCounting(thread)) return;
+  const Busy busy(thread);
+  CatchUpOnThread(thread, frame);
+  if (HasStarted()) g_monitor.listener.on_moment(Moment::kLargeBlock);
+  thread.recorder.ShowRequest(bytes);
+}
+
+void OnAllocated(void* block, size_t bytes, Call call) {
+  ThreadState& thread = g_thread;
+  if (thread.is_busy || !IsRecording()) return;
+  if (std::exchange(thread.is_in_runtime_new, false)) {
+    call.origin = Origin::kRuntimeOther;
+    call.site = thread.new_site;
+  }
+  if (thread.is_paused || g_recorder.IsPaused()) return thread.recorder.ShowRequest(0);
+  {
+    const Busy busy(thread);
+    if (thread.owes_object_scan && HasStarted() && !g_monitor.loader_code.Contains(call.site))
+        [[unlikely]] {
+      thread.owes_object_scan = false;
+      g_monitor.objects.Refresh(g_monitor.listener.on_object_loaded);
+    }
+    Count(thread, block, bytes, call);
+    thread.recorder.ShowRequest(0);
+  }
+  OpenQuickPathIfSafe(thread);
+}
+
+void OnFreeing(void* block) {
+  ThreadState& thread = g_thread;
+  if (!IsRecording()) return;
+  if (thread.is_busy) {
+    g_recorder.blocks.Take(block);
+    return;
+  }
+  {
+    const Busy busy(thread);
+    EnsureRegistered(thread);
+    if (thread.recorder.HasUndecided() && DecideBeforeFree(thread, block)) return;
+    const Block taken = g_recorder.blocks.Take(block);
+    if (taken.account == BlockMap::kWatched) {
+      OnSubgraphFreed(thread, block);
+    } else if (taken.account != 0) {
+      thread.recorder.Remove(g_recorder, block, taken);
+    }
+  }
+  OpenQuickPathIfSafe(thread);
+}
+
+Block TakeForRealloc(void* block) {
+  ThreadState& thread = g_thread;
+  if (!IsRecording()) return {};
+  if (thread.recorder.HasUndecided() && !thread.is_busy) {
+    const Busy busy(thread);
+    DecideBlock(thread);
+  }
+  return g_recorder.blocks.Take(block);
+}
+
+void OnReallocated(void* old_address, Block old_block) {
+  ThreadState& thread = g_thread;
+  if (old_block.account == 0 || old_block.account == BlockMap::kWatched || thread.is_busy) return;
+  {
+    const Busy busy(thread);
+    EnsureRegistered(thread);
+    thread.recorder.Remove(g_recorder, old_address, old_block);
+  }
+  OpenQuickPathIfSafe(thread);
+}
+
+void OnReallocRefused(void* old_address, Block old_block) {
+  Block displaced;
+  if (old_block.account != 0) g_recorder.blocks.Put(old_address, old_block, displaced);
+}
+
+void OnThreadEnd() {
+  ThreadState& thread = g_thread;
+  if (!IsRecording() || thread.is_busy) return;
+  const Busy busy(thread);
+  if (thread.recorder.HasUndecided()) DecideBlock(thread);
+  ReleaseScopes(thread);
+  ReleaseStackCache(thread);
+  for (Crew** crew : {&thread.works_for, &thread.own_crew, &thread.unclaimed_crew}) Release(*crew);
+  thread.recorder.GiveUpSlot(g_recorder);
+  thread.has_ended = true;
+}
+
+}  // namespace tfmon

@@ -1,0 +1,119 @@
+// The library's side of tfmon.h.
+#include <algorithm>
+#include <cstring>
+
+#include "hooks/charging.h"
+#include "hooks/hook_scopes.h"
+
+#define TFMON_BUILDING_LIBRARY
+#include "hooks/tfmon.h"
+
+namespace tfmon {
+namespace {
+
+template <class Work>
+[[gnu::always_inline]] inline int Handle(Work work) {
+  ThreadState& thread = g_thread;
+  if (!HasStarted() || thread.is_busy) return 0;
+  const Busy busy(thread);
+  NoteActivity();
+  CatchUpOnThread(thread, TFMON_FRAME());
+  return work(thread);
+}
+
+int SetPaused(int is_paused) {
+  return Handle([&](ThreadState& /*thread*/) {
+    const bool was_paused = g_recorder.IsPaused();
+    SetProcessPaused(g_recorder.storage, is_paused != 0);
+    return was_paused ? 1 : 0;
+  });
+}
+
+void BeginScope(const char* name) {
+  Handle([&](ThreadState& thread) {
+    EndHookPrepare(thread);
+    Catalog& catalog = g_recorder.catalog;
+    const RowId row = catalog.FindRow(
+        {.kind = RowKind::kScope, .name = catalog.InternName(name != nullptr ? name : "")});
+    const Scope* outer = Innermost(thread);
+    // It may be ended from any height of the stack, but not after the op that it is in.
+    if (!PushScope(thread,
+                   {.row = &g_recorder.storage.row(row),
+                    .id = row,
+                    .kind = ScopeKind::kNamed,
+                    .stack_limit = thread.stack_limit,
+                    .crew = outer != nullptr ? outer->crew : nullptr},
+                   true)) {
+      ++thread.unrecorded_scopes;
+    }
+    return 0;
+  });
+}
+
+void EndScope() {
+  Handle([](ThreadState& thread) {
+    if (thread.unrecorded_scopes != 0) return static_cast<int>(--thread.unrecorded_scopes);
+    for (uint16_t depth = thread.depth; depth-- > 0;) {
+      const ScopeKind kind = thread.scopes[depth].kind;
+      if (kind == ScopeKind::kNamed) PopScopesTo(thread, depth);
+      if (kind == ScopeKind::kNamed || kind == ScopeKind::kKernel) break;
+    }
+    return 0;
+  });
+}
+
+int Dump() {
+  return Handle([](ThreadState& /*thread*/) { return g_monitor.listener.on_dump() ? 1 : 0; });
+}
+
+void AddBatch(tfmon_figures& figures, const Batch& batch) {
+  const uint64_t allocated = Load(batch.allocated);
+  figures.allocations += static_cast<int64_t>(Tally::Blocks(allocated));
+  figures.allocated_bytes += Tally::Bytes(allocated);
+  figures.heap_live_bytes += Tally::Bytes(allocated);
+  const auto add_frees = [&](uint64_t freed) {
+    figures.frees += static_cast<int64_t>(Tally::Blocks(freed));
+    figures.heap_live_bytes -= Tally::Bytes(freed);
+  };
+  add_frees(Load(batch.freed));
+  for (const uint64_t& freed : batch.other_freed) add_frees(Load(freed));
+}
+
+tfmon_figures SumUp(const Storage& storage) {
+  const Totals& totals = storage.header->totals;
+  const auto live = [&](Allocator allocator) {
+    return totals.by_allocator[static_cast<size_t>(allocator)].live_bytes;
+  };
+  tfmon_figures figures{.heap_live_bytes = live(Allocator::kHeap),
+                        .arena_live_bytes = live(Allocator::kArena),
+                        .dynamic_live_bytes = live(Allocator::kDynamic)};
+  for (AccountId id = 1; id < storage.Count(Table::kAccounts); ++id) {
+    const Account& account = storage.account(id);
+    if (account.parent != 0 || !AllocatorOf(account.kind)) continue;
+    figures.allocations += static_cast<int64_t>(account.counters.allocations);
+    figures.frees += static_cast<int64_t>(account.counters.frees);
+    figures.allocated_bytes += static_cast<int64_t>(account.counters.allocated_bytes);
+  }
+  for (uint64_t slot = 0; slot < storage.Count(Table::kThreads); ++slot) {
+    AddBatch(figures, storage.At<Table::kThreads>(slot).batch);
+  }
+  figures.live_bytes =
+      figures.heap_live_bytes + figures.arena_live_bytes + figures.dynamic_live_bytes;
+  figures.peak_bytes = std::max(totals.all.peak_bytes, figures.live_bytes);
+  return figures;
+}
+
+void ReadFigures(tfmon_figures* result, size_t size) {
+  tfmon_figures figures{};
+  Handle([&](ThreadState& thread) {
+    thread.recorder.PublishAnd(g_recorder, [&] { figures = SumUp(g_recorder.storage); });
+    return 0;
+  });
+  if (result != nullptr) std::memcpy(result, &figures, std::min(size, sizeof figures));
+}
+
+}  // namespace
+}  // namespace tfmon
+
+extern "C" TFMON_EXPORT const tfmon_api tfmon_api_v1 = {
+    tfmon::SetPaused, tfmon::BeginScope, tfmon::EndScope, tfmon::Dump, tfmon::ReadFigures};

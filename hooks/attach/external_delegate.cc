@@ -1,0 +1,82 @@
+// The way in for a runtime without RTTI: loaded as an external delegate, tfmon claims no node, but
+// wraps the kernels of those that are there.
+#include <algorithm>
+
+#include "hooks/attach/kernels.h"
+#include "hooks/attach/registry.h"
+
+namespace tfmon {
+namespace {
+
+struct Entry {
+  abi::Node* node = nullptr;
+  abi::Registration* registration = nullptr;
+};
+
+Entry EntryAt(abi::Context* context, int index) {
+  Entry entry;
+  context->get_node_and_registration(context, index, &entry.node, &entry.registration);
+  return entry;
+}
+
+Graph* AddGraphOfDelegate(ThreadState& thread, abi::Context* context, std::span<const int> plan) {
+  const abi::Node* first = EntryAt(context, 0).node;
+  const bool has_second = *std::max_element(plan.begin(), plan.end()) > 0;
+  const size_t node_bytes = has_second ? reinterpret_cast<uintptr_t>(EntryAt(context, 1).node) -
+                                             reinterpret_cast<uintptr_t>(first)
+                                       : 0;
+  return first != nullptr ? AddGraph(thread, context, first, node_bytes) : nullptr;
+}
+
+void WrapNodes(ThreadState& thread, abi::Context* context, std::span<const int> plan) {
+  const Busy busy(thread);
+  EnsureRegistered(thread);
+  NoteActivity();
+  Graph* graph = AddGraphOfDelegate(thread, context, plan);
+  if (graph == nullptr) return;
+  g_recorder.storage.Note(Limitation::kLateAttachment);
+  if (graph->runtime->replace_nodes == nullptr) {
+    const Lock lock(RegistryMutex());
+    graph->runtime->replace_nodes = context->replace_nodes;
+  }
+  graph->nodes.resize(graph->view.NodeCount());
+  for (size_t index = 0; index < graph->nodes.size(); ++index) {
+    abi::Registration& registration = *EntryAt(context, static_cast<int>(index)).registration;
+    registration.callbacks = WrapRegistration(&registration)->callbacks;
+    if (const Kernel* kernel = KernelOf(registration)) {
+      graph->nodes[index] = {.name = kernel->name, .builtin_code = kernel->builtin_code};
+    }
+  }
+  SetPlanSize(*graph, plan.size(), true);
+}
+
+int Prepare(abi::Context* context, abi::Delegate* /*delegate*/) {
+  ThreadState& thread = g_thread;
+  if (!HasStarted() || g_monitor.attach_mode != AttachMode::kAuto ||
+      g_recorder.storage.HasNoted(Limitation::kMallocUnseen) ||
+      FindGraph(thread, context) != nullptr) {
+    return abi::kOk;
+  }
+  abi::IntArray* plan = nullptr;
+  if (context->get_execution_plan(context, &plan) == abi::kOk && plan->size > 0) {
+    WrapNodes(thread, context, abi::Items(plan));
+  }
+  return abi::kOk;
+}
+
+constinit abi::Delegate g_delegate{.prepare = Prepare,
+                                   .flags = abi::Delegate::kAllowsDynamicTensors};
+
+}  // namespace
+}  // namespace tfmon
+
+extern "C" {
+
+TFMON_EXPORT void* tflite_plugin_create_delegate(const char* const* /*keys*/,
+                                                 const char* const* /*values*/, size_t /*count*/,
+                                                 void (* /*report_error*/)(const char*)) {
+  return &tfmon::g_delegate;
+}
+
+TFMON_EXPORT void tflite_plugin_destroy_delegate(void* /*delegate*/) {}
+}

@@ -1,0 +1,182 @@
+#include "hooks/attach/kernels.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <utility>
+
+#include "hooks/attach/kernel_calls.h"
+#include "hooks/attach/op_names.h"
+#include "hooks/core/monitor.h"
+
+namespace tfmon {
+namespace {
+
+using abi::Context;
+using abi::Node;
+
+// The first few are for operators whose callbacks take a data pointer.
+constexpr size_t kMaxKernelsWithData = 48;
+constexpr size_t kMaxKernels = 560;
+
+constinit Mutex g_mutex;
+constinit std::array<Kernel, kMaxKernels> g_kernels{};
+size_t g_count_with_data = 0;
+size_t g_count_plain = 0;
+
+template <size_t... kIndex>
+constexpr auto MakeEntries(std::index_sequence<kIndex...> /*indices*/) {
+  return std::array<abi::Callbacks, sizeof...(kIndex)>{
+      {{[](Context* context, const char* data, size_t length) {
+          return RunInit(context, data, length, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
+        },
+        [](Context* context, void* user_data) {
+          RunFree(context, user_data, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
+        },
+        [](Context* context, Node* node) {
+          return RunPrepare(context, node, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
+        },
+        [](Context* context, Node* node) {
+          return RunInvoke(context, node, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
+        }}...}};
+}
+
+template <size_t... kIndex>
+constexpr auto MakeEntriesWithData(std::index_sequence<kIndex...> /*indices*/) {
+  return std::array<abi::CallbacksWithData, sizeof...(kIndex)>{
+      {{[](void* own, Context* context, const char* data, size_t length) {
+          return RunInit(context, data, length, g_kernels[kIndex], own);
+        },
+        [](void* own, Context* context, void* user_data) {
+          RunFree(context, user_data, g_kernels[kIndex], own);
+        },
+        [](void* own, Context* context, Node* node) {
+          return RunPrepare(context, node, g_kernels[kIndex], own);
+        },
+        [](void* own, Context* context, Node* node) {
+          return RunInvoke(context, node, g_kernels[kIndex], own);
+        }}...}};
+}
+
+constexpr auto kEntries =
+    MakeEntries(std::make_index_sequence<kMaxKernels - kMaxKernelsWithData>());
+constexpr auto kEntriesWithData =
+    MakeEntriesWithData(std::make_index_sequence<kMaxKernelsWithData>());
+
+// A null prepare or invoke means something to the runtime, so it stays null. Init is always set:
+// it is how tfmon learns of a node.
+template <class Entries>
+Entries EntriesFor(const Kernel& kernel, Entries entries) {
+  const auto& plain = kernel.original;
+  const auto& with_data = kernel.original_with_data;
+  if (plain.free == nullptr && with_data.free == nullptr) entries.free = nullptr;
+  if (plain.prepare == nullptr && with_data.prepare == nullptr) entries.prepare = nullptr;
+  if (plain.invoke == nullptr && with_data.invoke == nullptr) entries.invoke = nullptr;
+  return entries;
+}
+
+template <class Function>
+bool IsOwn(Function* function) {
+  return g_monitor.own_code.Contains(reinterpret_cast<const void*>(function));
+}
+
+abi::Registration ReadWhole(const abi::Registration* registration) {
+  abi::Registration copy{};
+  const auto address = reinterpret_cast<uintptr_t>(registration);
+  size_t bytes = sizeof copy;
+  const size_t in_page = PageBytes() - address % PageBytes();
+  if (in_page < bytes && !IsReadable(registration, bytes)) bytes = in_page;
+  std::memcpy(&copy, registration, bytes);
+  return copy;
+}
+
+bool IsNamed(int32_t code) { return code == abi::kCustom || code == abi::kDelegate; }
+
+// `wanted` has its originals, code, opacity and registration set.
+Kernel* FindOrAdd(const Kernel& wanted, const char* custom_name) {
+  const bool has_data = wanted.original_with_data != abi::CallbacksWithData{};
+  const bool is_named = IsNamed(wanted.builtin_code) && custom_name != nullptr;
+  const size_t first = has_data ? 0 : kMaxKernelsWithData;
+  size_t& count = has_data ? g_count_with_data : g_count_plain;
+  for (Kernel& kernel : std::span(g_kernels).subspan(first, count)) {
+    const char* known_name = kernel.wrapped.custom_name;
+    if (kernel.builtin_code == wanted.builtin_code && kernel.original == wanted.original &&
+        kernel.original_with_data == wanted.original_with_data &&
+        kernel.is_opaque == wanted.is_opaque && kernel.wrapped.version == wanted.wrapped.version &&
+        (known_name == nullptr || custom_name == nullptr
+             ? known_name == custom_name
+             : std::strcmp(known_name, custom_name) == 0)) {
+      return &kernel;
+    }
+  }
+  if (first + count == (has_data ? kMaxKernelsWithData : kMaxKernels)) {
+    g_recorder.storage.Note(Limitation::kTooManyKernels);
+    return nullptr;
+  }
+  Kernel& kernel = g_kernels[first + count] = wanted;
+  kernel.name = g_recorder.catalog.InternName(
+      is_named && *custom_name != '\0' ? custom_name : BuiltinOpName(wanted.builtin_code));
+  // The copy outlives the resolver that owns the name.
+  kernel.wrapped.custom_name = custom_name != nullptr ? strdup(custom_name) : nullptr;
+  if (!has_data) kernel.wrapped.callbacks = EntriesFor(kernel, kEntries[count]);
+  ++count;
+  return &kernel;
+}
+
+bool HasDataCallbacks(const abi::Operator& op) {
+  const Block block = g_recorder.blocks.Peek(&op);
+  if (block.account != 0) return block.bytes >= sizeof op;
+  return op.callbacks.invoke == nullptr && IsReadable(&op, sizeof op);
+}
+
+bool WrapOperator(abi::Operator& op, int32_t builtin_code) {
+  Kernel wanted{.original = op.callbacks, .builtin_code = builtin_code, .is_opaque = true};
+  if (HasDataCallbacks(op)) wanted.original_with_data = op.with_data;
+  if (IsOwn(wanted.original.init) || IsOwn(wanted.original_with_data.init)) return true;
+  const void* invoke = wanted.original_with_data.invoke != nullptr
+                           ? reinterpret_cast<void*>(wanted.original_with_data.invoke)
+                           : reinterpret_cast<void*>(wanted.original.invoke);
+  const Kernel* kernel = IsReadable(invoke, 1) ? FindOrAdd(wanted, op.custom_name) : nullptr;
+  if (kernel == nullptr) return false;
+  const size_t index = kernel - g_kernels.data();
+  if (index < kMaxKernelsWithData) {
+    op.with_data = EntriesFor(*kernel, kEntriesWithData[index]);
+  } else {
+    op.callbacks = kernel->wrapped.callbacks;
+  }
+  return true;
+}
+
+}  // namespace
+
+Mutex& KernelsMutex() { return g_mutex; }
+
+const abi::Registration* WrapRegistration(const abi::Registration* registration) {
+  if (registration == nullptr) g_monitor.has_unresolved_ops = true;
+  // Resolvers can be chained.
+  if (registration == nullptr || IsOwn(registration->callbacks.init)) return registration;
+  const abi::Registration whole = ReadWhole(registration);
+  const Lock lock(g_mutex);
+  if (whole.callbacks.invoke == nullptr &&
+      IsReadable(whole.external, offsetof(abi::Operator, async_kernel))) {
+    if (!WrapOperator(*whole.external, whole.builtin_code)) {
+      g_recorder.storage.Note(Limitation::kOpaqueKernels);
+    }
+    return registration;
+  }
+  const Kernel* kernel =
+      FindOrAdd({.original = whole.callbacks, .builtin_code = whole.builtin_code, .wrapped = whole},
+                whole.custom_name);
+  return kernel != nullptr ? &kernel->wrapped : registration;
+}
+
+const Kernel* KernelOf(const abi::Registration& wrapped) {
+  for (size_t index = 0; index < kEntries.size(); ++index) {
+    if (kEntries[index].init == wrapped.callbacks.init)
+      return &g_kernels[kMaxKernelsWithData + index];
+  }
+  return nullptr;
+}
+
+}  // namespace tfmon

@@ -1,0 +1,195 @@
+#include "hooks/attach/recognition.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "hooks/attach/registry.h"
+#include "hooks/attach/survey.h"
+#include "hooks/core/scopes.h"
+
+namespace tfmon {
+namespace {
+
+constexpr uintptr_t kArenaAlignment = 64;
+// The planner's two arenas lie within its first words.
+constexpr size_t kPlannerWords = 44;
+
+// Looking a tensor's account up by name takes two locks, and a loop asks for the same few.
+AccountId AccountOfTensor(RowId row, const Graph& graph, int index) {
+  auto& known = graph.interpreter->tensor_accounts;
+  const uint64_t key = uint64_t{row} << 44 | static_cast<uint64_t>(graph.index & 0xFFFF) << 28 |
+                       static_cast<uint32_t>(index);
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  const char* name = graph.context->tensors[index].name;
+  Catalog& catalog = g_recorder.catalog;
+  return known[key] = catalog.FindAccount(row, AccountKind::kTensor,
+                                          catalog.InternName(name != nullptr ? name : ""),
+                                          static_cast<int32_t>(graph.index * 1'000'003 + index));
+}
+
+// True if the undecided block is the data of one of these tensors, and has been charged as such.
+bool ClaimAmong(ThreadState& thread, const Graph& graph, std::span<const int> tensors, RowId row) {
+  const void* address = thread.recorder.undecided_address();
+  for (const int index : tensors) {
+    const abi::Tensor* tensor = graph.context->TensorAt(index);
+    if (tensor == nullptr || tensor->data != address || !tensor->IsDynamic()) continue;
+    // Another thread may have freed the block, and got the address back for this tensor.
+    const Block block = g_recorder.blocks.Peek(address);
+    if (block.account == 0 ||
+        AllocatorOf(g_recorder.storage.account(block.account).kind) != Allocator::kHeap) {
+      return false;
+    }
+    thread.recorder.Decide(g_recorder, AccountOfTensor(row, graph, index), abi::ShapeOf(*tensor));
+    return true;
+  }
+  return false;
+}
+
+// WHILE and IF copy their tensors into and out of the two subgraphs that they name.
+bool ClaimForCalledSubgraphs(ThreadState& thread, const Graph& graph, const abi::Node& node) {
+  const int32_t code = graph.nodes[graph.view.IndexOf(&node)].builtin_code;
+  if ((code != abi::kWhile && code != abi::kIf) || node.builtin_data == nullptr) return false;
+  const std::vector<Graph*>& graphs = graph.interpreter->graphs;
+  for (const size_t index : std::span(static_cast<const int*>(node.builtin_data), 2)) {
+    const Graph* called = index < graphs.size() ? graphs[index] : nullptr;
+    if (called != nullptr && (ClaimAmong(thread, *called, called->view.Inputs(), thread.row) ||
+                              ClaimAmong(thread, *called, called->view.Outputs(), thread.row))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool ClaimAsTensor(ThreadState& thread) {
+  const Scope* scope = Innermost(thread);
+  if (!thread.recognition.may_be_tensor || scope == nullptr || scope->kind != ScopeKind::kKernel ||
+      scope->node == nullptr) {
+    return false;
+  }
+  const Graph& graph = *scope->graph;
+  const auto& node = *static_cast<const abi::Node*>(scope->node);
+  return ClaimAmong(thread, graph, abi::Items(node.outputs), thread.row) ||
+         ClaimAmong(thread, graph, abi::Items(node.temporaries), thread.row) ||
+         ClaimForCalledSubgraphs(thread, graph, node);
+}
+
+// A planner's first member, after its table, is the context.
+const uintptr_t* PlannerOf(const Graph& graph) {
+  const std::span<const uintptr_t> words = graph.view.Words();
+  SubgraphLayout& layout = graph.runtime->layout;
+  const auto planner_at = [&](size_t word) {
+    return reinterpret_cast<const uintptr_t*>(words[word]);
+  };
+  if (const size_t known = Load(layout.planner); known != 0) return planner_at(known);
+  for (size_t word = layout.nodes + SubgraphView::kPlan + 3; word < layout.siblings; ++word) {
+    if (words[word] % sizeof(void*) == 0 &&
+        IsReadable(planner_at(word), kPlannerWords * sizeof(void*)) &&
+        planner_at(word)[1] == reinterpret_cast<uintptr_t>(graph.context) &&
+        graph.runtime->code.Contains(planner_at(word)[0])) {
+      const Block block = g_recorder.blocks.Peek(planner_at(word));
+      // The simple planner is far smaller, and has no arena.
+      if (block.account != 0 && block.bytes < kPlannerWords * sizeof(void*)) return nullptr;
+      Store(layout.planner, word);
+      return planner_at(word);
+    }
+  }
+  return nullptr;
+}
+
+// In every release an arena keeps its block's address, its size (the block's, less padding) and its
+// alignment within a few words of each other. The non-persistent arena comes first.
+std::optional<AccountKind> ArenaKindOf(const uintptr_t* planner, uintptr_t address,
+                                       uint64_t bytes) {
+  const uintptr_t* end = planner + kPlannerWords;
+  const uintptr_t* place = std::find(planner + 4, end - 3, address);
+  if (place == end - 3) return std::nullopt;
+  const auto is_size = [&](uintptr_t size) {
+    return size != 0 && bytes - size < 3 * kArenaAlignment;
+  };
+  if (!is_size(place[1]) && !is_size(place[2])) return std::nullopt;
+  if (std::find(place - 2, place + 4, kArenaAlignment) == place + 4) return std::nullopt;
+  const bool is_first = std::find(planner, place - 2, kArenaAlignment) == place - 2;
+  return is_first ? AccountKind::kArenaHead : AccountKind::kArenaTail;
+}
+
+bool ClaimAsArenaOf(ThreadState& thread, Graph& graph) {
+  const auto address = reinterpret_cast<uintptr_t>(thread.recorder.undecided_address());
+  const uint64_t bytes = thread.recorder.undecided_bytes();
+  const uintptr_t* planner = PlannerOf(graph);
+  const auto kind = planner != nullptr ? ArenaKindOf(planner, address, bytes) : std::nullopt;
+  if (!kind) return false;
+  thread.recorder.Decide(g_recorder, g_recorder.catalog.FindAccount(graph.row_id, *kind));
+  OnArenaAllocated(graph, *kind, {address, static_cast<int64_t>(bytes)});
+  return true;
+}
+
+bool ClaimAsArena(ThreadState& thread) {
+  Recognition& recognition = thread.recognition;
+  if (recognition.planning == nullptr || thread.recorder.undecided_bytes() < kArenaAlignment) {
+    return false;
+  }
+  // The call that planned may have returned long ago, and another thread ended the interpreter.
+  const Lock lock(RegistryMutex());
+  if (recognition.planning->generation == recognition.planning_generation) {
+    return ClaimAsArenaOf(thread, *recognition.planning);
+  }
+  recognition.planning = nullptr;
+  return false;
+}
+
+void ReleaseReplaced(ThreadState& thread) {
+  Recognition& recognition = thread.recognition;
+  if (recognition.replaced.account == 0) return;
+  thread.recorder.Remove(g_recorder, recognition.replaced_address,
+                         std::exchange(recognition.replaced, {}));
+}
+
+}  // namespace
+
+bool ShouldStayUndecided(ThreadState& thread, size_t bytes, bool is_from_malloc) {
+  const Scope* scope = Innermost(thread);
+  Recognition& recognition = thread.recognition;
+  recognition.may_be_tensor = is_from_malloc && scope != nullptr && scope->graph != nullptr;
+  return recognition.may_be_tensor || (recognition.planning != nullptr && bytes >= kArenaAlignment);
+}
+
+void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_node) {
+  const bool is_claimed =
+      ClaimAsTensor(thread) || ClaimAsArena(thread) ||
+      (next_node != nullptr && thread.recognition.may_be_tensor &&
+       ClaimAmong(thread, *next_graph, abi::Items(next_node->outputs), next_graph->row_id));
+  if (!is_claimed) thread.recorder.Decide(g_recorder);
+  ReleaseReplaced(thread);
+}
+
+bool DecideBeforeFree(ThreadState& thread, const void* address) {
+  Recognition& recognition = thread.recognition;
+  if (!ClaimAsTensor(thread) && !ClaimAsArena(thread)) {
+    const AccountId freed = g_recorder.blocks.Peek(address).account;
+    if (recognition.replaced.account == 0 && freed != 0 && freed != BlockMap::kWatched &&
+        AllocatorOf(g_recorder.storage.account(freed).kind) != Allocator::kHeap) {
+      recognition.replaced_address = address;
+      recognition.replaced = g_recorder.blocks.Take(address);
+      return true;
+    }
+    thread.recorder.Decide(g_recorder);
+  }
+  ReleaseReplaced(thread);
+  return false;
+}
+
+void ClaimMissedTensors(ThreadState& thread, const Graph& graph, std::span<const int> tensors) {
+  for (const int index : tensors) {
+    const abi::Tensor* tensor = graph.context->TensorAt(index);
+    if (tensor == nullptr || !tensor->IsDynamic() || tensor->data == nullptr) continue;
+    const AccountId account = g_recorder.blocks.Peek(tensor->data).account;
+    if (account == 0 || account == BlockMap::kWatched) continue;
+    const Account& charged = g_recorder.storage.account(account);
+    if (AllocatorOf(charged.kind) == Allocator::kHeap) {
+      thread.recorder.Transfer(g_recorder, tensor->data, AccountOfTensor(charged.row, graph, index),
+                               abi::ShapeOf(*tensor));
+    }
+  }
+}
+
+}  // namespace tfmon

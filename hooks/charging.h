@@ -1,0 +1,25 @@
+// What every entry point does first, and which row it then charges. The thread must be busy.
+#pragma once
+
+#include "hooks/attach/recognition.h"
+#include "hooks/core/scopes.h"
+
+namespace tfmon {
+
+inline void CatchUpOnThread(ThreadState& thread, uintptr_t frame) {
+  EnsureRegistered(thread);
+  if (thread.recorder.HasUndecided()) DecideBlock(thread);
+  if (frame > thread.stack_limit) [[unlikely]]
+    PopScopesAbove(thread, frame);
+}
+
+inline RowId RowToCharge(ThreadState& thread, bool is_runtimes_call) {
+  if (thread.depth != 0) return thread.row;
+  if (const Crew* crew = thread.works_for; crew != nullptr && Load(crew->is_claimed)) [[unlikely]] {
+    thread.recorder.SetSteady(g_recorder, Load(crew->is_steady));
+    return Load(crew->row);
+  }
+  return is_runtimes_call ? kRuntimeRow : kApplicationRow;
+}
+
+}  // namespace tfmon

@@ -1,0 +1,30 @@
+// The worker threads that a runtime started for one interpreter, and the op that they work for.
+#pragma once
+
+#include "buffer/records.h"
+#include "buffer/sync.h"
+
+namespace tfmon {
+
+struct Crew {
+  RowId row = kRuntimeRow;
+  bool is_steady = false;
+  // Until a delegate claims them, threads started outside an op may be the application's.
+  bool is_claimed = false;
+  int references = 1;  // Its leader, and each worker.
+
+  Crew* Share() {
+    __atomic_fetch_add(&references, 1, __ATOMIC_RELAXED);
+    return this;
+  }
+};
+
+// The thread must be busy.
+inline void Release(Crew*& crew) {
+  if (crew != nullptr && __atomic_sub_fetch(&crew->references, 1, __ATOMIC_ACQ_REL) == 0) {
+    delete crew;
+  }
+  crew = nullptr;
+}
+
+}  // namespace tfmon

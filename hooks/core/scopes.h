@@ -1,0 +1,103 @@
+// Each thread's stack of open ops, subgraphs and named scopes. The innermost is charged.
+//
+// An error, a cancel or an exception can skip a scope's end. So each scope remembers how high the
+// call stack may be while its code runs, and is closed when the thread is seen above that.
+#pragma once
+
+#include <cstdint>
+
+#include "hooks/core/crew.h"
+#include "hooks/core/thread_state.h"
+
+namespace tfmon {
+
+enum class ScopeKind : uint8_t { kKernel, kHookOp, kHookPrepare, kGraph, kHookGraph, kNamed };
+
+struct Scope {
+  Row* row;
+  RowId id;
+  ScopeKind kind;
+  uintptr_t stack_limit;
+  Crew** crew;   // Where the workers for this scope are kept, or null.
+  Graph* graph;  // For the kernel route's scopes.
+  void* node;
+  EventBuffer::Handle span;
+
+  bool IsInvoke() const { return kind == ScopeKind::kGraph || kind == ScopeKind::kHookGraph; }
+  // Between its ops, a subgraph's allocations are the runtime's.
+  RowId ChargedRow() const { return IsInvoke() ? kRuntimeRow : id; }
+};
+
+inline constexpr uint16_t kMaxScopeDepth = 128;
+
+inline Scope* Innermost(const ThreadState& thread) {
+  return thread.depth != 0 ? &thread.scopes[thread.depth - 1] : nullptr;
+}
+
+void AllocateScopes(ThreadState& thread);
+void BeginSpan(ThreadState& thread, Scope& scope);
+void EndSpan(const Scope& scope);
+void EndInvoke(ThreadState& thread, const Scope& scope);
+
+// Timing costs more than a tiny op does. A row whose last timed call was brief therefore gets spans
+// for its first calls and then for one call in 256, unless every block is to get an event too.
+inline bool WantsSpan(const Row& row, uint64_t calls) {
+  return Load(row.is_brief) == 0 || calls <= 32 || calls % 256 == 0;
+}
+
+[[gnu::always_inline]] inline void MakeCurrent(ThreadState& thread, const Scope* scope) {
+  thread.recorder.CloseQuickPath();
+  thread.row = scope != nullptr ? scope->ChargedRow() : kApplicationRow;
+  thread.stack_limit = scope != nullptr ? scope->stack_limit : UINTPTR_MAX;
+  thread.recorder.ShowRow(scope != nullptr ? scope->id : kApplicationRow);
+  if (scope != nullptr && scope->crew != nullptr && *scope->crew != nullptr) [[unlikely]] {
+    Store((*scope->crew)->row, thread.row);
+    Store((*scope->crew)->is_steady, thread.recorder.is_steady());
+  }
+}
+
+// The thread must have no undecided block. `is_shared`: another thread may be in the same row.
+// False if the stack is full: the call is counted, and the outer scope stays charged.
+[[gnu::always_inline]] inline bool PushScope(ThreadState& thread, const Scope& scope,
+                                             bool is_shared) {
+  if (thread.scopes == nullptr) [[unlikely]]
+    AllocateScopes(thread);
+  uint64_t calls = Load(scope.row->calls) + 1;
+  if (is_shared) {
+    calls = __atomic_add_fetch(&scope.row->calls, 1, __ATOMIC_RELAXED);
+  } else {
+    Store(scope.row->calls, calls);
+  }
+  if (thread.depth == kMaxScopeDepth) [[unlikely]]
+    return false;
+  Scope& pushed = thread.scopes[thread.depth++] = scope;
+  if (WantsSpan(*scope.row, calls)) [[unlikely]]
+    BeginSpan(thread, pushed);
+  MakeCurrent(thread, &scope);
+  return true;
+}
+
+[[gnu::always_inline]] inline void PopScope(ThreadState& thread) {
+  const Scope& scope = thread.scopes[--thread.depth];
+  if (scope.span != EventBuffer::kNoEvent) [[unlikely]]
+    EndSpan(scope);
+  if (scope.crew != nullptr && *scope.crew != nullptr) [[unlikely]] {
+    Store((*scope.crew)->row, kRuntimeRow);
+    Store((*scope.crew)->is_steady, false);
+  }
+  MakeCurrent(thread, Innermost(thread));
+  if (scope.IsInvoke()) EndInvoke(thread, scope);
+}
+
+void PopScopesTo(ThreadState& thread, uint16_t depth);
+void PopScopesAbove(ThreadState& thread, uintptr_t frame);
+
+// Opens a subgraph's scope. `is_steady`: its interpreter has invoked it before.
+void BeginInvoke(ThreadState& thread, const Scope& scope, bool is_shared, bool is_steady);
+
+// Adds one to the process's counter and to the model's. The thread must be busy.
+void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::*counter);
+
+void ReleaseScopes(ThreadState& thread);
+
+}  // namespace tfmon

@@ -1,0 +1,107 @@
+// What tfmon knows about the calling thread. It is small, constant-initialised and has no
+// destructor, so it is there from a thread's first allocation to its last.
+#pragma once
+
+#include <cerrno>
+#include <cstdint>
+
+#include "buffer/thread_recorder.h"
+#include "hooks/core/monitor.h"
+
+namespace tfmon {
+
+struct Crew;
+struct Graph;
+struct Scope;
+struct StackCache;
+
+// What attachment needs to recognise the thread's undecided block.
+struct Recognition {
+  Graph* planning = nullptr;  // Prepared last: its arenas may be allocated next.
+  uint32_t planning_generation = 0;
+  bool may_be_tensor = false;
+  const void* replaced_address =
+      nullptr;  // A tensor or arena, freed while the block was undecided.
+  Block replaced;
+};
+
+// The tensor that a hook reported last.
+struct NewTensor {
+  const void* tensor = nullptr;
+  const void* data = nullptr;
+  Block block;
+};
+
+struct ThreadState {
+  ThreadRecorder recorder;
+  // A call whose frame is above this was made after the innermost scope's code had returned.
+  uintptr_t stack_limit = UINTPTR_MAX;
+  RowId row = kApplicationRow;
+  uint16_t depth = 0;
+  uint16_t open_invokes = 0;
+  uint32_t unrecorded_scopes = 0;  // Named scopes beyond the depth limit.
+  bool is_busy = false;            // tfmon's own code is running: nothing is counted.
+  bool is_paused = false;
+  bool is_registered = false;
+  bool has_ended = false;
+  bool has_allocated = false;  // Since the innermost kernel was entered.
+  bool is_in_runtime_new = false;
+  bool owes_object_scan = false;
+  bool is_in_private_heap = false;
+  bool is_in_mapping_table = false;
+  const void* new_site = nullptr;  // Who called operator new, while is_in_runtime_new.
+  Scope* scopes = nullptr;
+  StackCache* stack_cache = nullptr;
+  Crew* works_for = nullptr;
+  Crew* own_crew = nullptr;        // Started inside ops that the hooks reported.
+  Crew* unclaimed_crew = nullptr;  // Just started by the runtime, perhaps for a delegate.
+  Recognition recognition;
+  NewTensor new_tensor;
+};
+
+[[gnu::tls_model("initial-exec"),
+  gnu::visibility("hidden")]] extern constinit thread_local ThreadState g_thread;
+
+// Marks tfmon's own work: allocations meanwhile are not the host's, and errno is kept.
+class Busy {
+ public:
+  explicit Busy(ThreadState& thread)
+      : thread_(thread), errno_(errno), saved_errno_(errno_), was_busy_(thread.is_busy) {
+    thread.recorder.CloseQuickPath();
+    thread.is_busy = true;
+    KeepOrder();
+  }
+  ~Busy() {
+    KeepOrder();
+    thread_.is_busy = was_busy_;
+    errno_ = saved_errno_;
+  }
+  Busy(const Busy&) = delete;
+  Busy& operator=(const Busy&) = delete;
+
+ private:
+  ThreadState& thread_;
+  int& errno_;
+  int saved_errno_;
+  bool was_busy_;
+};
+
+uint32_t CurrentThreadId();
+void RegisterThread(ThreadState& thread);
+
+// The thread must be busy.
+inline void EnsureRegistered(ThreadState& thread) {
+  if (!thread.is_registered) [[unlikely]]
+    RegisterThread(thread);
+}
+
+inline bool IsCounting(const ThreadState& thread) {
+  return !thread.is_busy && !thread.is_paused && IsRecording() && !g_recorder.IsPaused();
+}
+
+// The address of the calling function's frame, comparable with ThreadState::stack_limit.
+#define TFMON_FRAME() reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())
+
+#define TFMON_EXPORT __attribute__((visibility("default")))
+
+}  // namespace tfmon

@@ -1,0 +1,91 @@
+// One object as the loader mapped it. Valid only inside the dl_iterate_phdr call that gave it.
+#pragma once
+
+#include <link.h>
+
+#include <span>
+#include <string_view>
+
+#include "buffer/pages.h"
+
+namespace tfmon {
+
+class LoadedObject {
+ public:
+  using Segment = ElfW(Phdr);
+  using Symbol = ElfW(Sym);
+
+  explicit LoadedObject(const dl_phdr_info& info);
+
+  // Empty for the program itself.
+  std::string_view name() const { return name_; }
+  std::string_view FileName() const { return name_.substr(name_.rfind('/') + 1); }
+  bool IsProgram() const { return name_.empty(); }
+  uintptr_t bias() const { return bias_; }
+  AddressRange extent() const { return extent_; }
+  std::span<const Segment> segments() const { return segments_; }
+
+  AddressRange RangeOf(const Segment& segment) const;
+  const Segment* LoadSegmentAt(uintptr_t address) const;
+  // What the loader relocated and then made read-only. Empty if it was linked without.
+  AddressRange Relro() const;
+  // The whole pages of zeroed data that have no file behind them.
+  AddressRange AnonymousData() const;
+  std::string_view BuildId() const;
+
+  // A symbol that this object defines and exports, or null.
+  Symbol* FindSymbol(std::string_view name) const;
+
+  // Calls visit(name, slot) for each entry of the global offset table that names a function.
+  template <class Visit>
+  void ForEachImport(Visit visit) const {
+    for (const Relocation& relocation : calls_) Offer(relocation, visit);
+    for (const Relocation& relocation : data_) Offer(relocation, visit);
+  }
+
+  // Writes words that lie in one segment, and leaves the pages' protection as it was.
+  bool Patch(std::span<void* const> places, const void* value) const;
+  bool Patch(void* place, const void* value) const { return Patch({&place, 1}, value); }
+
+ private:
+#ifdef __LP64__
+  using Relocation = ElfW(Rela);
+#else
+  using Relocation = ElfW(Rel);
+#endif
+
+  void ReadDynamicSection(const ElfW(Dyn) * entries);
+  const char* ImportedBy(const Relocation& relocation) const;
+  template <class Visit>
+  void Offer(const Relocation& relocation, Visit& visit) const {
+    if (const char* name = ImportedBy(relocation)) {
+      visit(name, reinterpret_cast<void**>(bias_ + relocation.r_offset));
+    }
+  }
+
+  std::string_view name_;
+  uintptr_t bias_;
+  std::span<const Segment> segments_;
+  AddressRange extent_;
+  Symbol* symbols_ = nullptr;
+  const char* strings_ = nullptr;
+  const uint32_t* gnu_hash_ = nullptr;
+  std::span<const Relocation> calls_;
+  std::span<const Relocation> data_;  // Less the leading relative ones, which name nothing.
+};
+
+// Takes the loader's lock, so no lock of tfmon's may be held.
+template <class Visit>
+void ForEachLoadedObject(Visit visit) {
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t, void* context) {
+        (*static_cast<Visit*>(context))(LoadedObject(*info));
+        return 0;
+      },
+      &visit);
+}
+
+// The extent of the object that holds the address, or an empty range.
+AddressRange ExtentOfObjectAt(const void* address);
+
+}  // namespace tfmon
