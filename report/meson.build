@@ -1,7 +1,17 @@
 subdir('text')
 
 report_sources = files(
+  'capture_file.cc',
   'names.cc',
+  'read/arenas.cc',
+  'read/findings.cc',
+  'read/growth.cc',
+  'read/leaks.cc',
+  'read/notes.cc',
+  'read/read_report.cc',
+  'read/rss_parts.cc',
+  'read/snapshot.cc',
+  'read/stored_timeline.cc',
 )
 report_lib = static_library('report', report_sources, text_sources,
   dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)

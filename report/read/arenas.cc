@@ -1,0 +1,72 @@
+#include "report/read/arenas.h"
+
+#include <algorithm>
+
+namespace tfmon::report {
+namespace {
+
+// The kinds that full TFLite keeps in its persistent arena; the others are on the heap.
+bool IsInArena(size_t kind) { return kind == 3 || kind == 4; }
+
+Shape Checked(Shape shape) { return shape.rank <= Shape::kMaxRank ? shape : Shape{}; }
+
+ArenaInfo Describe(Snapshot& snapshot, const Subgraph& record) {
+  ArenaInfo arena{.owner = record.row, .total_bytes = record.head_bytes + record.tail_bytes};
+  if (record.is_surveyed == 0) return arena;
+  arena.head_bytes = record.head_bytes;
+  arena.tail_bytes = record.tail_bytes;
+  arena.head_bytes_before = record.head_bytes_before;
+  arena.grew_after_invokes = static_cast<int64_t>(record.grew_after_invokes);
+  arena.input_shape = Checked(record.input_shape);
+  arena.fullest_node = record.fullest_node;
+  arena.tensors_alive = static_cast<int>(record.arena_tensor_count);
+  for (size_t rank = 0;
+       rank < std::min<size_t>(record.arena_tensor_count, record.arena_tensors.size()); ++rank) {
+    const ArenaTensor& tensor = record.arena_tensors[rank];
+    arena.tensors.push_back({snapshot.Copy(tensor.name), Checked(tensor.shape), tensor.bytes,
+                             snapshot.Copy(tensor.producer_name), tensor.producer_node,
+                             tensor.is_scratch != 0});
+  }
+  return arena;
+}
+
+}  // namespace
+
+void ReadArenas(Snapshot& snapshot, Report& report) {
+  int64_t head_bytes = 0;
+  int64_t tail_bytes = 0;
+  bool knows_halves = report.attached == Route::kKernels;
+  bool has_inventory = false;
+  std::array<KindUsage, kAllocationKindCount> kinds{};
+  for (uint64_t index = 0; index < snapshot.Available(Table::kSubgraphs); ++index) {
+    const Subgraph record = snapshot.source().At<Table::kSubgraphs>(index);
+    if (record.row >= report.owners.size()) continue;
+    head_bytes += record.head_bytes;
+    tail_bytes += record.tail_bytes;
+    knows_halves = knows_halves && (record.is_surveyed != 0 || record.head_bytes == 0);
+    has_inventory = has_inventory || record.is_surveyed == 2;
+    for (size_t kind = 0; kind < kinds.size(); ++kind) {
+      kinds[kind].used_bytes += record.kinds[kind].used_bytes;
+      kinds[kind].requested_bytes += record.kinds[kind].requested_bytes;
+      kinds[kind].count += record.kinds[kind].count;
+    }
+    if (record.head_bytes + record.tail_bytes != 0)
+      report.arenas.push_back(Describe(snapshot, record));
+  }
+  std::stable_sort(report.arenas.begin(), report.arenas.end(),
+                   [](const auto& a, const auto& b) { return a.total_bytes > b.total_bytes; });
+  if (report.attached == Route::kNone) return;
+
+  MicroTables& micro = report.micro;
+  micro.total_bytes = micro.memory_bytes = head_bytes + tail_bytes;
+  if (knows_halves) {
+    micro.head_bytes = head_bytes;
+    micro.tail_bytes = tail_bytes;
+  }
+  for (size_t kind = 0; kind < kinds.size() && has_inventory; ++kind) {
+    micro.kinds[kind] = kinds[kind];
+    if (!IsInArena(kind)) micro.memory_bytes += kinds[kind].used_bytes;
+  }
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,144 @@
+#include "report/read/findings.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "buffer/books.h"
+#include "report/names.h"
+#include "report/read/leaks.h"
+#include "report/text/units.h"
+
+namespace tfmon::report {
+namespace {
+
+constexpr int64_t kLeastBytes = 256'000;
+constexpr int64_t kLeastRetainedBytes = 8'000'000;
+constexpr int64_t kLeastSteadyInvokes = 2;
+
+void FindRetention(const Header& header, Report& report) {
+  const Breakdown& worst = header.most_retained.Get();
+  const int64_t bytes = worst[Part::kAllocatorFree].resident;
+  // Any allocator keeps some. It matters when it is a good part of the process and of the heap.
+  if (!report.counts_are_whole || bytes < kLeastRetainedBytes || bytes < worst.rss_bytes / 6 ||
+      bytes < worst.live_bytes / 2) {
+    return;
+  }
+  // One interpreter's memory, freed and about to be used again by the next, is not a fault.
+  if (bytes + worst.live_bytes < report.total.peak_bytes + report.total.peak_bytes / 4) return;
+  report.findings.push_back(
+      {.kind = FindingKind::kAllocatorRetention,
+       .bytes = bytes,
+       .is_outside_tflite = true,
+       .evidence = "Of " + FormatBytes(worst.rss_bytes) + " resident, about " + FormatBytes(bytes) +
+                   " had been freed, and only " + FormatBytes(worst.live_bytes) +
+                   " was in live blocks.",
+       .advice =
+           report.host_allocator == "glibc"
+               ? "Set MALLOC_ARENA_MAX=1 or MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0)."
+               : "Tune the allocator to give freed pages back sooner."});
+}
+
+void FindHighWater(const Snapshot& snapshot, Report& report) {
+  for (uint64_t index = 0; index < snapshot.Available(Table::kSubgraphs); ++index) {
+    const Subgraph record = snapshot.source().At<Table::kSubgraphs>(index);
+    for (const HighWater& kept : record.high_water) {
+      const int64_t bytes = kept.arena_bytes + kept.workspace_bytes;
+      if (bytes < kLeastBytes || record.row >= report.owners.size()) continue;
+      std::string evidence = "After the input shrank from " + TextOf(kept.largest_input) + " to " +
+                             TextOf(kept.later_input) + ", the arena kept " +
+                             FormatBytes(kept.arena_bytes) + " more than it needs";
+      if (kept.workspace_bytes > 0)
+        evidence += " and the delegate " + FormatBytes(kept.workspace_bytes);
+      report.findings.push_back({.kind = FindingKind::kHighWater,
+                                 .bytes = bytes,
+                                 .owner = record.row,
+                                 .evidence = evidence + '.',
+                                 .advice = "Arenas never shrink: build a new interpreter after a "
+                                           "large input, or cap its size."});
+    }
+  }
+}
+
+void FindDuplicateWeights(const Snapshot& snapshot, Report& report) {
+  for (const Model& model : snapshot.models) {
+    if (model.duplicate_weight_bytes >= kLeastBytes && model.duplicate_copies > 1) {
+      const bool is_packed = report.owners[model.weights_row].kind == RowKind::kDelegate;
+      report.findings.push_back(
+          {.kind = FindingKind::kDuplicateWeights,
+           .bytes = model.duplicate_weight_bytes,
+           .owner = model.weights_row,
+           .evidence = FormatCountOf(model.duplicate_copies, "interpreter") +
+                       " of one model each held " +
+                       FormatBytes(model.duplicate_weight_bytes / (model.duplicate_copies - 1)) +
+                       " of " + (is_packed ? "packed" : "converted") + " weights.",
+           .advice = is_packed
+                         ? "Share them through XNNPACK's weight cache, or use fewer interpreters."
+                         : "Use fewer interpreters, or a model whose weights need no converting."});
+    }
+    if (model.repeated_weight_bytes >= kLeastBytes) {
+      report.findings.push_back(
+          {.kind = FindingKind::kDuplicateWeights,
+           .bytes = model.repeated_weight_bytes,
+           .owner = model.weights_row,
+           .evidence = "Signatures that share weights each packed their own copy (an estimate).",
+           .advice = "Turn on XNNPACK's weight cache, which packs each weight once."});
+    }
+  }
+}
+
+void FindSteadyAllocation(const Snapshot& snapshot, Report& report) {
+  std::map<RowId, int64_t> invokes_that_allocated;
+  for (const Account& account : snapshot.accounts) {
+    const auto allocator = AllocatorOf(account.kind);
+    if (account.steady_cycles == 0 || !allocator || allocator == Allocator::kArena) continue;
+    int64_t& count = invokes_that_allocated[account.row];
+    count = std::max(count, static_cast<int64_t>(account.steady_cycles));
+  }
+  // The signatures of one model take turns, so an op is held to its own subgraph's invokes.
+  std::map<std::pair<int, int>, int64_t> subgraph_calls;
+  for (const Owner& owner : report.owners) {
+    if (owner.kind == RowKind::kSubgraph)
+      subgraph_calls[{owner.model, owner.subgraph}] = owner.calls;
+  }
+  for (const auto& [row, seen] : invokes_that_allocated) {
+    const Owner& owner = report.owners[row];
+    if (!owner.IsOp() || owner.model < 0) continue;
+    const Cycles& cycles = report.models[owner.model].cycles;
+    const auto first_invokes = static_cast<int64_t>(cycles.invokes - cycles.steady_invokes);
+    const int64_t calls = subgraph_calls[{owner.model, owner.subgraph}];
+    const int64_t invokes = std::min(static_cast<int64_t>(cycles.steady_invokes),
+                                     std::max(calls - first_invokes, seen));
+    // Invokes that overlap can share a cycle.
+    const int64_t busy_invokes =
+        cycles.interpreters_created > 1 ? std::min(owner.steady_allocations, 2 * seen) : seen;
+    if (invokes < kLeastSteadyInvokes || busy_invokes < invokes - invokes / 10) continue;
+    const auto per_invoke = [&](int64_t sum) { return (sum + invokes / 2) / invokes; };
+    report.findings.push_back(
+        {.kind = FindingKind::kSteadyStateAllocation,
+         .bytes = per_invoke(owner.steady_bytes),
+         .owner = row,
+         .evidence = FormatCountOf(per_invoke(owner.steady_allocations), "allocation") +
+                     " per invoke, averaged over " + FormatCountOf(invokes, "invoke") +
+                     " after the first.",
+         .advice =
+             "For real-time use, give the model static shapes, or replace or delegate the op."});
+  }
+}
+
+}  // namespace
+
+void AddFindings(const Snapshot& snapshot, Report& report) {
+  if (!report.sees_malloc) return;
+  FindLeaks(snapshot, report);
+  FindRetention(snapshot.header, report);
+  FindHighWater(snapshot, report);
+  FindDuplicateWeights(snapshot, report);
+  FindSteadyAllocation(snapshot, report);
+  std::stable_sort(report.findings.begin(), report.findings.end(),
+                   [](const Finding& a, const Finding& b) {
+                     return std::tie(a.kind, b.bytes) < std::tie(b.kind, a.bytes);
+                   });
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,120 @@
+#include "report/read/notes.h"
+
+#include <array>
+
+namespace tfmon::report {
+namespace {
+
+struct LimitationText {
+  const char* key;
+  const char* text;
+  bool is_only_without_ops = false;
+};
+
+constexpr std::array<LimitationText, 16> kTexts = {{
+    {"attach_off", "No ops: TFMON_ATTACH is off. Unset it to see them.", true},
+    {"hooks_only",
+     "No ops: TFMON_ATTACH is hooks, and no hook was called. Prebuilt runtimes have none: unset "
+     "it.",
+     true},
+    {"runtime_without_rtti",
+     "No ops: a TFLite runtime is loaded, but has no RTTI to find its op resolver by. Keep the "
+     "preload, and also load libtfmon.so as an external delegate.",
+     true},
+    {"unknown_layout",
+     "A TFLite runtime's data structures are not as tfmon knows them, so it was left alone and its "
+     "memory counts as the application's. Use a supported version, or a build with the profiler "
+     "hooks."},
+    {"patch_refused",
+     "The system refused mprotect on the runtime's tables, so ops, tensors or delegates may be "
+     "missing. Allow it in the sandbox's policy, or use a build with the profiler hooks."},
+    {"malloc_unseen",
+     "tfmon cannot see malloc, so the heap is unknown: the program defines its own, or another "
+     "library comes first. Put libtfmon.so first in LD_PRELOAD, and link the allocator "
+     "dynamically."},
+    {"new_unseen",
+     "An interpreter was not allocated through malloc, so it was left alone: the runtime has its "
+     "own "
+     "operator new, or was loaded with RTLD_DEEPBIND. Load it without, or use the profiler hooks."},
+    {"runtime_in_program",
+     "TFLite is linked into the program, so what it allocates outside ops and invokes counts as "
+     "the "
+     "application's."},
+    {"late_attachment",
+     "Attached as an external delegate: what was allocated before, such as the kernels' init, "
+     "counts "
+     "as the application's."},
+    {"was_paused",
+     "Counting was paused for a time. Blocks allocated then are in no figure, and the breakdown "
+     "shows "
+     "them as unexplained."},
+    {"block_map_full",
+     "tfmon got no memory for its map of blocks, so some blocks were not counted. Raise the "
+     "address-space limit."},
+    {"tables_full",
+     "One of tfmon's tables is full, or it got no memory: later ops, scopes or stacks are missing, "
+     "and "
+     "their blocks count under the runtime or the application."},
+    {"too_many_kernels",
+     "The process has more distinct kernels than tfmon can wrap: the later ones count as the "
+     "runtime."},
+    {"file_incomplete",
+     "The capture file could not grow (a full disk, or it was moved or is out of reach), so it "
+     "lacks "
+     "later ops until the process exits. The log is complete."},
+    {"mappings_full", "tfmon's table of mappings is full: later ones show as unexplained."},
+    {"opaque_kernels",
+     "Some kernels could not be wrapped: what they allocate counts as the runtime's."},
+}};
+
+}  // namespace
+
+std::string_view TextOf(Limitation limitation) {
+  return kTexts[static_cast<size_t>(limitation)].text;
+}
+
+void AddNotes(const Snapshot& snapshot, Report& report) {
+  const Header& header = snapshot.header;
+  const auto has = [&](Limitation limitation) {
+    return (header.limitations >> static_cast<uint32_t>(limitation) & 1) != 0;
+  };
+  const bool has_no_ops = header.route == Route::kNone;
+  if (snapshot.is_damaged) {
+    report.notes.push_back({"damaged",
+                            "The capture is truncated or damaged: this report is partial, "
+                            "and its figures may be wrong."});
+  }
+  if (snapshot.was_moving) {
+    report.notes.push_back({"moving",
+                            "The process was too busy to be read at one instant: figures "
+                            "are approximate. Read it again for exact ones."});
+  }
+  for (size_t index = 0; index < kTexts.size(); ++index) {
+    if (has(static_cast<Limitation>(index)) && (has_no_ops || !kTexts[index].is_only_without_ops)) {
+      report.notes.push_back({kTexts[index].key, kTexts[index].text});
+    }
+  }
+  const bool is_explained = has(Limitation::kAttachOff) || has(Limitation::kHooksOnly) ||
+                            has(Limitation::kRuntimeWithoutRtti) ||
+                            has(Limitation::kUnknownLayout) || has(Limitation::kPatchRefused) ||
+                            has(Limitation::kMallocUnseen) || has(Limitation::kNewUnseen);
+  if (has_no_ops && !is_explained && header.runtimes_found != 0) {
+    report.notes.push_back(
+        {"no_interpreter",
+         "No ops: a TFLite runtime is loaded, but built no interpreter through "
+         "MutableOpResolver. If the program has a resolver of its own, also load "
+         "libtfmon.so as an external delegate."});
+  } else if (has_no_ops && !is_explained) {
+    report.notes.push_back(
+        {"no_runtime",
+         "No ops: no TFLite runtime was found in this process. A child process "
+         "that has one writes its own log. For a runtime built without RTTI, also "
+         "load libtfmon.so as an external delegate."});
+  }
+  report.is_partial = snapshot.is_damaged || has(Limitation::kFileIncomplete);
+  report.sees_malloc = !has(Limitation::kMallocUnseen);
+  report.counts_are_whole = report.sees_malloc && !has(Limitation::kWasPaused) &&
+                            !has(Limitation::kBlockMapFull) && !has(Limitation::kNewUnseen);
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,184 @@
+#include "report/read/read_report.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "buffer/books.h"
+#include "buffer/event_buffer.h"
+#include "report/read/arenas.h"
+#include "report/read/findings.h"
+#include "report/read/notes.h"
+#include "report/read/rss_parts.h"
+#include "report/read/time_scale.h"
+
+namespace tfmon::report {
+namespace {
+
+Figures FiguresOf(const Counters& counters) {
+  return {.allocations = static_cast<int64_t>(counters.allocations),
+          .frees = static_cast<int64_t>(counters.frees),
+          .allocated_bytes = static_cast<int64_t>(counters.allocated_bytes),
+          .live_bytes = counters.live_bytes,
+          .peak_bytes = counters.peak_bytes,
+          .bytes_at_peak = counters.bytes_at_peak};
+}
+
+void Add(Figures& sum, const Figures& part) {
+  sum.allocations += part.allocations;
+  sum.frees += part.frees;
+  sum.allocated_bytes += part.allocated_bytes;
+  sum.live_bytes += part.live_bytes;
+  sum.peak_bytes = std::max(sum.peak_bytes, part.peak_bytes);
+  sum.bytes_at_peak += part.bytes_at_peak;
+}
+
+template <class Item>
+std::vector<Item> ItemsIn(const std::string& bytes) {
+  std::vector<Item> items(bytes.size() / sizeof(Item));
+  bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
+  return items;
+}
+
+void ReadOwners(Snapshot& snapshot, Report& report) {
+  using Node = std::tuple<ModelId, int32_t, int32_t, BlobId>;
+  std::map<Node, BlobId> replaced;
+  for (const Row& row : snapshot.rows) {
+    if (row.replaced_nodes != 0)
+      replaced[{row.model, row.subgraph, row.node, row.name}] = row.replaced_nodes;
+  }
+  report.owners.reserve(snapshot.rows.size());
+  for (const Row& row : snapshot.rows) {
+    Owner& owner = report.owners.emplace_back(Owner{.kind = row.kind,
+                                                    .name = snapshot.Copy(row.name),
+                                                    .model = row.model == kNoModel ? -1 : row.model,
+                                                    .subgraph = row.subgraph,
+                                                    .node = row.node,
+                                                    .phase = row.phase,
+                                                    .calls = static_cast<int64_t>(row.calls)});
+    if (row.kind != RowKind::kDelegate) continue;
+    if (const auto found = replaced.find({row.model, row.subgraph, row.node, row.name});
+        found != replaced.end()) {
+      owner.replaced_nodes = ItemsIn<int>(snapshot.Copy(found->second));
+    }
+  }
+}
+
+void ReadAccount(Snapshot& snapshot, const Account& account, Report& report) {
+  const Figures figures = FiguresOf(account.counters);
+  Owner& owner = report.owners[account.row];
+  const auto allocator = AllocatorOf(account.kind);
+  if (account.kind == AccountKind::kCallSite) {
+    report.call_sites.push_back(
+        {account.row, ItemsIn<uint64_t>(snapshot.Copy(account.label)), figures});
+    return;
+  }
+  if (!allocator) return Add(owner.mappings, figures);
+  Add(report.allocators[static_cast<size_t>(*allocator)], figures);
+  Add(report.total, figures);
+  if (allocator == Allocator::kArena) return Add(owner.arenas, figures);
+  Add(allocator == Allocator::kHeap ? owner.heap : owner.tensors, figures);
+  owner.steady_allocations += static_cast<int64_t>(account.counters.steady_allocations);
+  owner.steady_bytes += static_cast<int64_t>(account.counters.steady_bytes);
+  if (allocator == Allocator::kDynamic && figures.allocations != 0) {
+    report.tensors.push_back(
+        {account.row, snapshot.Copy(account.label), account.shape, account.largest_block, figures});
+  }
+}
+
+void ReadFigures(Snapshot& snapshot, Report& report) {
+  for (size_t id = 1; id < snapshot.accounts.size(); ++id) {
+    ReadAccount(snapshot, snapshot.accounts[id], report);
+  }
+  const Totals& totals = snapshot.header.totals;
+  report.total.peak_bytes = totals.all.peak_bytes;
+  for (size_t allocator = 0; allocator < kAllocatorCount; ++allocator) {
+    report.allocators[allocator].peak_bytes = totals.by_allocator[allocator].peak_bytes;
+  }
+  report.peak_uncertainty_bytes = snapshot.header.peak_uncertainty_bytes;
+  report.owner_at_peak = totals.row_at_peak;
+  report.invokes_at_peak = static_cast<int64_t>(totals.invokes_at_peak);
+  std::stable_sort(report.tensors.begin(), report.tensors.end(),
+                   [](const auto& a, const auto& b) { return a.largest_bytes > b.largest_bytes; });
+  std::stable_sort(
+      report.call_sites.begin(), report.call_sites.end(),
+      [](const auto& a, const auto& b) { return a.figures.peak_bytes > b.figures.peak_bytes; });
+}
+
+void ReadThreads(const Snapshot& snapshot, Report& report) {
+  for (const ThreadSlot& thread : snapshot.threads) {
+    if (thread.thread == 0 || (thread.row == kApplicationRow && thread.requested_bytes == 0))
+      continue;
+    report.in_flight.push_back({static_cast<int>(thread.thread), thread.row,
+                                static_cast<int64_t>(thread.requested_bytes)});
+  }
+  if (const Refusal& refusal = snapshot.header.refusal; refusal.count != 0) {
+    report.refused = {static_cast<int>(refusal.thread), refusal.row, refusal.bytes,
+                      static_cast<int64_t>(refusal.count)};
+  }
+}
+
+void ReadModules(Snapshot& snapshot, Report& report) {
+  for (uint64_t index = 0; index < snapshot.Available(Table::kModules); ++index) {
+    const Module module = snapshot.source().At<Table::kModules>(index);
+    std::string build_id;
+    for (const unsigned char byte : snapshot.Copy(module.build_id)) {
+      build_id += "0123456789abcdef"[byte >> 4];
+      build_id += "0123456789abcdef"[byte & 15];
+    }
+    report.modules.push_back(
+        {snapshot.Copy(module.path), build_id, module.begin, module.end, module.load_bias});
+  }
+}
+
+void ReadEvents(const Snapshot& snapshot, Report& report) {
+  const Header& header = snapshot.header;
+  const Tables& source = snapshot.source();
+  const EventWindow window(source);
+  report.events = {.capacity = source.Capacity(Table::kEvents),
+                   .kept = window.Size(),
+                   .lost = window.Lost(),
+                   .when_full = header.when_full,
+                   .min_block_bytes = header.event_min_bytes};
+  report.memory_usage = window.Usage(source.Count(Table::kUsage));
+  uint64_t last_ticks = header.clock_latest[header.clock_turn & 1].ticks;
+  if (const auto last = window.At(window.Size() - 1))
+    last_ticks = std::max(last_ticks, last->begin_ticks);
+  report.seconds = TimeScale(header).Seconds(last_ticks);
+}
+
+}  // namespace
+
+Report ReadReport(Snapshot& snapshot, bool is_running) {
+  const Header& header = snapshot.header;
+  const Ending unfinished = is_running ? Ending::kRunning : Ending::kKilled;
+  Report report{.format_version = header.format_version,
+                .program = snapshot.Copy(header.program),
+                .command_line = snapshot.Copy(header.command_line),
+                .host_allocator = snapshot.Copy(header.host_allocator),
+                .runtime_path = snapshot.Copy(header.runtime_path),
+                .pid = static_cast<int>(header.pid),
+                .forked_from = static_cast<int>(header.forked_from),
+                .started_unix_nanoseconds = header.started_unix_nanoseconds,
+                .ended = header.has_exited != 0 ? Ending::kExit : unfinished,
+                .attached = header.route,
+                .is_paused = header.is_paused != 0,
+                .cycles = header.cycles};
+  for (const Model& model : snapshot.models) {
+    report.models.push_back({snapshot.Copy(model.path), model.fingerprint, model.cycles});
+  }
+  if (header.stack_min_bytes >= 0) report.stack_min_bytes = header.stack_min_bytes;
+  ReadOwners(snapshot, report);
+  ReadFigures(snapshot, report);
+  ReadThreads(snapshot, report);
+  ReadModules(snapshot, report);
+  ReadEvents(snapshot, report);
+  ReadArenas(snapshot, report);
+  report.breakdown = DescribeBreakdown(header, header.near_peak.Get());
+  report.latest_breakdown = DescribeBreakdown(header, header.latest.Get());
+  AddNotes(snapshot, report);
+  AddFindings(snapshot, report);
+  return report;
+}
+
+}  // namespace tfmon::report

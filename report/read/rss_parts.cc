@@ -1,0 +1,76 @@
+#include "report/read/rss_parts.h"
+
+#include <array>
+
+#include "report/read/time_scale.h"
+#include "report/text/units.h"
+
+namespace tfmon::report {
+namespace {
+
+struct PartName {
+  const char* key;
+  const char* title;
+  bool is_inferred;
+};
+
+// A delegate's two parts are told apart by phase, the runtime from the application by who called,
+// and the allocator's two by what is left of its pages.
+constexpr std::array<PartName, kPartCount> kNames = {{
+    {"model_mappings", "Model file mappings", false},
+    {"delegate_setup", "Delegate set-up (packed weights)", true},
+    {"delegate_workspace", "Delegate workspace", true},
+    {"arenas", "Arenas", false},
+    {"dynamic_tensors", "Dynamic tensors", false},
+    {"kernel_state", "Kernel state and scratch", false},
+    {"runtime", "Rest of the runtime", true},
+    {"application_heap", "Application's heap", true},
+    {"allocator_free", "Free, kept by the allocator", true},
+    {"allocator_overhead", "Allocator's headers and padding", true},
+    {"other_anonymous", "Other anonymous mappings", false},
+    {"other_files", "Other file mappings", false},
+    {"stacks", "Stacks", true},
+    {"code_and_libraries", "Code and libraries", false},
+    {"tfmon", "tfmon itself", false},
+    {"unexplained", "Unexplained", false},
+}};
+
+std::string WhenOf(const Breakdown& stored) {
+  const auto invokes = static_cast<int64_t>(stored.invokes);
+  const std::string after = invokes != 0 ? " after " + FormatCountOf(invokes, "invoke") : "";
+  switch (stored.moment) {
+    case Moment::kInvokeEnded:
+      return "after invoke " + FormatCount(invokes);
+    case Moment::kInterpreterEnding:
+      return "before an interpreter was destroyed";
+    case Moment::kInterpreterStarting:
+      return "before an interpreter was built" + after;
+    case Moment::kLargeBlock:
+      return "before a large request" + after;
+    case Moment::kRequested:
+      return "at a dump" + after;
+    default:
+      return "at exit";
+  }
+}
+
+}  // namespace
+
+std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakdown& stored) {
+  if (stored.moment == Moment::kNever) return std::nullopt;
+  RssBreakdown breakdown{.moment = WhenOf(stored),
+                         .seconds = TimeScale(header).Seconds(stored.ticks)};
+  if (header.route == Route::kKernels) {
+    breakdown.moment +=
+        ", with " + FormatCountOf(stored.live_interpreters, "interpreter") + " alive";
+  }
+  for (size_t index = 0; index < kPartCount; ++index) {
+    breakdown.parts.push_back({static_cast<Part>(index), kNames[index].key, kNames[index].title,
+                               stored.parts[index].resident, stored.parts[index].reserved,
+                               kNames[index].is_inferred});
+    breakdown.rss_bytes += stored.parts[index].resident;
+  }
+  return breakdown;
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,13 @@
+// Puts words to a stored breakdown of resident memory.
+#pragma once
+
+#include <optional>
+
+#include "report/report.h"
+
+namespace tfmon::report {
+
+// Empty if it was never taken.
+std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakdown& stored);
+
+}  // namespace tfmon::report

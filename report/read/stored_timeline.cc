@@ -1,0 +1,118 @@
+#include "report/read/stored_timeline.h"
+
+#include <utility>
+#include <vector>
+
+#include "buffer/books.h"
+#include "buffer/catalog.h"
+#include "buffer/event_buffer.h"
+#include "report/read/time_scale.h"
+
+namespace tfmon::report {
+namespace {
+
+class StoredTimeline : public Timeline {
+ public:
+  explicit StoredTimeline(const Snapshot& snapshot)
+      : header_(snapshot.header),
+        tables_{&header_, snapshot.source().chunks},
+        window_(tables_),
+        scale_(header_),
+        row_count_(snapshot.rows.size()) {
+    accounts_.reserve(snapshot.accounts.size());
+    for (const Account& account : snapshot.accounts) {
+      accounts_.push_back({account.row, account.kind == AccountKind::kTensor ? account.label : 0,
+                           AllocatorOf(account.kind)});
+    }
+  }
+
+  uint64_t Size() const override { return window_.Size(); }
+
+  std::optional<TimelineEvent> At(uint64_t index) const override {
+    const auto stored = window_.At(index);
+    if (!stored || stored->type > EventType::kHeapLevel) return std::nullopt;
+    TimelineEvent event{.type = stored->type,
+                        .nanoseconds = scale_.SinceStart(stored->begin_ticks),
+                        .thread = stored->thread};
+    if (!(IsSpan(event.type) ? ReadSpan(*stored, event) : ReadLevel(*stored, event)))
+      return std::nullopt;
+    return event;
+  }
+
+  std::array<int64_t, kAllocatorCount> StartingLiveBytes() const override {
+    std::array<int64_t, kAllocatorCount> live{};
+    const bool has_first_event = header_.when_full != WhenFull::kOverwrite || window_.Lost() == 0;
+    if (has_first_event && header_.forked_from == 0) return live;
+    // An allocator with no event left has not changed much since the window began.
+    std::array<bool, kAllocatorCount> is_found{};
+    for (size_t allocator = 0; allocator < kAllocatorCount; ++allocator) {
+      live[allocator] = header_.totals.by_allocator[allocator].live_bytes;
+    }
+    size_t missing = kAllocatorCount;
+    for (uint64_t index = 0; index < Size() && missing != 0; ++index) {
+      const auto event = At(index);
+      if (!event || IsSpan(event->type)) continue;
+      const auto allocator = static_cast<size_t>(event->allocator);
+      if (std::exchange(is_found[allocator], true)) continue;
+      live[allocator] = event->live_bytes +
+                        (event->type == EventType::kAllocation ? -event->bytes : event->bytes);
+      --missing;
+    }
+    return live;
+  }
+
+ private:
+  struct AccountInfo {
+    RowId row;
+    BlobId tensor_name;
+    std::optional<Allocator> allocator;
+  };
+
+  std::string_view Name(BlobId blob) const {
+    return tables_.Blob(blob).substr(0, Catalog::kMaxNameBytes);
+  }
+
+  bool ReadSpan(const Event& stored, TimelineEvent& event) const {
+    if (stored.type == EventType::kGeneral) {
+      event.owner = kRuntimeRow;
+      event.tag = Name(stored.subject);
+    } else {
+      event.owner = stored.subject;
+    }
+    if (stored.value >= 0) event.duration_nanoseconds = scale_.Nanoseconds(stored.value);
+    if (CarriesUsage(stored.type)) {
+      event.begin_usage = window_.Usage(stored.usage[0]);
+      event.end_usage = window_.Usage(stored.usage[1]);
+    }
+    return event.owner < row_count_;
+  }
+
+  bool ReadLevel(const Event& stored, TimelineEvent& event) const {
+    event.live_bytes = stored.value;
+    if (stored.type == EventType::kHeapLevel) return true;
+    if (stored.subject >= accounts_.size()) return false;
+    const AccountInfo& account = accounts_[stored.subject];
+    event.owner = account.row;
+    event.allocator = account.allocator.value_or(Allocator::kHeap);
+    event.address = stored.metadata1;
+    event.bytes = stored.metadata2;
+    event.tensor_name = Name(account.tensor_name);
+    event.shape = Unpack(stored.shape);
+    return account.allocator.has_value();
+  }
+
+  Header header_;
+  Tables tables_;
+  EventWindow window_;
+  TimeScale scale_;
+  size_t row_count_;
+  std::vector<AccountInfo> accounts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Timeline> MakeTimeline(const Snapshot& snapshot) {
+  return std::make_unique<StoredTimeline>(snapshot);
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,37 @@
+// Turns a capture's ticks into time since its start.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "buffer/layout.h"
+
+namespace tfmon::report {
+
+class TimeScale {
+ public:
+  explicit TimeScale(const Header& header) : start_(header.clock_start.ticks) {
+    const ClockPoint& latest = header.clock_latest[header.clock_turn & 1];
+    if (latest.ticks > start_ && latest.nanoseconds > header.clock_start.nanoseconds) {
+      nanoseconds_per_tick_ =
+          static_cast<double>(latest.nanoseconds - header.clock_start.nanoseconds) /
+          static_cast<double>(latest.ticks - start_);
+    }
+  }
+
+  int64_t Nanoseconds(uint64_t ticks) const {
+    constexpr double kLongest = 1e18;
+    return static_cast<int64_t>(
+        std::min(kLongest, static_cast<double>(ticks) * nanoseconds_per_tick_));
+  }
+  int64_t SinceStart(uint64_t ticks) const {
+    return ticks > start_ ? Nanoseconds(ticks - start_) : 0;
+  }
+  double Seconds(uint64_t ticks) const { return static_cast<double>(SinceStart(ticks)) / 1e9; }
+
+ private:
+  uint64_t start_;
+  double nanoseconds_per_tick_ = 1;
+};
+
+}  // namespace tfmon::report
