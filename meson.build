@@ -16,6 +16,10 @@ add_project_arguments(
   '-DTFMON_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
 add_project_arguments(cpp.get_supported_arguments('-Wno-psabi'), language: 'cpp')
+# A subproject's default options are ignored.
+if meson.is_subproject()
+  add_project_arguments('-std=c++20', '-O2', language: 'cpp')
+endif
 
 threads_dep = dependency('threads')
 # Headers only: libfmt.so and libspdlog.so would bring libstdc++.so into the host.

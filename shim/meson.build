@@ -1,0 +1,74 @@
+settings_lib = static_library('settings', 'settings.cc',
+  dependencies: report_dep, gnu_symbol_visibility: 'hidden', pic: true)
+settings_dep = declare_dependency(link_with: settings_lib, dependencies: report_dep)
+
+# The entry points that the host calls, and its exceptions pass through.
+entry_lib = static_library('entry',
+  'allocation_calls.cc',
+  'malloc_family.cc',
+  'mmap_family.cc',
+  'operator_new.cc',
+  'runtime_imports.cc',
+  'threads.cc',
+  cpp_args: no_cleanup_args + ['-fno-builtin'],
+  dependencies: buffer_dep,
+  gnu_symbol_visibility: 'hidden',
+  pic: true)
+
+size = cpp.sizeof('size_t') == 8 ? 'm' : 'j'
+private_heap_args = []
+foreach symbol : [
+  'malloc', 'realloc', 'free', '_Znw@0@', '_Zna@0@', '_Znw@0@RKSt9nothrow_t',
+  '_Znw@0@St11align_val_t', '_ZdlPv', '_ZdlPv@0@', '_ZdaPv', '_ZdaPv@0@', '_ZdlPvSt11align_val_t',
+  '_ZdlPv@0@St11align_val_t',
+]
+  private_heap_args += '-Wl,--wrap=' + symbol.replace('@0@', size)
+endforeach
+
+exports_map = meson.current_source_dir() / 'exports.map'
+tfmon_library = shared_library('tfmon',
+  'fork.cc',
+  'life_cycle.cc',
+  'messages.cc',
+  'mimalloc.cc',
+  'output_files.cc',
+  'private_heap.cc',
+  'process_tree.cc',
+  'real_allocator.cc',
+  'results.cc',
+  'rss_breakdown.cc',
+  'sampler.cc',
+  cpp_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS', '-DSPDLOG_NO_THREAD_ID'],
+  link_whole: [entry_lib, hooks_lib],
+  dependencies: [settings_dep, cpp.find_library('dl', required: false)],
+  gnu_symbol_visibility: 'hidden',
+  # The system's libstdc++.so would shadow a newer one that the host brings.
+  link_args: private_heap_args + [
+    '-static-libstdc++',
+    '-static-libgcc',
+    '-Wl,--version-script=' + exports_map,
+    '-Wl,-Bsymbolic-functions',
+    '-Wl,--gc-sections',
+    '-Wl,-z,now',
+    '-Wl,-z,nodelete',
+  ],
+  link_depends: exports_map,
+  override_options: ['b_lto=false'],
+  install: true)
+
+# Relative to its own place, so that the prefix can be moved.
+pkgconfig_dir = get_option('libdir') / 'pkgconfig'
+to_prefix = []
+foreach part : pkgconfig_dir.split('/')
+  to_prefix += '..'
+endforeach
+configure_file(
+  input: 'tfmon.pc.in',
+  output: 'tfmon.pc',
+  configuration: {
+    'to_prefix': '/'.join(to_prefix),
+    'includedir': get_option('includedir'),
+    'libdir': get_option('libdir'),
+    'version': meson.project_version(),
+  },
+  install_dir: pkgconfig_dir)

@@ -1,0 +1,113 @@
+#include "shim/fork.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "hooks/attach/kernels.h"
+#include "hooks/attach/registry.h"
+#include "hooks/core/scopes.h"
+#include "hooks/hook_blocks.h"
+#include "shim/results.h"
+#include "shim/sampler.h"
+
+// glibc's lock on its list of streams.
+extern "C" void _IO_list_lock();
+extern "C" void _IO_list_unlock();
+extern "C" void _IO_list_resetlock();
+
+namespace tfmon {
+namespace {
+
+// Outermost first.
+std::array<Mutex*, 11> AllLocks() {
+  return {&ResultsMutex(),
+          &SamplerMutex(),
+          &KernelsMutex(),
+          &RegistryMutex(),
+          &HookBlocksMutex(),
+          &g_monitor.objects.mutex(),
+          &g_recorder.catalog.mutex(),
+          &g_recorder.ledger,
+          &g_recorder.blocks.mutex(),
+          &g_recorder.storage.mutex(),
+          &g_monitor.mappings.mutex()};
+}
+
+// A signal handler that forks may have interrupted tfmon while it holds any of its locks. None is
+// taken then: the child finishes that work on its own copy, and records nothing more.
+enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon };
+[[gnu::tls_model("initial-exec")]] thread_local Fork g_fork = Fork::kUnseen;
+
+void Prepare() {
+  ThreadState& thread = g_thread;
+  g_fork = !IsRecording() ? Fork::kUnseen : thread.is_busy ? Fork::kInsideTfmon : Fork::kLocked;
+  if (g_fork == Fork::kUnseen) return;
+  const int saved_errno = errno;
+  if (g_fork == Fork::kLocked) {
+    thread.recorder.CloseQuickPath();
+    thread.is_busy = true;
+    // fork takes this lock next, and its holder may be waiting for a thread that is allocating.
+    _IO_list_lock();
+    for (Mutex* mutex : AllLocks()) mutex->lock();
+    thread.is_in_mapping_table = true;
+    g_recorder.CloseSlots();
+  }
+  g_recorder.storage.BeforeFork();
+  g_recorder.blocks.SetKeptAcrossFork(true);
+  errno = saved_errno;
+}
+
+void Unlock(ThreadState& thread) {
+  for (Mutex* mutex : AllLocks()) mutex->unlock();
+  thread.is_in_mapping_table = false;
+  thread.is_busy = false;
+}
+
+void ResumeInParent() {
+  if (g_fork == Fork::kUnseen) return;
+  const int saved_errno = errno;
+  g_recorder.storage.AfterForkInParent();
+  g_recorder.blocks.SetKeptAcrossFork(false);
+  if (g_fork == Fork::kLocked) {
+    Unlock(g_thread);
+    _IO_list_unlock();
+  }
+  errno = saved_errno;
+}
+
+void StartChildsRecord(ThreadState& thread) {
+  const Busy busy(thread);
+  Header& header = g_recorder.header();
+  header.forked_from = header.pid;
+  header.pid = getpid();
+  header.has_exited = 0;
+  Store(g_monitor.is_active, false);
+  for (Scope& scope : std::span(thread.scopes, thread.depth)) scope.span = EventBuffer::kNoEvent;
+  thread.recorder.BecomeOnlyThread(g_recorder, CurrentThreadId());
+}
+
+void ResumeInChild() {
+  if (g_fork == Fork::kUnseen) return;
+  const int saved_errno = errno;
+  const bool is_private = g_recorder.storage.AfterForkInChild();
+  g_recorder.blocks.SetKeptAcrossFork(false);
+  ForgetResultsInChild();
+  if (g_fork == Fork::kLocked) {
+    Unlock(g_thread);
+    _IO_list_resetlock();
+  }
+  if (is_private && g_fork == Fork::kLocked) {
+    StartChildsRecord(g_thread);
+  } else {
+    g_recorder.blocks.Abandon();
+  }
+  errno = saved_errno;
+}
+
+}  // namespace
+
+void WatchForks() { pthread_atfork(Prepare, ResumeInParent, ResumeInChild); }
+
+}  // namespace tfmon

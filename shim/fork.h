@@ -1,0 +1,10 @@
+// Gives a forked child a capture of its own, and no lock that another thread holds.
+#pragma once
+
+namespace tfmon {
+
+// As early as possible: the first to register prepares last, after the host's handlers have
+// stopped the threads that they must.
+void WatchForks();
+
+}  // namespace tfmon
