@@ -11,9 +11,6 @@
 namespace tfmon {
 namespace {
 
-// TFLite allocates this much beyond a tensor's bytes, for XNNPACK.
-constexpr size_t kTensorPaddingBytes = 16;
-
 // A key can stand twice, oldest first: an arena grows under its id, and after a realloc a tensor's
 // old address is released only when another thread may have been given it.
 struct Blocks {
@@ -46,10 +43,6 @@ std::optional<Block> Forget(Kind kind, uintptr_t key, std::optional<size_t> byte
 void Release(ThreadState& thread, uintptr_t key, Block block, const Shape& shape) {
   thread.recorder.Charge(g_recorder, reinterpret_cast<void*>(key), block.account,
                          Change::Free(static_cast<int64_t>(block.bytes)), shape);
-}
-
-bool FillsBlock(const abi::Tensor& tensor, uint64_t block_bytes) {
-  return tensor.bytes == block_bytes || tensor.bytes + kTensorPaddingBytes == block_bytes;
 }
 
 void KeepShape(Block block, const abi::Tensor& tensor) {

@@ -27,50 +27,63 @@ AccountId AccountOfTensor(RowId row, const Graph& graph, int index) {
                                           static_cast<int32_t>(graph.index * 1'000'003 + index));
 }
 
-// True if the undecided block is the data of one of these tensors, and has been charged as such.
-bool ClaimAmong(ThreadState& thread, const Graph& graph, std::span<const int> tensors, RowId row) {
-  const void* address = thread.recorder.undecided_address();
+struct FoundTensor {
+  const Graph* graph = nullptr;  // Null: none.
+  int index = 0;
+
+  const abi::Tensor& tensor() const { return graph->context->tensors[index]; }
+};
+
+FoundTensor FindAmong(const Graph& graph, std::span<const int> tensors, const void* data) {
   for (const int index : tensors) {
     const abi::Tensor* tensor = graph.context->TensorAt(index);
-    if (tensor == nullptr || tensor->data != address || !tensor->IsDynamic()) continue;
-    // Another thread may have freed the block, and got the address back for this tensor.
-    const Block block = g_recorder.blocks.Peek(address);
-    if (block.account == 0 ||
-        AllocatorOf(g_recorder.storage.account(block.account).kind) != Allocator::kHeap) {
-      return false;
-    }
-    thread.recorder.Decide(g_recorder, AccountOfTensor(row, graph, index), abi::ShapeOf(*tensor));
-    return true;
+    if (tensor != nullptr && tensor->data == data && tensor->IsDynamic()) return {&graph, index};
   }
-  return false;
+  return {};
 }
 
 // WHILE and IF copy their tensors into and out of the two subgraphs that they name.
-bool ClaimForCalledSubgraphs(ThreadState& thread, const Graph& graph, const abi::Node& node) {
-  const int32_t code = graph.nodes[graph.view.IndexOf(&node)].builtin_code;
-  if ((code != abi::kWhile && code != abi::kIf) || node.builtin_data == nullptr) return false;
+FoundTensor FindInCalledSubgraphs(const Graph& graph, const abi::Node& node, const void* data) {
+  const size_t place = graph.view.IndexOf(&node);
+  const int32_t code = place < graph.nodes.size() ? graph.nodes[place].builtin_code : 0;
+  if ((code != abi::kWhile && code != abi::kIf) || node.builtin_data == nullptr) return {};
   const std::vector<Graph*>& graphs = graph.interpreter->graphs;
   for (const size_t index : std::span(static_cast<const int*>(node.builtin_data), 2)) {
     const Graph* called = index < graphs.size() ? graphs[index] : nullptr;
-    if (called != nullptr && (ClaimAmong(thread, *called, called->view.Inputs(), thread.row) ||
-                              ClaimAmong(thread, *called, called->view.Outputs(), thread.row))) {
-      return true;
+    if (called == nullptr) continue;
+    for (const auto tensors : {called->view.Inputs(), called->view.Outputs()}) {
+      if (const FoundTensor found = FindAmong(*called, tensors, data); found.graph != nullptr)
+        return found;
     }
   }
-  return false;
+  return {};
 }
 
-bool ClaimAsTensor(ThreadState& thread) {
+// The tensor of the running op whose data is the undecided block.
+FoundTensor FindTensorOfOp(const ThreadState& thread) {
   const Scope* scope = Innermost(thread);
-  if (!thread.recognition.may_be_tensor || scope == nullptr || scope->kind != ScopeKind::kKernel ||
-      scope->node == nullptr) {
-    return false;
-  }
-  const Graph& graph = *scope->graph;
+  if (!thread.recognition.may_be_tensor || scope == nullptr || scope->node == nullptr) return {};
+  const void* data = thread.recorder.undecided_address();
   const auto& node = *static_cast<const abi::Node*>(scope->node);
-  return ClaimAmong(thread, graph, abi::Items(node.outputs), thread.row) ||
-         ClaimAmong(thread, graph, abi::Items(node.temporaries), thread.row) ||
-         ClaimForCalledSubgraphs(thread, graph, node);
+  for (const auto* tensors : {node.outputs, node.temporaries}) {
+    const FoundTensor found = FindAmong(*scope->graph, abi::Items(tensors), data);
+    if (found.graph != nullptr) return found;
+  }
+  return FindInCalledSubgraphs(*scope->graph, node, data);
+}
+
+bool IsHeapBlock(Block block) {
+  return block.account != 0 && block.account != BlockMap::kWatched &&
+         AllocatorOf(g_recorder.storage.account(block.account).kind) == Allocator::kHeap;
+}
+
+bool ClaimAsTensor(ThreadState& thread, FoundTensor found, RowId row) {
+  // Another thread may have freed the block, and got the address back for this tensor.
+  if (found.graph == nullptr || !IsHeapBlock(g_recorder.blocks.Peek(found.tensor().data)))
+    return false;
+  thread.recorder.Decide(g_recorder, AccountOfTensor(row, *found.graph, found.index),
+                         abi::SettledShapeOf(found.tensor()));
+  return true;
 }
 
 // A planner's first member, after its table, is the context.
@@ -139,9 +152,20 @@ bool ClaimAsArena(ThreadState& thread) {
 
 void ReleaseReplaced(ThreadState& thread) {
   Recognition& recognition = thread.recognition;
-  if (recognition.replaced.account == 0) return;
-  thread.recorder.Remove(g_recorder, recognition.replaced_address,
-                         std::exchange(recognition.replaced, {}));
+  for (size_t index = 0; index < recognition.replaced_count; ++index) {
+    thread.recorder.Remove(g_recorder, recognition.replaced_addresses[index],
+                           recognition.replaced[index]);
+  }
+  recognition.replaced_count = 0;
+}
+
+bool PutOffFree(Recognition& recognition, const void* address) {
+  if (recognition.replaced_count == recognition.replaced.size()) return false;
+  const Block block = g_recorder.blocks.Take(address);
+  if (block.account == 0) return true;
+  recognition.replaced_addresses[recognition.replaced_count] = address;
+  recognition.replaced[recognition.replaced_count++] = block;
+  return true;
 }
 
 }  // namespace
@@ -154,23 +178,29 @@ bool ShouldStayUndecided(ThreadState& thread, size_t bytes, bool is_from_malloc)
 }
 
 void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_node) {
-  const bool is_claimed =
-      ClaimAsTensor(thread) || ClaimAsArena(thread) ||
-      (next_node != nullptr && thread.recognition.may_be_tensor &&
-       ClaimAmong(thread, *next_graph, abi::Items(next_node->outputs), next_graph->row_id));
+  const bool is_claimed = ClaimAsTensor(thread, FindTensorOfOp(thread), thread.row) ||
+                          ClaimAsArena(thread) ||
+                          (next_node != nullptr && thread.recognition.may_be_tensor &&
+                           ClaimAsTensor(thread,
+                                         FindAmong(*next_graph, abi::Items(next_node->outputs),
+                                                   thread.recorder.undecided_address()),
+                                         next_graph->row_id));
   if (!is_claimed) thread.recorder.Decide(g_recorder);
   ReleaseReplaced(thread);
 }
 
 bool DecideBeforeFree(ThreadState& thread, const void* address) {
-  Recognition& recognition = thread.recognition;
-  if (!ClaimAsTensor(thread) && !ClaimAsArena(thread)) {
-    const AccountId freed = g_recorder.blocks.Peek(address).account;
-    if (recognition.replaced.account == 0 && freed != 0 && freed != BlockMap::kWatched &&
-        AllocatorOf(g_recorder.storage.account(freed).kind) != Allocator::kHeap) {
-      recognition.replaced_address = address;
-      recognition.replaced = g_recorder.blocks.Take(address);
-      return true;
+  const FoundTensor found = FindTensorOfOp(thread);
+  // A resize frees the old dims before it stores the new.
+  if (found.graph != nullptr && found.tensor().dims == address &&
+      PutOffFree(thread.recognition, address)) {
+    return true;
+  }
+  if (!ClaimAsTensor(thread, found, thread.row) && !ClaimAsArena(thread)) {
+    const Block freed = g_recorder.blocks.Peek(address);
+    if (thread.recognition.replaced_count == 0 && freed.account != 0 &&
+        freed.account != BlockMap::kWatched && !IsHeapBlock(freed)) {
+      return PutOffFree(thread.recognition, address);
     }
     thread.recorder.Decide(g_recorder);
   }
@@ -182,12 +212,16 @@ void ClaimMissedTensors(ThreadState& thread, const Graph& graph, std::span<const
   for (const int index : tensors) {
     const abi::Tensor* tensor = graph.context->TensorAt(index);
     if (tensor == nullptr || !tensor->IsDynamic() || tensor->data == nullptr) continue;
-    const AccountId account = g_recorder.blocks.Peek(tensor->data).account;
-    if (account == 0 || account == BlockMap::kWatched) continue;
-    const Account& charged = g_recorder.storage.account(account);
-    if (AllocatorOf(charged.kind) == Allocator::kHeap) {
+    const Block block = g_recorder.blocks.Peek(tensor->data);
+    if (block.account == 0 || block.account == BlockMap::kWatched) continue;
+    Account& charged = g_recorder.storage.account(block.account);
+    if (IsHeapBlock(block)) {
       thread.recorder.Transfer(g_recorder, tensor->data, AccountOfTensor(charged.row, graph, index),
-                               abi::ShapeOf(*tensor));
+                               abi::SettledShapeOf(*tensor));
+    } else if (Load(charged.shape.rank) < 0 &&
+               abi::FillsBlock(*tensor, Load(charged.largest_block))) {
+      const Lock lock(g_recorder.ledger);
+      charged.shape = abi::SettledShapeOf(*tensor);
     }
   }
 }

@@ -74,6 +74,23 @@ inline Shape ShapeOf(const Tensor& tensor) {
   return shape;
 }
 
+// Unknown if the dims do not fit the tensor's bytes, as while it is being resized.
+inline Shape SettledShapeOf(const Tensor& tensor) {
+  // By TfLiteType; 0 where the size is not fixed.
+  constexpr std::array<uint8_t, 20> kElementBytes = {0, 4, 4,  1, 8, 0, 1, 2, 8, 1,
+                                                     2, 8, 16, 8, 0, 0, 4, 2, 0, 2};
+  const auto type = static_cast<size_t>(tensor.type);
+  uint64_t bytes = type < kElementBytes.size() ? kElementBytes[type] : 0;
+  if (bytes == 0) return ShapeOf(tensor);
+  for (const int dim : Items(tensor.dims)) bytes *= dim;
+  return bytes == tensor.bytes ? ShapeOf(tensor) : Shape{};
+}
+
+// TFLite allocates 16 bytes beyond a dynamic tensor's, for XNNPACK.
+inline bool FillsBlock(const Tensor& tensor, uint64_t block_bytes) {
+  return tensor.bytes == block_bytes || tensor.bytes + 16 == block_bytes;
+}
+
 // The beginning of a node.
 struct Node {
   const IntArray* inputs;

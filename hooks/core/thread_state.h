@@ -2,6 +2,7 @@
 // destructor, so it is there from a thread's first allocation to its last.
 #pragma once
 
+#include <array>
 #include <cerrno>
 #include <cstdint>
 
@@ -20,9 +21,10 @@ struct Recognition {
   Graph* planning = nullptr;  // Prepared last: its arenas may be allocated next.
   uint32_t planning_generation = 0;
   bool may_be_tensor = false;
-  const void* replaced_address =
-      nullptr;  // A tensor or arena, freed while the block was undecided.
-  Block replaced;
+  // What the block replaces, freed while it was undecided: a tensor's data and dims, or an arena.
+  uint8_t replaced_count = 0;
+  std::array<const void*, 2> replaced_addresses{};
+  std::array<Block, 2> replaced{};
 };
 
 // The tensor that a hook reported last.
