@@ -23,14 +23,20 @@ def intended_exports(size_t):
         "PauseHeapMonitoring": "b",
         "OnTfLiteInterpreterEnd": "v",
     }
+    nothrow, aligned = "RKSt9nothrow_t", "St11align_val_t"
+    new = ("", nothrow, aligned, aligned + nothrow)
+    delete = (*new, size_t, size_t + aligned)
     return {
+        *(f"_Z{operator}{size_t}{form}" for operator in ("nw", "na") for form in new),
+        *(f"_Z{operator}Pv{form}" for operator in ("dl", "da") for form in delete),
         *(f"_ZN6tflite{len(name)}{name}E{parameters}" for name, parameters in hooks.items()),
-        *("malloc", "calloc", "realloc", "reallocarray", "free"),
+        *("malloc", "calloc", "realloc", "reallocarray", "free", "malloc_usable_size"),
         *("posix_memalign", "aligned_alloc", "memalign", "valloc", "pvalloc"),
         *("mmap", "mmap64", "munmap", "mremap"),
         *("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate"),
         "__gmon_start__",
-        "tfmon_api_v1",
+        "pthread_create",
+        *("tfmon_api_v1", "tfmon_hooks_v1"),
     }
 
 
