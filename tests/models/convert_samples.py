@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 tf.keras.utils.set_random_seed(1)
-WEIGHTS = tf.constant(np.random.rand(32, 32).astype("f") / 32)  # noqa: NPY002
+WEIGHTS = tf.constant(np.random.rand(32, 32).astype("f") / 32)
 
 
 def dynamic_where(x: Any) -> Any:

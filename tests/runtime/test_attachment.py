@@ -1,0 +1,104 @@
+"""The other ways in, no way in, and the runtime's error paths."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.runtime.reports import XNNPACK, assert_consistent, one, op, select
+
+RTTI_NAME = b"N6tflite17MutableOpResolverE"
+
+
+@pytest.fixture(scope="module")
+def without_rtti(wheel, tmp_path_factory):
+    """The environment for a copy of the wheel in which the resolver's type cannot be found."""
+    directory = tmp_path_factory.mktemp("without_rtti")
+    copy = shutil.copytree(
+        wheel, directory / wheel.name, copy_function=lambda a, b: Path(b).symlink_to(a)
+    )
+    for library in [copy / "libpywrap_litert_common.so", copy / "libLiteRt.so"]:
+        image = library.read_bytes()
+        assert RTTI_NAME in image
+        library.unlink()
+        library.write_bytes(image.replace(RTTI_NAME, RTTI_NAME.swapcase()))
+    return {"PYTHONPATH": directory}
+
+
+def assert_totals_only(run, attached_run):
+    assert (run.report["attached"], run.report["ops"]) == ("none", [])
+    assert run.result["digest"] == attached_run.result["digest"]
+    for key in ["allocations", "peak_bytes"]:
+        assert run.report["total"][key] == pytest.approx(
+            attached_run.report["total"][key], rel=0.02
+        )
+
+
+@pytest.mark.parametrize("value", ["hooks", "off", " OFF "])
+def test_attachment_switched_off(program, model, loop, value):
+    arguments = {"model": model("dynamic_where"), "builtin": True}
+    run = program("loops.loop", env={"TFMON_ATTACH": value}, **arguments)
+    assert_totals_only(run, loop("dynamic_where", builtin=True))
+    assert "TFMON_ATTACH" in run.log
+
+
+def test_bad_value_warns_and_attaches(program, model):
+    run = program("loops.loop", model=model("chain"), env={"TFMON_ATTACH": "always"})
+    assert run.stderr.count("TFMON_ATTACH") == 1
+    assert run.report["attached"] == "kernels"
+
+
+def test_without_rtti_the_log_says_what_to_do(program, model, loop, without_rtti):
+    run = program("loops.loop", model=model("dynamic_where"), builtin=True, env=without_rtti)
+    assert_totals_only(run, loop("dynamic_where", builtin=True))
+    assert "RTTI" in run.log and "delegate" in run.log
+
+
+@pytest.mark.parametrize("has_rtti", [True, False])
+@pytest.mark.parametrize(
+    ("name", "builtin", "kernel"),
+    [
+        ("dynamic_where", True, "UNIQUE"),
+        ("while_growing", True, "CONCATENATION"),
+        ("mobilenet_v2", False, XNNPACK),
+    ],
+)
+def test_external_delegate_gives_the_same_figures(
+    program, model, loop, library, without_rtti, has_rtti, name, builtin, kernel
+):
+    run = program(
+        "loops.with_delegate",
+        model=model(name),
+        library=library,
+        invokes=20,
+        builtin=builtin,
+        env={} if has_rtti else without_rtti,
+    )
+    usual = loop(name, builtin=builtin)
+    assert run.result["digest"] == usual.result["digest"]
+    assert (run.report["attached"], run.report["invokes"]) == ("kernels", 20)
+    for key in ["subgraph", "node", "calls", "steady_allocations", "steady_bytes"]:
+        assert op(run.report, kernel)[key] == op(usual.report, kernel)[key], key
+    if kernel == XNNPACK:
+        assert op(run.report, kernel, "init")["bytes_at_peak"] == pytest.approx(14e6, rel=0.1)
+
+
+def test_log_is_written_when_an_interpreter_ends(program, model):
+    run = program("loops.without_exit", model=model("dynamic_where"), invokes=3)
+    assert run.report["ended"] == "killed"
+    assert "UNIQUE" in run.log
+
+
+def test_errors_reach_the_program_and_leave_no_op_open(program, model, loop):
+    arguments = {"refused": model("custom"), "failing": model("failing"), "invokes": 20}
+    arguments["model"] = model("dynamic_where")
+    run = program("loops.after_errors", **arguments)
+    assert run.result == program("loops.after_errors", preload=[], **arguments).result
+    assert "unresolved custom op" in run.result[0] and "GATHER" in run.result[1]
+    assert op(run.report, "GATHER")["calls"] == 1
+    assert select(run.report["ops"], name="Probe", phase="invoke") == []
+    assert one(run.report["owners"], kind="application")["peak_bytes"] > 50e6
+    clean = op(loop("dynamic_where", builtin=True).report, "UNIQUE")
+    assert op(run.report, "UNIQUE")["allocations"] == clean["allocations"]
+    assert run.report["interpreters_created"] == run.report["interpreters_ended"] == 3
+    assert_consistent(run.report)

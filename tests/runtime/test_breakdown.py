@@ -1,0 +1,72 @@
+"""The breakdown of RSS, against the smaps that the program read after its last invoke."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.runtime.reports import XNNPACK, select, total
+
+WEIGHTS = 14e6
+
+
+def resident(smaps, matches):
+    return sum(size for name, size in smaps.items() if matches(name))
+
+
+@pytest.mark.parametrize("builtin", [False, True])
+@pytest.mark.parametrize("name", ["dynamic_where", "while_growing", "tiny_ops", "mobilenet_v2"])
+def test_parts_agree_with_smaps(loop, model, name, builtin):
+    run = loop(name, builtin=builtin)
+    smaps, breakdown = run.result["smaps"], run.report["breakdown"]
+    parts, rss = breakdown["parts"], breakdown["rss_bytes"]
+    assert "1 interpreter" in breakdown["moment"]
+    assert rss == pytest.approx(sum(smaps.values()), rel=0.1)
+    assert abs(parts["unexplained"]) < 0.05 * rss
+    assert all(size >= 0 for key, size in parts.items() if key != "unexplained")
+    assert parts["model_mappings"] == pytest.approx(smaps[model(name)], rel=0.02)
+    python = str(Path(sys.executable).resolve())
+    code = resident(
+        smaps, lambda path: path == python or (".so" in path and "libtfmon" not in path)
+    )
+    assert parts["code_and_libraries"] == pytest.approx(code, rel=0.1)
+    assert parts["tfmon"] >= 0.5 * resident(smaps, lambda path: "tfmon" in Path(path).name)
+
+
+def test_mobilenet_with_xnnpack(loop):
+    parts = loop("mobilenet_v2", builtin=False).report["breakdown"]["parts"]
+    assert parts["model_mappings"] == pytest.approx(WEIGHTS, rel=0.02)
+    assert parts["delegate_setup"] == pytest.approx(WEIGHTS, rel=0.1)
+    # The widest layer takes 112 x 112 x 16 floats to 112 x 112 x 96.
+    assert 112 * 112 * 96 * 4 < parts["delegate_workspace"] < 9e6
+    assert parts["arenas"] == pytest.approx(224 * 224 * 3 * 4, rel=0.03)
+
+
+def test_model_from_a_buffer_is_the_applications(loop):
+    breakdown = loop("mobilenet_v2", builtin=False, as_buffer=True).report["breakdown"]
+    mapped = loop("mobilenet_v2", builtin=False).report["breakdown"]
+    assert breakdown["parts"]["model_mappings"] == 0
+    more = breakdown["parts"]["application_heap"] - mapped["parts"]["application_heap"]
+    assert more == pytest.approx(WEIGHTS, rel=0.05)
+
+
+def test_untouched_arena_is_reserved_and_not_resident(program, model):
+    side = 512
+    report = program("loops.loop", model=model("conv", side), invokes=0, builtin=True).report
+    assert report["breakdown"]["reserved"]["arenas"] > 11 * side * side * 16 * 4
+    # At most the output, which the program reads.
+    assert report["breakdown"]["parts"]["arenas"] < 2 * side * side * 16 * 4
+
+
+def test_weight_cache_is_mapped_by_the_delegate(program, model, tmp_path):
+    cache = tmp_path / "weights.cache"
+    for _ in ["writes the cache", "reads it"]:
+        run = program(
+            "compiled.classify", model=model("mobilenet_v2"), invokes=3, weight_cache=cache
+        )
+        parts = run.report["breakdown"]["parts"]
+        assert parts["delegate_setup"] == pytest.approx(run.result["smaps"][str(cache)], rel=0.1)
+        assert abs(parts["unexplained"]) < 0.05 * run.report["breakdown"]["rss_bytes"]
+        delegate = select(run.report["ops"], name=XNNPACK)
+        assert total(delegate, "mapped_bytes") >= WEIGHTS * 0.99
+        assert total(select(delegate, phase="init"), "bytes_at_peak") < 2e6

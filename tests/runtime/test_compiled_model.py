@@ -1,0 +1,48 @@
+"""LiteRT's CompiledModel API, from Python and from a C program linked to libLiteRt.so."""
+
+import subprocess
+
+import pytest
+
+from tests.runtime.reports import XNNPACK, assert_consistent, one, op, problems
+
+
+@pytest.fixture(scope="module")
+def host(build, wheel, tmp_path_factory):
+    path = tmp_path_factory.mktemp("host") / "litert_host"
+    inputs = [build.file("tests/runtime/liblitert_host.a"), wheel / "libLiteRt.so"]
+    subprocess.run(["cc", *inputs, f"-Wl,-rpath,{wheel}", "-o", path], check=True)
+    return path
+
+
+def assert_mobilenet(report, invokes):
+    assert report["attached"] == "kernels"
+    assert op(report, XNNPACK, "init")["bytes_at_peak"] == pytest.approx(14e6, rel=0.1)
+    assert op(report, XNNPACK)["calls"] == report["invokes"] == invokes
+    assert problems(report) == set()
+    assert_consistent(report)
+
+
+def test_python(program, model):
+    arguments = {"model": model("mobilenet_v2"), "invokes": 15}
+    run = program("compiled.classify", **arguments)
+    bare = program("compiled.classify", preload=[], **arguments)
+    assert run.result["digest"] == bare.result["digest"]
+    assert_mobilenet(run.report, 15)
+
+
+def test_c_host(run, host, model):
+    watched = run(host, model("mobilenet_v2"), 15)
+    assert watched.stdout == run(host, model("mobilenet_v2"), 15, preload=[]).stdout != ""
+    assert_mobilenet(watched.report, 15)
+    assert watched.report["runtime_path"].endswith("libLiteRt.so")
+    breakdown = watched.report["breakdown"]
+    assert abs(breakdown["parts"]["unexplained"]) < 0.05 * breakdown["rss_bytes"]
+
+
+def test_leak_in_a_custom_op_of_the_c_api(run, host, model):
+    """These ops are dispatched through a TfLiteOperator, not the registration's own functions."""
+    report = run(host, model("custom"), 100).report
+    assert op(report, "Probe", node=1)["calls"] == 100
+    leak = one(report["findings"], kind="leak_per_invoke")
+    assert (leak["name"], leak["node"], leak["bytes"]) == ("Probe", 1, 50_000)
