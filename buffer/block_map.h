@@ -44,18 +44,20 @@ class BlockMap {
   [[gnu::always_inline]] uint32_t* QuickCell(const void* block) const {
     const auto address = reinterpret_cast<uintptr_t>(block);
     const uintptr_t key = KeyOf(address);
-    const Entry& entry = directory_.entries[key % kEntries];
-    if (Load(entry.key, __ATOMIC_ACQUIRE) != key) [[unlikely]]
+    const size_t place = key % kPlaces;
+    if (Load(directory_.keys[place], __ATOMIC_ACQUIRE) != key) [[unlikely]]
       return nullptr;
-    uint32_t* cell = CellOf(entry, address);
+    uint32_t* cell = CellOf(place, address);
     if (cell == nullptr) __builtin_unreachable();
     return cell;
   }
 
-  // For a block with a quick cell that is empty.
-  [[gnu::always_inline]] bool MayBeLarge(const void* block) const {
+  // True if the block is certainly not in the map, as after a pause. `cell` is its quick cell.
+  [[gnu::always_inline]] bool IsAbsent(const void* block, const uint32_t* cell) const {
     const auto address = reinterpret_cast<uintptr_t>(block);
-    return Load(LargeOf(directory_.entries[KeyOf(address) % kEntries], address).tag) != 0;
+    const size_t place = KeyOf(address) % kPlaces;
+    if (cell == nullptr) return Load(directory_.keys[place]) == 0;
+    return *cell == 0 && Load(LargeOf(place, address).tag) == 0;
   }
 
   // False if there is no memory for a leaf. `displaced` gets a block whose free was never seen.
@@ -67,10 +69,10 @@ class BlockMap {
   template <class Visit>
   void ForEachLargeBlock(Visit visit) const {
     for (size_t index = 0; index < Load(span_count_, __ATOMIC_ACQUIRE); ++index) {
-      const Entry& entry = directory_.entries[used_entries_[index]];
+      const size_t place = used_places_[index];
       for (uintptr_t offset = 0; offset < kSpanBytes; offset += kSmallLimit) {
-        const uintptr_t page = ((entry.key - 1) << kSpanShift) + offset;
-        const Large& large = LargeOf(entry, page);
+        const uintptr_t page = StartOf(place) + offset;
+        const Large& large = LargeOf(place, page);
         const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
         if (tag != 0) visit(page + tag % kSmallLimit, Block{tag >> kSizeBits, Load(large.bytes)});
       }
@@ -83,7 +85,7 @@ class BlockMap {
  private:
   static constexpr int kSpanShift = 24;
   static constexpr uintptr_t kSpanBytes = uintptr_t{1} << kSpanShift;
-  static constexpr size_t kEntries = sizeof(void*) == 8 ? 16384 : 512;
+  static constexpr size_t kPlaces = sizeof(void*) == 8 ? 16384 : 512;
   static constexpr size_t kLargestPage = 64 << 10;
 
   struct Large {
@@ -92,27 +94,25 @@ class BlockMap {
   };
   static constexpr size_t kLargeBytes = kSpanBytes / kSmallLimit * sizeof(Large);
 
-  struct Entry {
-    uintptr_t key;  // The span's number plus one, written last.
-    uintptr_t
-        cells;  // Where the cell of address 0 would be. The large records lie before the cells.
-  };
+  static constexpr size_t kNowhere = kPlaces;
 
   static uintptr_t KeyOf(uintptr_t address) { return (address >> kSpanShift) + 1; }
-  uint32_t* CellOf(const Entry& entry, uintptr_t address) const {
-    return reinterpret_cast<uint32_t*>(entry.cells + (address >> granule_shift_) * 4);
+  uintptr_t StartOf(size_t place) const { return (directory_.keys[place] - 1) << kSpanShift; }
+  uint32_t* CellOf(size_t place, uintptr_t address) const {
+    return reinterpret_cast<uint32_t*>(directory_.cells[place] + (address >> granule_shift_) * 4);
   }
-  Large* LeafOf(const Entry& entry) const {
-    return reinterpret_cast<Large*>(
-        reinterpret_cast<uintptr_t>(CellOf(entry, (entry.key - 1) << kSpanShift)) - kLargeBytes);
+  // A leaf is its large records and then its cells.
+  Large* LeafOf(size_t place) const {
+    return reinterpret_cast<Large*>(reinterpret_cast<uintptr_t>(CellOf(place, StartOf(place))) -
+                                    kLargeBytes);
   }
-  Large& LargeOf(const Entry& entry, uintptr_t address) const {
-    return LeafOf(entry)[address % kSpanBytes / kSmallLimit];
+  Large& LargeOf(size_t place, uintptr_t address) const {
+    return LeafOf(place)[address % kSpanBytes / kSmallLimit];
   }
   size_t LeafBytes() const { return kLargeBytes + (kSpanBytes >> granule_shift_) * 4; }
-  const Entry* Find(uintptr_t address) const;
-  const Entry* AddSpan(uintptr_t address);
-  Block Read(const Entry& entry, uintptr_t address) const;
+  size_t Find(uintptr_t address) const;
+  size_t AddSpan(uintptr_t address);
+  Block Read(size_t place, uintptr_t address) const;
 
   uint32_t granule_shift_ = 0;
   size_t span_count_ = 0;
@@ -121,10 +121,11 @@ class BlockMap {
   struct {
     std::array<char, kLargestPage> margin_before;
     bool is_open;
-    std::array<Entry, kEntries> entries;
+    std::array<uintptr_t, kPlaces> keys;   // A span's number plus one, written last.
+    std::array<uintptr_t, kPlaces> cells;  // Where the cell of address 0 would be.
     std::array<char, kLargestPage> margin_after;
   } directory_{};
-  std::array<uint16_t, kEntries> used_entries_{};
+  std::array<uint16_t, kPlaces> used_places_{};
 };
 
 }  // namespace tfmon

@@ -58,6 +58,7 @@ void ThreadRecorder::TakeSlot(Recorder& recorder, uint32_t thread_id) {
 
 void ThreadRecorder::GiveUpSlot(Recorder& recorder) {
   CloseQuickPath();
+  AllowBatching(false);
   if (slot_ == nullptr) return;
   const Lock lock(recorder.ledger);
   recorder.ReleaseSlot(slot_index_);
@@ -185,6 +186,16 @@ bool ThreadRecorder::TallyOtherFree(const Recorder& recorder, Block block) {
   return false;
 }
 
+bool ThreadRecorder::TryRemoveOther(const Recorder& recorder, uint32_t& cell) {
+  const Block block{cell >> BlockMap::kSizeBits, cell % BlockMap::kSmallLimit};
+  if (free_slot_ != slot_ || block.account == 0 || block.account == BlockMap::kWatched ||
+      block.account == slot_->batch.account || !TallyOtherFree(recorder, block)) {
+    return false;
+  }
+  cell = 0;
+  return true;
+}
+
 void ThreadRecorder::Remove(Recorder& recorder, const void* address, Block block) {
   if (slot_ != nullptr && block.bytes <= kLargestAllowance && !recorder.GetsEvent(block.bytes)) {
     if (IsBatching(block.account) ? TallyFree(*slot_, block.bytes)
@@ -252,6 +263,7 @@ bool ThreadRecorder::AddUndecided(Recorder& recorder, const void* address, Block
   if (slot_ == nullptr) return Add(recorder, address, block);
   if (!PutInMap(recorder, address, block)) return false;
   CloseQuickPath();
+  AllowBatching(false);
   undecided_address_ = address;
   slot_->undecided.bytes = block.bytes;
   Store(slot_->undecided.account, block.account, __ATOMIC_RELEASE);

@@ -18,31 +18,39 @@ class ThreadRecorder {
  public:
   // The hot path. Each returns false, having changed nothing, when the slow path is needed.
   [[gnu::always_inline]] bool TryAdd(const BlockMap& blocks, const void* block, size_t bytes) {
-    ThreadSlot& slot = *quick_slot_;
+    ThreadSlot& slot = *allocation_slot_;
     const uint32_t open = Load(slot.open_account);
-    if (open == ThreadSlot::kClosed) [[unlikely]]
-      return false;
-    uint32_t* cell = blocks.QuickCell(block);
-    if (cell == nullptr || *cell != 0 || !TallyAllocation(slot, bytes)) [[unlikely]]
-      return false;
-    *cell = open | static_cast<uint32_t>(bytes);
-    return true;
+    return open != ThreadSlot::kClosed && TryAddToSlot(blocks, slot, open, block, bytes);
+  }
+
+  // For a caller that has worked out the account itself.
+  [[gnu::always_inline]] bool TryAddTo(const BlockMap& blocks, AccountId account, const void* block,
+                                       size_t bytes) {
+    ThreadSlot& slot = *free_slot_;
+    const uint32_t open = Load(slot.open_account);
+    return open == account << BlockMap::kSizeBits && TryAddToSlot(blocks, slot, open, block, bytes);
   }
 
   [[gnu::always_inline]] bool TryRemove(uint32_t& cell) {
-    ThreadSlot& slot = *quick_slot_;
+    ThreadSlot& slot = *free_slot_;
     const uint32_t bytes = cell ^ Load(slot.open_account);
     if (bytes >= BlockMap::kSmallLimit || !TallyFree(slot, bytes)) [[unlikely]]
       return false;
     cell = 0;
     return true;
   }
+  // For a block of another account than the batch's.
+  bool TryRemoveOther(const Recorder& recorder, uint32_t& cell);
 
-  // The hot path is off until the caller, who knows who is running, turns it on again.
-  void CloseQuickPath() { quick_slot_ = &g_closed_slot; }
-  void OpenQuickPath() {
-    if (slot_ != nullptr && !HasUndecided()) quick_slot_ = slot_;
+  // Frees, and TryAddTo, stay quick until a block is undecided. The caller allows it when small
+  // blocks need neither events nor stacks.
+  void AllowBatching(bool is_allowed) {
+    free_slot_ = is_allowed && slot_ != nullptr && !HasUndecided() ? slot_ : &g_closed_slot;
   }
+  // TryAdd charges whatever account the batch is open for, so it is off whenever that may have
+  // changed, until the caller, who knows who is running, turns it on again.
+  void CloseQuickPath() { allocation_slot_ = &g_closed_slot; }
+  void OpenQuickPath() { allocation_slot_ = free_slot_; }
   bool IsBatching(AccountId account) const {
     return slot_ != nullptr && Load(slot_->open_account) == account << BlockMap::kSizeBits;
   }
@@ -119,6 +127,15 @@ class ThreadRecorder {
     return true;
   }
 
+  [[gnu::always_inline]] static bool TryAddToSlot(const BlockMap& blocks, ThreadSlot& slot,
+                                                  uint32_t open, const void* block, size_t bytes) {
+    uint32_t* cell = blocks.QuickCell(block);
+    if (cell == nullptr || *cell != 0 || !TallyAllocation(slot, bytes)) [[unlikely]]
+      return false;
+    *cell = open | static_cast<uint32_t>(bytes);
+    return true;
+  }
+
   bool TallyOtherFree(const Recorder& recorder, Block block);
   bool CanBatch(const Recorder& recorder, Block block) const;
   bool PutInMap(Recorder& recorder, const void* address, Block block);
@@ -129,7 +146,8 @@ class ThreadRecorder {
   void AddBlockEvent(Recorder& recorder, const void* address, AccountId account,
                      const Change& change, const Shape& shape) const;
 
-  ThreadSlot* quick_slot_ = &g_closed_slot;
+  ThreadSlot* allocation_slot_ = &g_closed_slot;
+  ThreadSlot* free_slot_ = &g_closed_slot;
   ThreadSlot* slot_ = nullptr;
   const void* undecided_address_ = nullptr;
   int64_t headroom_ = 0;  // How far the totals were below their peaks, at the last publication.

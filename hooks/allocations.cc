@@ -1,7 +1,5 @@
 #include "hooks/allocations.h"
 
-#include <utility>
-
 #include "hooks/attach/recognition.h"
 #include "hooks/attach/registry.h"
 #include "hooks/call_stacks.h"
@@ -10,17 +8,13 @@
 namespace tfmon {
 namespace {
 
-// The hot path charges whatever account the batch is open for, and asks no questions.
-bool MayUseQuickPath(const ThreadState& thread) {
-  const uint64_t limit = BlockMap::kSmallLimit;
-  return (thread.works_for == nullptr || thread.depth != 0) && !thread.owes_object_scan &&
-         !thread.is_paused && !g_recorder.GetsEvent(limit - 1) &&
-         !(g_monitor.takes_stacks && g_monitor.stack_min_bytes < limit);
-}
-
 void OpenQuickPathIfSafe(ThreadState& thread) {
-  const AccountId account = Load(g_recorder.storage.row(thread.row).heap_account);
-  if (thread.recorder.IsBatching(account) && MayUseQuickPath(thread)) {
+  constexpr uint64_t kLargest = BlockMap::kSmallLimit - 1;
+  thread.recorder.AllowBatching(!g_recorder.GetsEvent(kLargest) &&
+                                !(g_monitor.takes_stacks && g_monitor.stack_min_bytes <= kLargest));
+  if (thread.recorder.IsBatching(Load(g_recorder.storage.row(thread.row).heap_account)) &&
+      (thread.works_for == nullptr || thread.depth != 0) && !thread.owes_object_scan &&
+      !thread.is_paused) {
     thread.has_allocated = true;
     thread.recorder.OpenQuickPath();
   }
@@ -42,7 +36,8 @@ void Count(ThreadState& thread, void* block, size_t bytes, const Call& call) {
                                 ? AccountOfCallSite(thread, row, call)
                                 : g_recorder.catalog.HeapAccount(row);
   thread.has_allocated = true;
-  if (is_runtimes && ShouldStayUndecided(thread, bytes, call.origin == Origin::kRuntimeMalloc)) {
+  if (is_runtimes &&
+      ShouldStayUndecided(thread, bytes, call.origin == Origin::kRuntimeMalloc, call.site)) {
     thread.recorder.AddUndecided(g_recorder, block, {account, bytes});
   } else {
     thread.recorder.Add(g_recorder, block, {account, bytes});
@@ -69,11 +64,7 @@ void OnLargeRequest(size_t bytes, uintptr_t frame) {
 void OnAllocated(void* block, size_t bytes, Call call) {
   ThreadState& thread = g_thread;
   if (thread.is_busy || !IsRecording()) return;
-  if (std::exchange(thread.is_in_runtime_new, false)) {
-    call.origin = Origin::kRuntimeOther;
-    call.site = thread.new_site;
-  }
-  if (thread.is_paused || g_recorder.IsPaused()) return thread.recorder.ShowRequest(0);
+  if (IsPaused(thread)) return thread.recorder.ShowRequest(0);
   {
     const Busy busy(thread);
     if (thread.owes_object_scan && HasStarted() && !g_monitor.loader_code.Contains(call.site))

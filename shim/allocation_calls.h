@@ -14,7 +14,7 @@ namespace tfmon {
 
 // Returns `block`, so that it can be a tail call.
 void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin);
-void FreeSlowly(void* block);
+void FreeSlowly(void* block, uint32_t* cell);
 void* Reallocate(void* block, size_t bytes, const Call& call);
 
 [[gnu::always_inline]] inline void* Count(void* block, size_t bytes, const Call& call) {
@@ -24,6 +24,7 @@ void* Reallocate(void* block, size_t bytes, const Call& call);
       [[likely]] {
     return block;
   }
+  if (bytes < kLargeRequestBytes && IsPaused(thread)) return block;
   return CountSlowly(block, bytes, call.frame, call.site, call.origin);
 }
 
@@ -55,13 +56,10 @@ template <class Forward>
 
 [[gnu::always_inline]] inline void FreeBlock(void* block) {
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell != nullptr) [[likely]] {
-    if (g_thread.recorder.TryRemove(*cell)) [[likely]]
-      return g_real.free(block);
-    // Allocated while paused.
-    if (*cell == 0 && !g_recorder.blocks.MayBeLarge(block)) return g_real.free(block);
-  }
-  FreeSlowly(block);
+  if (cell != nullptr && g_thread.recorder.TryRemove(*cell)) [[likely]]
+    return g_real.free(block);
+  if (g_recorder.blocks.IsAbsent(block, cell)) return g_real.free(block);
+  FreeSlowly(block, cell);
 }
 
 }  // namespace tfmon

@@ -8,9 +8,11 @@
 #include "hooks/core/scopes.h"
 
 namespace tfmon {
+
+constinit std::array<PlainSite, 64> g_plain_sites{};
+
 namespace {
 
-constexpr uintptr_t kArenaAlignment = 64;
 // The planner's two arenas lie within its first words.
 constexpr size_t kPlannerWords = 44;
 
@@ -81,6 +83,9 @@ bool ClaimAsTensor(ThreadState& thread, FoundTensor found, RowId row) {
   // Another thread may have freed the block, and got the address back for this tensor.
   if (found.graph == nullptr || !IsHeapBlock(g_recorder.blocks.Peek(found.tensor().data)))
     return false;
+  PlainSite& site = EntryOfSite(thread.recognition.site);
+  Store(site.address, thread.recognition.site);
+  Store(site.plain_blocks, -1);
   thread.recorder.Decide(g_recorder, AccountOfTensor(row, *found.graph, found.index),
                          abi::SettledShapeOf(found.tensor()));
   return true;
@@ -150,6 +155,17 @@ bool ClaimAsArena(ThreadState& thread) {
   return false;
 }
 
+void LeaveInHeap(ThreadState& thread) {
+  PlainSite& site = EntryOfSite(thread.recognition.site);
+  if (thread.recorder.undecided_bytes() <= PlainSite::kLargestBytes &&
+      Load(site.plain_blocks) >= 0) {
+    const bool is_same = Load(site.address) == thread.recognition.site;
+    Store(site.plain_blocks, is_same ? Load(site.plain_blocks) + 1 : 0);
+    Store(site.address, thread.recognition.site);
+  }
+  thread.recorder.Decide(g_recorder);
+}
+
 void ReleaseReplaced(ThreadState& thread) {
   Recognition& recognition = thread.recognition;
   for (size_t index = 0; index < recognition.replaced_count; ++index) {
@@ -170,13 +186,6 @@ bool PutOffFree(Recognition& recognition, const void* address) {
 
 }  // namespace
 
-bool ShouldStayUndecided(ThreadState& thread, size_t bytes, bool is_from_malloc) {
-  const Scope* scope = Innermost(thread);
-  Recognition& recognition = thread.recognition;
-  recognition.may_be_tensor = is_from_malloc && scope != nullptr && scope->graph != nullptr;
-  return recognition.may_be_tensor || (recognition.planning != nullptr && bytes >= kArenaAlignment);
-}
-
 void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_node) {
   const bool is_claimed = ClaimAsTensor(thread, FindTensorOfOp(thread), thread.row) ||
                           ClaimAsArena(thread) ||
@@ -185,7 +194,7 @@ void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_n
                                          FindAmong(*next_graph, abi::Items(next_node->outputs),
                                                    thread.recorder.undecided_address()),
                                          next_graph->row_id));
-  if (!is_claimed) thread.recorder.Decide(g_recorder);
+  if (!is_claimed) LeaveInHeap(thread);
   ReleaseReplaced(thread);
 }
 
@@ -202,7 +211,7 @@ bool DecideBeforeFree(ThreadState& thread, const void* address) {
         freed.account != BlockMap::kWatched && !IsHeapBlock(freed)) {
       return PutOffFree(thread.recognition, address);
     }
-    thread.recorder.Decide(g_recorder);
+    LeaveInHeap(thread);
   }
   ReleaseReplaced(thread);
   return false;

@@ -21,6 +21,7 @@ struct Recognition {
   Graph* planning = nullptr;  // Prepared last: its arenas may be allocated next.
   uint32_t planning_generation = 0;
   bool may_be_tensor = false;
+  const void* site = nullptr;  // Of its malloc.
   // What the block replaces, freed while it was undecided: a tensor's data and dims, or an arena.
   uint8_t replaced_count = 0;
   std::array<const void*, 2> replaced_addresses{};
@@ -97,8 +98,12 @@ inline void EnsureRegistered(ThreadState& thread) {
     RegisterThread(thread);
 }
 
+inline bool IsPaused(const ThreadState& thread) {
+  return thread.is_paused || (g_recorder.storage.header != nullptr && g_recorder.IsPaused());
+}
+
 inline bool IsCounting(const ThreadState& thread) {
-  return !thread.is_busy && !thread.is_paused && IsRecording() && !g_recorder.IsPaused();
+  return !thread.is_busy && IsRecording() && !IsPaused(thread);
 }
 
 // The address of the calling function's frame, comparable with ThreadState::stack_limit.
