@@ -1,0 +1,173 @@
+"""tfmon report."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.cli.tools import INFER, MODELS, output_of, refusal_of, rows_of
+from tests.support import ROOT
+
+HOSTILE = '=1+1,"</script>\x1b[31m\n'
+
+
+@pytest.mark.parametrize(
+    ("flags", "suffix"), [([], ".log"), (["--csv"], ".csv"), (["--json"], ".json")]
+)
+def test_prints_what_the_library_wrote(tfmon, where, flags, suffix):
+    assert (
+        output_of(tfmon("report", *flags, where.capture))
+        == where.capture.with_suffix(suffix).read_text()
+    )
+
+
+def test_figures_are_the_programs(tfmon, run, two_ops):
+    capture = run(two_ops, "FIRST", 2_500_000).capture
+    rows = rows_of(tfmon("report", "--csv", "--table", "ops", capture))
+    columns = ("label", "calls", "allocations", "allocated_bytes", "live_bytes", "peak_bytes")
+    assert [[row[column] for column in columns] for row in rows] == [
+        ["FIRST_0", "1", "1", "2500000", "2500000", "2500000"],
+        ["BRIEF_1", "1", "3", "3000", "0", "1000"],
+    ]
+    assert re.search(r"BRIEF_1 +1 +3 +3.00 kB +1.00 kB +0 B\n", output_of(tfmon("report", capture)))
+    assert "2,500,000 B" in output_of(tfmon("report", "--bytes", capture))
+
+
+def test_the_first_screen_answers(xnnpack):
+    screen = "\n".join(xnnpack.log.splitlines()[:45])
+    for text in ("Peak ", "TfLiteXNNPackDelegate", "Findings", "Resident memory", "Top ops"):
+        assert text in screen
+    assert max(map(len, xnnpack.log.splitlines())) <= 100
+
+
+def test_csv_agrees_with_json_and_carries_the_micro_tables(tfmon, where):
+    rows = rows_of(tfmon("report", "--csv", where.capture))
+    ops = [row for row in rows if row["table"] == "ops"]
+    for row, op in zip(ops, where.report["ops"], strict=True):
+        assert {key: row[key] for key in op} == {key: str(value) for key, value in op.items()}
+    arena = {row["Arena"]: int(row["Bytes"]) for row in rows if row["table"] == "arena"}
+    assert arena["Total"] == arena["Head"] + arena["Tail"] > 0
+    assert [row["Id"] for row in rows if row["table"] == "allocations"] == list("0123456")
+
+
+def test_the_manual_has_every_json_key(where):
+    def keys_of(value):
+        if isinstance(value, dict):
+            return set(value).union(*map(keys_of, value.values()))
+        return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
+
+    manual = (ROOT / "docs/report.md").read_text()
+    assert {
+        key for key in keys_of(where.report) if not re.search(rf"`{key}(\[\])?`", manual)
+    } == set()
+
+
+def test_sorts_filters_and_limits(tfmon, where):
+    def ops(*flags):
+        return json.loads(output_of(tfmon("report", "--json", where.capture, *flags)))["ops"]
+
+    assert [op["label"] for op in ops("--sort", "Allocations", "-n", 1)] == ["UNIQUE_6"]
+    assert {op["name"] for op in ops("--op", "uniq,where")} == {"UNIQUE", "WHERE"}
+    assert [op["label"] for op in ops("--node", 6, "--phase", "prepare")] == ["UNIQUEPrepare_6"]
+    assert ops("--sort", "node", "--reverse") == ops("--sort", "node")[::-1]
+
+
+@pytest.mark.parametrize(
+    ("grouping", "key"),
+    [("node", "node"), ("type", "name"), ("subgraph", "subgraph"), ("phase", "phase")],
+)
+def test_groups_add_up(tfmon, where, grouping, key):
+    expected = {}
+    for op in where.report["ops"]:
+        expected[str(op[key])] = expected.get(str(op[key]), 0) + op["allocated_bytes"]
+    rows = rows_of(tfmon("report", "--csv", "-t", "ops", "--group-by", grouping, where.capture))
+    assert {row[key]: int(row["allocated_bytes"]) for row in rows} == expected
+
+
+def test_shows_subgraphs_apart(run):
+    log = run(*INFER, MODELS / "while_growing.tflite", "--builtin").log
+    assert sorted(re.findall(r"^  Subgraph(\d) ", log.split("\nSubgraphs\n")[1], re.M)) == list(
+        "012"
+    )
+
+
+def test_takes_a_process_tree_even_with_a_bad_capture(tfmon, run, two_ops):
+    tree = run("sh", "-c", '"$0" FIRST 100; "$0" SECOND 200; exit', two_ops).output
+    text = output_of(tfmon("report", tree))
+    assert text.startswith("3 captures")
+    assert text.index("FIRST_0") < text.index("SECOND_0")
+    reports = json.loads(output_of(tfmon("report", "--json", tree)))
+    rows = rows_of(tfmon("report", "--csv", "-t", "ops", tree))
+    assert {int(row["pid"]) for row in rows} == {report["pid"] for report in reports[1:]}
+
+    (tree / "bad.tfmon").write_text("not a capture")
+    result = tfmon("report", tree)
+    assert (result.returncode, result.stdout) == (2, text)
+    assert "bad.tfmon" in result.stderr
+
+
+def test_points_from_a_log_to_its_capture(tfmon, where):
+    assert f"try {where.capture}" in refusal_of(tfmon("report", where.capture.with_suffix(".log")))
+
+
+def test_says_when_it_cannot_write(tfmon, where):
+    with open("/dev/full", "w") as full:
+        assert tfmon("report", where.capture, capture_output=False, stdout=full).returncode == 2
+
+
+def test_csv_of_a_killed_run_says_so(tfmon, run, two_ops):
+    capture = run(two_ops, "FIRST", 100, "kill", status=-9).capture
+    assert "did not end cleanly" in tfmon("report", "--csv", capture).stderr
+
+
+def test_resolves_the_call_sites_that_the_log_leaves_as_offsets(tfmon, run, two_ops):
+    result = run(two_ops, "FIRST", 50_000, env={"TFMON_STACKS": "10K"})
+    assert re.search(r"  FIRST_0\n    peak 50.0 kB.*\n      two_ops\+0x", result.log)
+    assert re.search(
+        r"  FIRST_0\n.*\n.*KeepBlock.*two_ops.cc:\d+", output_of(tfmon("report", result.capture))
+    )
+    assert output_of(tfmon("report", "--no-symbols", result.capture)) == result.log
+
+
+@pytest.mark.parametrize("columns", [50, 80, 160])
+def test_fits_the_terminal(terminal, xnnpack, columns):
+    tables = "summary,findings,breakdown,ops,allocators,peak,delegates,process"
+    screen = terminal(
+        "report", "-t", tables, xnnpack.capture, columns=columns, env={"NO_COLOR": "1"}
+    )
+    assert screen.finish() == 0
+    assert b"\x1b" not in screen.raw
+    assert max(map(len, screen.raw.decode().splitlines())) <= columns
+
+
+def test_colours_only_a_terminal(terminal, tfmon, where):
+    screen = terminal("report", where.capture)
+    assert screen.finish() == 0
+    assert b"\x1b[1m" in screen.raw
+    plain = re.sub(r"\x1b\[[\d;]*m|\r", "", screen.raw.decode())
+    assert plain == output_of(tfmon("report", where.capture))
+    assert "\x1b[1m" in output_of(tfmon("report", "--color", "always", where.capture))
+
+
+def test_hostile_names_stay_text(tfmon, run, model, two_ops, tmp_path):
+    tensors = run(*INFER, model("hostile"), "--builtin")
+    program = shutil.copy(two_ops, tmp_path / "a\x1b[31m\nb")
+    op = run(program, HOSTILE, 100)
+    assert tensors.report["tensors"][0]["tensor"].startswith('=1+1,"</script>')
+    assert HOSTILE in [row["name"] for row in op.report["ops"]]
+    for table, column, result in (("tensors", "tensor", tensors), ("ops", "name", op)):
+        cells = [
+            row[column] for row in rows_of(tfmon("report", "--csv", "-t", table, result.capture))
+        ]
+        assert any(cell.startswith("'=1+1,\"</script>") for cell in cells)
+        for command in (
+            ["report"],
+            ["report", "--json"],
+            ["top"],
+            ["check", "--max-peak", 0],
+            ["diff", op.capture],
+        ):
+            printed = tfmon(*command, result.capture)
+            assert printed.stdout
+            assert (printed.stdout + printed.stderr).replace("\n", "").isprintable()

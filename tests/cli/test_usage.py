@@ -1,0 +1,76 @@
+"""Help, mistakes and completion."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.cli.tools import output_of, refusal_of
+from tests.support import ROOT
+
+COMMANDS = ["run", "report", "top", "pause", "resume", "diff", "check", "export"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_and_the_manual_has_each_flag(tfmon, command):
+    text = output_of(tfmon(command, "--help"))
+    assert re.search(rf"Examples?:\n  tfmon {command} ", text)
+    assert max(map(len, text.splitlines())) <= 80
+    assert output_of(tfmon("help", command)) == text
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert {flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual} == set()
+
+
+def test_version_is_the_projects(tfmon):
+    version = re.search(r"\bversion: '(.*?)'", (ROOT / "meson.build").read_text())[1]
+    assert output_of(tfmon("--version")) == f"tfmon {version}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "name a command"),
+        (["reprot"], "'reprot' is not one of run, report"),
+        (["report"], "CAPTURE is required"),
+        (["report", "x", "--jsno"], "--jsno"),
+        (["report", "x", "--json", "--csv"], "excludes"),
+        (["report", "x", "--sort", "size"], "--sort: 'size' is not one of peak, live"),
+        (["report", "x", "--limit", "-3"], "--limit: '-3' is not a whole number"),
+        (["report", "no\nsuch.tfmon"], r"no\nsuch.tfmon"),
+        (["report", "."], "no captures"),
+        (["report", __file__], "test_usage.py"),
+        (["check", "x"], "needs a limit"),
+        (["check", "x", "--max-peak", "lots"], "'lots' is not a size"),
+        (["check", "x", "--max-peak", "9999999999T"], "is not a size"),
+        (["check", "x", "--max-invoke-allocations", "1,5"], "is not a whole number"),
+        (["check", "x", "--max-growth", "5%"], "requires --baseline"),
+        (["check", "x", "--baseline", "y", "--max-growth", "-5%"], "is not a percentage"),
+        (["diff", "x"], "AFTER is required"),
+        (["export", "x", "--to", "pdf", "-o", "y"], "is not one of html, xprof"),
+        (["top", "1", "--interval", "0"], "is not a time"),
+        (["pause", "2147483647"], "there is no process"),
+        (["run"], "needs a program"),
+        (["run", "--stacks"], "--stacks"),
+        (["run", "--stack", "1M", "--", "true"], "--stack"),
+        (["run", "--format", "xml", "--", "true"], "is not one of table"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(tfmon, tmp_path, arguments, cause):
+    assert cause in refusal_of(tfmon(*arguments, cwd=tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("words", "offers"),
+    [
+        (["re"], ["report", "resume"]),
+        (["check", "--max-"], ["--max-peak", "--max-invoke-allocations", "--max-growth"]),
+        (["export", "--to", "p"], ["perfetto", "pprof", "prometheus"]),
+        (["report", "-t", "la"], ["latest-breakdown"]),
+        (["report", "some.tf"], []),
+    ],
+)
+def test_bash_completes(build, words, offers):
+    script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        _tfmon "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
+    argv = ["bash", "-c", script, "-", ROOT / "report/cli/tfmon.bash", build.command, *words]
+    assert subprocess.check_output(argv, text=True).split() == offers
