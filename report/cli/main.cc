@@ -56,8 +56,8 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
 
 CLI::App& AddRun(CLI::App& app, RunOptions& options) {
   Flags flags(app, "run", "Run a program under tfmon, and print the summary",
-              "The options are followed by -- PROGRAM [ARGUMENT...]. The summary goes to stderr,\n"
-              "and the exit status is the program's.\n\n"
+              "The options are followed by -- PROGRAM [ARGUMENT...]. The summary goes to\n"
+              "stderr, and the exit status is the program's.\n\n"
               "Example:\n  tfmon run -o results -- python3 classify.py model.tflite");
   AddSettings(flags, options.settings);
   flags.Value("--library", "PATH", "The libtfmon.so to preload",

@@ -4,11 +4,6 @@ cpp.has_header('CLI/CLI.hpp', required: true)
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
 verdicts_sources = files('comparison.cc', 'verdicts.cc')
 
-# The command cannot be linked without the reader and the page.
-if not import('fs').is_dir('../read') or not is_variable('page_dep')
-  subdir_done()
-endif
-
 tfmon_command = executable('tfmon',
   'captures.cc',
   'check.cc',

@@ -18,10 +18,27 @@ using report::Column;
 using report::Report;
 using report::Screen;
 
+constexpr size_t kFrameIndent = 6;
+
 struct Process {
   std::string path;
   Report report;
 };
+
+// "ns::Eval<T>(A, B)" as "ns::Eval<>()", so that a narrow line keeps the name.
+std::string WithoutArguments(std::string function) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  for (size_t at = 0; (at = function.find(kAnonymous, at)) != std::string::npos;)
+    function.erase(at, kAnonymous.size());
+  std::string brief;
+  int depth = 0;
+  for (const char letter : function) {
+    if (letter == '>' || letter == ')') --depth;
+    if (depth == 0) brief += letter;
+    if (letter == '<' || letter == '(') ++depth;
+  }
+  return depth == 0 ? brief : function;  // Operators such as << do not balance.
+}
 
 std::string Render(const Process& process, const ReportOptions& options) {
   const Report& report = process.report;
@@ -30,7 +47,12 @@ std::string Render(const Process& process, const ReportOptions& options) {
   if (options.resolves_symbols) {
     view.resolve_frame = [&](uint64_t address) {
       std::vector<std::string> functions;
-      for (const auto& frame : symbolizer.Resolve(address)) functions.push_back(frame.Text());
+      for (report::Frame frame : symbolizer.Resolve(address)) {
+        const bool is_too_wide = frame.Text().size() + kFrameIndent > options.view.style.width;
+        if (options.format == Format::kTable && is_too_wide)
+          frame.function = WithoutArguments(frame.function);
+        functions.push_back(frame.Text());
+      }
       return functions;
     };
   }

@@ -18,7 +18,6 @@ using report::Owner;
 using report::Report;
 
 constexpr size_t kMostCulprits = 5;
-constexpr const char* kNoAttribution = "no ops were seen, so nothing is known of invokes";
 
 std::string WithNotes(std::string reason, const Report& report) {
   reason += '.';
@@ -26,9 +25,24 @@ std::string WithNotes(std::string reason, const Report& report) {
   return reason;
 }
 
+bool HasNote(const Report& report, std::string_view key) {
+  return std::any_of(report.notes.begin(), report.notes.end(),
+                     [&](const report::Note& note) { return note.key == key; });
+}
+
+// Why some invokes may have gone unseen; empty if none did.
+std::string WhyUnattributed(const Report& report) {
+  if (report.attached == Route::kNone) return WithNotes("no ops were seen", report);
+  if (HasNote(report, "unknown_layout") || HasNote(report, "patch_refused")) {
+    return WithNotes("some ops were not seen", report);
+  }
+  return "";
+}
+
 // Why its figures prove nothing either way; empty if they do.
 std::string WhyUnusable(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
+  if (HasNote(report, "moving")) return "the process was too busy to be read at one instant";
   if (!report.sees_malloc) return "tfmon did not see the program's malloc";
   return "";
 }
@@ -93,10 +107,8 @@ std::string FormatRate(double rate) {
       rate, rate == static_cast<double>(static_cast<int64_t>(std::clamp(rate, 0.0, 1e15))) ? 0 : 2);
 }
 
-// Each model is judged on its own invokes, so that a busy quiet model cannot hide a noisy one.
+// Each model is judged on its own invokes, so that a quiet model cannot hide a noisy one.
 Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
-  if (report.attached == Route::kNone)
-    return {"", Outcome::kUnjudged, WithNotes(kNoAttribution, report)};
   const auto invokes_of = [&](int model) {
     return (model < 0 ? report.cycles : report.models[model].cycles).steady_invokes;
   };
@@ -132,6 +144,8 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
         return PlaceOf(report, owner) + " makes " + FormatRate(rate_of(owner)) + " per invoke";
       });
   if (is_over) return verdict;
+  if (std::string reason = WhyUnattributed(report); !reason.empty())
+    return {"", Outcome::kUnjudged, reason};
 
   const std::string too_few = "too few invokes: an interpreter's first is warm-up, and ";
   if (invokes_of(-1) == 0) return {"", Outcome::kUnjudged, too_few + "none had a second"};
@@ -144,6 +158,11 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
   return verdict;
 }
 
+std::string TextOf(const Cycles& cycles) {
+  return FormatCountOf(static_cast<int64_t>(cycles.invokes), "invoke") + " and " +
+         FormatCountOf(static_cast<int64_t>(cycles.interpreters_ended), "ended interpreter");
+}
+
 Verdict JudgeLeaks(const Report& report) {
   Verdict verdict{"", Outcome::kBroken};
   for (const report::Finding& finding : report.findings) {
@@ -154,22 +173,27 @@ Verdict JudgeLeaks(const Report& report) {
   }
   verdict.reason = "found " + FormatCountOf(std::ssize(verdict.culprits), "leak");
   if (!verdict.culprits.empty()) return verdict;
-  if (report.attached == Route::kNone)
-    return {"", Outcome::kUnjudged, WithNotes(kNoAttribution, report)};
+  if (std::string reason = WhyUnattributed(report); !reason.empty())
+    return {"", Outcome::kUnjudged, reason};
 
-  const std::string invokes = FormatCountOf(static_cast<int64_t>(report.cycles.invokes), "invoke");
-  const std::string interpreters =
-      FormatCountOf(static_cast<int64_t>(report.cycles.interpreters_ended), "interpreter");
-  const bool has_invokes = report.cycles.invokes >= report::kCyclesToJudgeLeaks;
-  const bool has_interpreters = report.cycles.interpreters_ended >= report::kCyclesToJudgeLeaks;
-  if (has_invokes && has_interpreters)
-    return {"", Outcome::kKept, "no leak over " + invokes + " and " + interpreters};
-  if (has_invokes) return {"", Outcome::kKept, "no leak per invoke over " + invokes};
-  if (has_interpreters) return {"", Outcome::kKept, "no leak per interpreter over " + interpreters};
-  return {"", Outcome::kUnjudged,
-          "too few invokes: the run had " + invokes + " and ended " + interpreters +
-              ", and a leak shows after " + std::to_string(report::kCyclesToJudgeLeaks) +
-              " of either"};
+  // An op's growth is measured over its own model's cycles, and the application's over all.
+  bool has_invokes = true;
+  bool has_interpreters = true;
+  for (int model = -1; model < std::ssize(report.models); ++model) {
+    const Cycles& cycles = model < 0 ? report.cycles : report.models[model].cycles;
+    if (model >= 0 && cycles.invokes == 0 && cycles.interpreters_created <= 1) continue;
+    has_invokes = has_invokes && cycles.invokes >= report::kCyclesToJudgeLeaks;
+    has_interpreters = has_interpreters && cycles.interpreters_ended >= report::kCyclesToJudgeLeaks;
+    if (std::max(cycles.invokes, cycles.interpreters_ended) >= report::kCyclesToJudgeLeaks)
+      continue;
+    return {"", Outcome::kUnjudged,
+            "too few invokes: " + (model < 0 ? "the run" : "model " + std::to_string(model)) +
+                " had " + TextOf(cycles) + ", and a leak shows after " +
+                std::to_string(report::kCyclesToJudgeLeaks) + " of either"};
+  }
+  std::string reason = "no leak";
+  if (has_invokes != has_interpreters) reason += has_invokes ? " per invoke" : " per interpreter";
+  return {"", Outcome::kKept, reason + " in " + TextOf(report.cycles)};
 }
 
 Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOptions& options) {
@@ -180,7 +204,7 @@ Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOpt
       static_cast<double>(baseline.total.peak_bytes) * options.max_growth.percent / 100;
   Verdict verdict =
       Compare("the peak was " + FormatBytes(baseline.total.peak_bytes) + " and is " +
-                  FormatBytes(report.total.peak_bytes) + "; a growth of",
+                  FormatBytes(report.total.peak_bytes) + "; a change of",
               report.total.peak_bytes - baseline.total.peak_bytes,
               report.peak_uncertainty_bytes + baseline.peak_uncertainty_bytes,
               options.max_growth.bytes + static_cast<int64_t>(std::clamp(allowed, 0.0, 1e18)));

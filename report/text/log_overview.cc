@@ -32,13 +32,16 @@ void WritePeak(const LogContext& log) {
     screen.Paragraph("Peak and heap: unknown, because tfmon did not see this program's malloc.", 2);
     return;
   }
-  std::string peak = "Peak " + screen.Bytes(report.total.peak_bytes);
+  std::string peak = "Peak " + screen.Bytes(report.total.peak_bytes) + " in live blocks";
   if (report.peak_uncertainty_bytes > 0) {
     peak += " (within " + screen.Bytes(report.peak_uncertainty_bytes) + ")";
   }
   peak += ", reached in " + PlaceOf(report, report.owners[report.owner_at_peak]);
-  if (report.cycles.invokes > 0)
+  if (report.invokes_at_peak > 0) {
     peak += " after " + FormatCountOf(report.invokes_at_peak, "invoke");
+  } else if (report.cycles.invokes > 0) {
+    peak += " before any invoke had ended";
+  }
   screen.Paragraph(peak + ".", 2);
 
   const auto holders = Ranked(report.owners, HeldAtPeak);

@@ -14,6 +14,16 @@ bool HasAllocated(const Owner& owner) {
          owner.arenas.allocations != 0 || owner.mappings.allocations != 0;
 }
 
+// Unless more are asked for, a table ends where its rows fall below a thousandth of its first.
+template <class Matters>
+void DropTrifles(const LogContext& log, std::vector<const Owner*>& rows, size_t least_rows,
+                 Matters matters) {
+  if (log.options.limit || !log.options.sections.empty() || rows.size() <= least_rows) return;
+  rows.erase(std::remove_if(rows.begin() + static_cast<ptrdiff_t>(least_rows), rows.end(),
+                            [&](const Owner* row) { return !matters(*row); }),
+             rows.end());
+}
+
 void WriteOwnerTable(const LogContext& log, const std::string& heading, Grouping grouping,
                      const std::vector<const Owner*>& owners) {
   const auto& [report, options, screen] = log;
@@ -73,6 +83,11 @@ void WriteOps(const LogContext& log) {
       std::any_of(rows.begin(), rows.end(), [](const Owner* op) { return HasAllocated(*op); })) {
     std::erase_if(rows, [](const Owner* op) { return !HasAllocated(*op); });
   }
+  if (query.sort == SortKey::kPeak) {
+    DropTrifles(log, rows, 8, [trifle = PeakOf(*rows[0]) / 1000](const Owner& op) {
+      return PeakOf(op) >= trifle || op.steady_allocations != 0 || op.mappings.allocations != 0;
+    });
+  }
   rows.resize(log.Rows(rows.size(), 15));
   std::string heading = "Top ops by ";
   heading += kSortKeyNames[static_cast<size_t>(query.sort)];
@@ -130,8 +145,12 @@ void WriteAllocators(const LogContext& log) {
 
 void WritePeakHolders(const LogContext& log) {
   const auto& [report, options, screen] = log;
-  const auto holders = Ranked(report.owners, HeldAtPeak);
+  std::vector<const Owner*> holders = Ranked(report.owners, HeldAtPeak);
   if (holders.empty() || !report.sees_malloc) return;
+  const size_t total = holders.size();
+  DropTrifles(log, holders, 4, [trifle = HeldAtPeak(*holders[0]) / 1000](const Owner& owner) {
+    return HeldAtPeak(owner) >= trifle;
+  });
   screen.Heading("Who holds the peak of " + screen.Bytes(report.total.peak_bytes));
   TextTable table{{{"Owner", kText},
                    {"Held"},
@@ -148,7 +167,7 @@ void WritePeakHolders(const LogContext& log) {
                           screen.BytesIfAny(owner.tensors.bytes_at_peak)});
   }
   screen.Table(table);
-  screen.More(table.rows.size(), holders.size(), "owner");
+  screen.More(table.rows.size(), total, "owner");
 }
 
 void WriteCallSites(const LogContext& log) {
@@ -158,9 +177,9 @@ void WriteCallSites(const LogContext& log) {
                  (report.call_sites.empty() ? ": none" : ""));
   std::vector<size_t> owners;  // In the order of their largest site.
   std::map<size_t, std::vector<const CallSite*>> sites;
-  for (const CallSite* site : Ranked(report.call_sites, [](const CallSite& site) {
-         return std::max<int64_t>(site.figures.peak_bytes, 1);
-       })) {
+  const auto ranked =
+      Ranked(report.call_sites, [](const CallSite& site) { return site.figures.peak_bytes; });
+  for (const CallSite* site : ranked) {
     if (sites[site->owner].empty()) owners.push_back(site->owner);
     sites[site->owner].push_back(site);
   }
@@ -172,7 +191,7 @@ void WriteCallSites(const LogContext& log) {
       WriteCallSite(log, *own[index]);
     }
   }
-  screen.More(shown, report.call_sites.size(), "call site");
+  screen.More(shown, ranked.size(), "call site");
 }
 
 }  // namespace tfmon::report

@@ -68,7 +68,9 @@ def test_invoke_allocations_name_the_op(check, where):
 
 
 def test_leaks_fail_and_a_clean_loop_passes(check, where, run):
-    assert check(where, "--no-leaks") == (0, "PASS --no-leaks: no leak per invoke over 30 invokes")
+    status, text = check(where, "--no-leaks")
+    assert status == 0
+    assert text.startswith("PASS --no-leaks: no leak per invoke in 30 invokes")
     status, text = check(run(*SERVICE, 100_000, stdin="\n\n\n", env=ONE_THREAD), "--no-leaks")
     assert status == 1
     assert re.search(r"leak_per_invoke: 10\d kB per invoke in application, outside TFLite", text)

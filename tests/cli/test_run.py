@@ -140,13 +140,13 @@ def test_says_why_a_program_cannot_start(tfmon, tmp_path):
     def cause(program):
         return refusal_of(tfmon("run", program, cwd=tmp_path))
 
-    script = tmp_path / "script"
+    script = tmp_path / "my-script"
     script.write_text("#!/no/such/shell\n")
-    assert "no such program in PATH (try ./script)" in cause("script")
-    assert "not executable" in cause("./script")
+    assert "no such program in PATH (try ./my-script)" in cause("my-script")
+    assert "not executable" in cause("./my-script")
     assert "directory" in cause("./")
     script.chmod(0o755)
-    assert "interpreter" in cause("./script")
+    assert "interpreter" in cause("./my-script")
 
 
 def test_copes_with_spaces_in_the_librarys_path(tfmon, launch, library, two_ops, tmp_path):

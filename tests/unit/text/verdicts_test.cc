@@ -61,6 +61,19 @@ TEST(Verdicts, AQuietModelDoesNotDiluteANoisyOne) {
   EXPECT_EQ(OutcomeOf(report, {.max_invoke_allocations = 35}), Outcome::kUnjudged);
 }
 
+TEST(Verdicts, LeaksNeedEnoughCyclesOfEveryModelThatRan) {
+  Report report = SampleReport();
+  report.models.push_back({.cycles = {.interpreters_created = 1}});
+  EXPECT_EQ(OutcomeOf(report, {.forbids_leaks = true}), Outcome::kKept);
+  report.models[1].cycles.invokes = report::kCyclesToJudgeLeaks - 1;
+  EXPECT_EQ(OutcomeOf(report, {.forbids_leaks = true}), Outcome::kUnjudged);
+  report.models[1].cycles.invokes = report::kCyclesToJudgeLeaks;
+  EXPECT_EQ(OutcomeOf(report, {.forbids_leaks = true}), Outcome::kKept);
+  report.notes.push_back({"unknown_layout", "One runtime was left alone."});
+  EXPECT_EQ(OutcomeOf(report, {.forbids_leaks = true}), Outcome::kUnjudged);
+  EXPECT_EQ(OutcomeOf(report, {.max_invoke_allocations = 0}), Outcome::kUnjudged);
+}
+
 TEST(Verdicts, GrowthIsAllowedAsAShareOrASize) {
   const Report baseline = SampleReport();
   Report report = baseline;
