@@ -19,7 +19,7 @@ def definition(name: str, text: str) -> str:
 
 
 def licence_comment(copyright_file: Path) -> str:
-    """Debian's copyright file, less the paragraph on its packaging, none of which is in the page."""
+    """Debian's copyright file, less the paragraph on the packaging, which is not in the page."""
     paragraphs = copyright_file.read_text("utf-8").split("\n\n")
     text = "\n\n".join(one for one in paragraphs if not one.startswith("Files: debian/"))
     return "".join(f"// {line}\n" for line in ["This page includes D3.js.", *text.splitlines()])

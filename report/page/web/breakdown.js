@@ -12,7 +12,9 @@ function drawParts(body, { rss, parts }) {
   body.text("");
   const stack = add(body, "div", "stack");
   const columns = add(body, "div", "groups");
-  const shown = parts.filter((part) => part.resident || part.reserved || part.key === "unexplained");
+  const shown = parts.filter(
+    (part) => part.resident || part.reserved || part.key === "unexplained",
+  );
   const titleOf = (part) => part.title + (part.isInferred ? " ~" : "");
   const describe = withTooltip((part) => [
     part.title + (part.isInferred ? " (inferred)" : ""),
@@ -21,7 +23,9 @@ function drawParts(body, { rss, parts }) {
   ]);
 
   for (const group of PART_GROUPS) {
-    const members = shown.filter((part) => PART_GROUPS.find(({ has }) => has.test(part.key)) === group);
+    const members = shown.filter(
+      (part) => PART_GROUPS.find(({ has }) => has.test(part.key)) === group,
+    );
     if (!members.length) continue;
     members.sort((a, b) => b.resident - a.resident);
     const sum = d3.sum(members, (part) => part.resident);

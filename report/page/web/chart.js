@@ -27,13 +27,21 @@ function stepsOf(points, x, allocators) {
 }
 
 function areaOf(steps, y, below, upTo) {
-  const area = d3.svg.area().interpolate("step-after").x((step) => step.pixel);
-  return area.y0((step) => y(totalOf(step.point, below))).y1((step) => y(totalOf(step.point, upTo)))(steps);
+  const area = d3.svg
+    .area()
+    .interpolate("step-after")
+    .x((step) => step.pixel);
+  return area
+    .y0((step) => y(totalOf(step.point, below)))
+    .y1((step) => y(totalOf(step.point, upTo)))(steps);
 }
 
 function timeFormatOf(x, ticks) {
   const [unit, scale] = x.domain()[1] < 1e9 ? ["ms", 1e6] : ["s", 1e9];
-  const format = d3.scale.linear().domain(x.domain().map((time) => time / scale)).tickFormat(ticks);
+  const format = d3.scale
+    .linear()
+    .domain(x.domain().map((time) => time / scale))
+    .tickFormat(ticks);
   return (time) => `${format(time / scale)} ${unit}`;
 }
 
@@ -53,7 +61,10 @@ class Chart {
     this.areas = plot.append("g");
     this.peak = add(plot, "g", "peak");
     this.cursor = add(plot, "line", "cursor").attr({ y2: CHART.height, visibility: "hidden" });
-    this.brush = d3.svg.brush().x(view.x).on("brushend", () => this.zoomToBrush());
+    this.brush = d3.svg
+      .brush()
+      .x(view.x)
+      .on("brushend", () => this.zoomToBrush());
     this.surface = add(plot, "g", "brush plot")
       .on("mousemove.tooltip", () => this.describe())
       .on("mouseleave", () => {
@@ -85,18 +96,33 @@ class Chart {
     const { x, points, allocators } = this.view;
     const width = x.range()[1];
     this.steps = stepsOf(points, x, allocators);
-    const top = this.steps.reduce((a, b) => (highestOf([a.point, b.point], allocators) === a.point ? a : b));
+    const top = this.steps.reduce((a, b) =>
+      highestOf([a.point, b.point], allocators) === a.point ? a : b,
+    );
     const highest = totalOf(top.point, allocators);
     this.y.domain([0, Math.max(highest, 10) * 1.03]);
 
     const ticks = Math.max(2, Math.floor(width / 130));
-    const bytes = d3.svg.axis().scale(this.y).orient("left").ticks(4).tickSize(-width).tickPadding(6);
+    const bytes = d3.svg
+      .axis()
+      .scale(this.y)
+      .orient("left")
+      .ticks(4)
+      .tickSize(-width)
+      .tickPadding(6);
     this.byteAxis.call(bytes.tickFormat((value) => formatBytes(value).replace(/\.0+ /, " ")));
     this.timeAxis.call(d3.svg.axis().scale(x).ticks(ticks).tickFormat(timeFormatOf(x, ticks)));
-    this.timeAxis.selectAll("text").attr("visibility", (time) => (x(time) > width - 24 ? "hidden" : null));
+    this.timeAxis
+      .selectAll("text")
+      .attr("visibility", (time) => (x(time) > width - 24 ? "hidden" : null));
     this.areas.text("");
     allocators.forEach(({ key }, index) => {
-      const shape = areaOf(this.steps, this.y, allocators.slice(0, index), allocators.slice(0, index + 1));
+      const shape = areaOf(
+        this.steps,
+        this.y,
+        allocators.slice(0, index),
+        allocators.slice(0, index + 1),
+      );
       add(this.areas, "path", key).attr("d", shape).style("fill", `var(--${key})`);
     });
     this.markHighest(top.pixel, highest, width);
@@ -120,7 +146,10 @@ class Chart {
     const mouse = Math.max(0, Math.min(d3.mouse(this.surface.node())[0], x.range()[1]));
     const near = this.steps.filter((step) => step.isEvent && Math.abs(step.pixel - mouse) <= 3);
     const point = near.length
-      ? highestOf(near.map((step) => step.point), allocators)
+      ? highestOf(
+          near.map((step) => step.point),
+          allocators,
+        )
       : this.steps.filter((step) => step.pixel <= mouse).pop().point;
     const time = near.length ? point.time : x.invert(mouse);
     this.cursor.attr({ x1: x(time), x2: x(time), visibility: null });
@@ -151,7 +180,10 @@ class Strip {
     const { x, points, allocators, whole } = this.view;
     const steps = stepsOf(points, this.x.range(x.range()), allocators);
     const highest = d3.max(steps, (step) => totalOf(step.point, allocators));
-    const y = d3.scale.linear().domain([0, highest || 1]).range([CHART.strip, 0]);
+    const y = d3.scale
+      .linear()
+      .domain([0, highest || 1])
+      .range([CHART.strip, 0]);
     this.outline.attr("d", areaOf(steps, y, [], allocators));
     const isWhole = x.domain().every((time, side) => time === whole[side]);
     this.surface.call(isWhole ? this.brush.clear() : this.brush.extent(x.domain()));

@@ -1,7 +1,16 @@
 // The page's data, and what every section shares. Names reach the document only as text.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-for (const key of ["inFlight", "findings", "owners", "tensors", "arenas", "points", "spans", "frames"]) {
+for (const key of [
+  "inFlight",
+  "findings",
+  "owners",
+  "tensors",
+  "arenas",
+  "points",
+  "spans",
+  "frames",
+]) {
   const columns = data[key].shift();
   data[key] = data[key].map((cells) => {
     const row = {};
@@ -42,10 +51,11 @@ function placeOf(owner) {
   return where.length ? `${owner.label} (${where.join(", ")})` : owner.label;
 }
 
+// Steps of the golden angle, so that the first names met are the furthest apart.
+const hues = new Map();
 function hueOf(name) {
-  let hash = 7;
-  for (const letter of name) hash = (hash * 31 + letter.codePointAt(0)) % 100003;
-  return (hash * 137) % 360;
+  if (!hues.has(name)) hues.set(name, (170 + hues.size * 137.5) % 360);
+  return hues.get(name);
 }
 
 // Every word of the query must appear in the text, in any case.
@@ -63,7 +73,9 @@ const addSwatch = (parent, color) =>
   add(parent, "span", "swatch").style("background", `var(--${color})`);
 
 function addSearch(parent, hint, onInput) {
-  const input = parent.append("input").attr({ type: "search", placeholder: hint, "aria-label": hint });
+  const input = parent
+    .append("input")
+    .attr({ type: "search", placeholder: hint, "aria-label": hint });
   return input.on("input", () => onInput(input.property("value")));
 }
 
@@ -84,7 +96,8 @@ function showTooltip(lines) {
   const tooltip = d3.select("#tooltip").attr("hidden", null).text("");
   for (const line of lines.filter(Boolean)) tooltip.append("div").text(line);
   const { offsetWidth, offsetHeight } = tooltip.node();
-  const beside = (at, size, room) => (at + size + 30 < room ? at + 14 : Math.max(0, at - size - 14));
+  const beside = (at, size, room) =>
+    at + size + 30 < room ? at + 14 : Math.max(0, at - size - 14);
   tooltip.style({
     left: `${beside(d3.event.clientX, offsetWidth, innerWidth)}px`,
     top: `${beside(d3.event.clientY, offsetHeight, innerHeight)}px`,

@@ -11,7 +11,12 @@ const FLAME_FIGURES = [
 function growTree(frames, names) {
   for (const [index, frame] of frames.entries()) {
     const parent = index ? frames[frame.parent] : null;
-    Object.assign(frame, { parent, name: names[frame.name], callees: [], depth: index && parent.depth + 1 });
+    Object.assign(frame, {
+      parent,
+      name: names[frame.name],
+      callees: [],
+      depth: index && parent.depth + 1,
+    });
     parent?.callees.push(frame);
   }
   for (const frame of frames.slice(1).reverse()) {
@@ -32,7 +37,8 @@ function boxesOfFrames(focus, key, pixels) {
     const width = frame[key] / focus[key];
     if (!(width * pixels >= 1)) return 0;
     addBox(frame, left, width);
-    for (const callee of [...frame.callees].sort((a, b) => b[key] - a[key])) left += visit(callee, left);
+    for (const callee of [...frame.callees].sort((a, b) => b[key] - a[key]))
+      left += visit(callee, left);
     return width;
   };
   visit(focus, 0);
@@ -41,9 +47,14 @@ function boxesOfFrames(focus, key, pixels) {
 
 function drawFlame(section, stacks) {
   if (stacks.minBytes === null) {
-    return addCaption(section, "Stacks were off. TFMON_STACKS=64K takes one for each block of that size or more.");
+    return addCaption(
+      section,
+      "Stacks were off. TFMON_STACKS=64K takes one for each block of that size or more.",
+    );
   }
-  const blocks = stacks.minBytes ? `heap blocks of ${formatBytes(stacks.minBytes)} or more` : "all heap blocks";
+  const blocks = stacks.minBytes
+    ? `heap blocks of ${formatBytes(stacks.minBytes)} or more`
+    : "all heap blocks";
   if (data.frames.length === 1) return addCaption(section, `No stack was recorded for ${blocks}.`);
 
   const root = growTree(data.frames, stacks.names);
@@ -78,7 +89,16 @@ function drawFlame(section, stacks) {
     draw();
   });
   addCaption(section, "Click a frame to zoom, and a frame above it to go back.");
-  if (stacks.folded) addCaption(section, `The ${countOf(stacks.folded, "smallest stack")} are merged into one frame.`);
+  if (stacks.folded)
+    addCaption(
+      section,
+      `The ${countOf(stacks.folded, "smallest stack")} are merged into one frame.`,
+    );
   for (const caveat of stacks.caveats) addCaption(section, caveat);
-  choose(Math.max(0, FLAME_FIGURES.findIndex(({ key }) => root[key] > 0)));
+  choose(
+    Math.max(
+      0,
+      FLAME_FIGURES.findIndex(({ key }) => root[key] > 0),
+    ),
+  );
 }

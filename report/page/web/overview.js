@@ -20,7 +20,9 @@ function drawHeader(run) {
   const ending = ENDINGS[run.ended];
   document.title = `${run.program} · tfmon`;
   const heading = d3.select("h1").text(run.program);
-  add(heading, "span", ending.tone).attr("id", "ended").text(ending.word + (run.isPaused ? ", paused" : ""));
+  add(heading, "span", ending.tone)
+    .attr("id", "ended")
+    .text(ending.word + (run.isPaused ? ", paused" : ""));
   const facts = [`pid ${run.pid}`, formatTime(run.seconds * 1e9)];
   if (run.attached === "none") facts.push("ops were not seen");
   else facts.push(countOf(run.interpreters, "interpreter"), countOf(run.invokes, "invoke"));
@@ -33,9 +35,17 @@ function drawHeader(run) {
   };
   if (run.seesMalloc) {
     const within = run.peakUncertainty ? `, within ${formatBytes(run.peakUncertainty)}` : "";
-    addTile(`Peak${within}`, formatBytes(run.peakBytes), `in ${placeOf(data.owners[run.ownerAtPeak])}`);
+    addTile(
+      `Peak${within}`,
+      formatBytes(run.peakBytes),
+      `in ${placeOf(data.owners[run.ownerAtPeak])}`,
+    );
     addTile(ending.live, formatBytes(run.liveBytes), "heap, arenas and tensors");
-    addTile("Allocations", formatCount(run.allocations), `${formatBytes(run.allocatedBytes)} in all`);
+    addTile(
+      "Allocations",
+      formatCount(run.allocations),
+      `${formatBytes(run.allocatedBytes)} in all`,
+    );
   } else {
     addTile("Peak", "unknown", "malloc was not seen");
   }
@@ -60,10 +70,13 @@ function drawNotices(run) {
   if (run.ended === "killed") {
     notice("bad", "The run did not end cleanly: a signal, a crash, _exit or exec ended it.");
   }
-  if (run.ended === "running") notice("warning", "The process was still running when this page was made.");
+  if (run.ended === "running")
+    notice("warning", "The process was still running when this page was made.");
   const threads = [...data.inFlight].sort((a, b) => b.requestedBytes - a.requestedBytes);
   for (const { thread, owner, requestedBytes } of threads.slice(0, MOST_THREADS_NAMED)) {
-    const request = requestedBytes ? `, with a request for ${formatBytes(requestedBytes)} under way` : "";
+    const request = requestedBytes
+      ? `, with a request for ${formatBytes(requestedBytes)} under way`
+      : "";
     notice("warning", `Thread ${thread} was in ${placeOf(data.owners[owner])}${request}.`);
   }
   const unnamed = threads.length - MOST_THREADS_NAMED;
@@ -71,10 +84,16 @@ function drawNotices(run) {
   if (data.refused) {
     const { count, bytes, owner } = data.refused;
     const latest = `${formatBytes(bytes)} in ${placeOf(data.owners[owner])}`;
-    notice("bad", `The allocator refused ${countOf(count, "request")}; the latest was for ${latest}.`);
+    notice(
+      "bad",
+      `The allocator refused ${countOf(count, "request")}; the latest was for ${latest}.`,
+    );
   }
   if (run.forkedFrom) {
-    notice("warning", `Forked from pid ${run.forkedFrom}, whose counts up to the fork are included.`);
+    notice(
+      "warning",
+      `Forked from pid ${run.forkedFrom}, whose counts up to the fork are included.`,
+    );
   }
   for (const note of data.notes) notice("warning", note);
 }
@@ -116,6 +135,9 @@ function drawFindings(section, run, showOwner) {
   if (!run.seesMalloc) {
     addCaption(section, "Leaks were not judged, because the heap is unknown.");
   } else if (Math.max(run.invokes, run.interpretersEnded) < run.cyclesToJudgeLeaks) {
-    addCaption(section, `Leaks were not judged: that takes ${run.cyclesToJudgeLeaks} invokes or interpreters.`);
+    addCaption(
+      section,
+      `Leaks were not judged: that takes ${run.cyclesToJudgeLeaks} invokes or interpreters.`,
+    );
   }
 }

@@ -1,6 +1,16 @@
 // The table of ops and of the other owners.
 
-const SUMMED = ["calls", "atPeak", "live", "allocations", "allocated", "heapPeak", "tensorAllocations", "tensorBytes", "mapped"];
+const SUMMED = [
+  "calls",
+  "atPeak",
+  "live",
+  "allocations",
+  "allocated",
+  "heapPeak",
+  "tensorAllocations",
+  "tensorBytes",
+  "mapped",
+];
 const GROUPINGS = [
   { title: "Each node" },
   { title: "By type", keyOf: (owner) => (owner.phase === "subgraph" ? "Subgraphs" : owner.name) },
@@ -8,11 +18,15 @@ const GROUPINGS = [
 ];
 
 function groupsOf(keyOf) {
-  return d3.nest().key(keyOf).entries(data.owners).map(({ key, values }) => {
-    const group = { label: key, phase: "", model: -1, subgraph: -1, node: -1 };
-    for (const figure of SUMMED) group[figure] = d3.sum(values, (owner) => owner[figure]);
-    return group;
-  });
+  return d3
+    .nest()
+    .key(keyOf)
+    .entries(data.owners)
+    .map(({ key, values }) => {
+      const group = { label: key, phase: "", model: -1, subgraph: -1, node: -1 };
+      for (const figure of SUMMED) group[figure] = d3.sum(values, (owner) => owner[figure]);
+      return group;
+    });
 }
 
 function indexColumn(title, key) {
@@ -35,9 +49,11 @@ function ownerColumns(isGrouped) {
     seesMalloc && countColumn("Heap blocks", "allocations", "Allocations over the whole run"),
     seesMalloc && bytesColumn("Heap bytes", "allocated", "Bytes requested over the whole run"),
     seesMalloc && bytesColumn(`Heap peak${bound}`, "heapPeak", "The most that it held at once"),
-    any("tensorAllocations") && countColumn("Tensors", "tensorAllocations", "Dynamic tensors allocated"),
+    any("tensorAllocations") &&
+      countColumn("Tensors", "tensorAllocations", "Dynamic tensors allocated"),
     any("tensorAllocations") && bytesColumn("Tensor bytes", "tensorBytes", "Over the whole run"),
-    any("mapped") && bytesColumn(`Mapped${bound}`, "mapped", "The most that it reserved through mmap"),
+    any("mapped") &&
+      bytesColumn(`Mapped${bound}`, "mapped", "The most that it reserved through mmap"),
   ].filter(Boolean);
 }
 
@@ -50,7 +66,11 @@ function drawOwners(section) {
   const owners = busiestFirst(data.owners);
   const bar = section.select(".bar");
   const group = addChoice(bar, GROUPINGS, ({ keyOf }) => {
-    table.setRows(ownerColumns(Boolean(keyOf)), keyOf ? busiestFirst(groupsOf(keyOf)) : owners, textOf);
+    table.setRows(
+      ownerColumns(Boolean(keyOf)),
+      keyOf ? busiestFirst(groupsOf(keyOf)) : owners,
+      textOf,
+    );
   });
   const search = addSearch(bar, "Search ops", (query) => table.search(query));
   group(0);

@@ -2,6 +2,8 @@
 
 const NARROWEST_SPAN_PIXELS = 2;
 
+const padded = (begin, end) => [begin - (end - begin) / 20, end + (end - begin) / 20];
+
 function boxOfSpan(span) {
   const owner = span.owner === null ? null : data.owners[span.owner];
   const label = owner ? placeOf(owner) : span.tag || "(overwritten)";
@@ -35,13 +37,19 @@ function boxesOfLane(spans, x) {
 
 function describeSpans({ label, count, span, begin, end }) {
   if (count > 1) return [label, formatTime(end - begin), "Click to zoom"];
-  return [label, `${span.isOpen ? "Never ended" : formatTime(span.duration)}, thread ${span.thread}`];
+  return [
+    label,
+    `${span.isOpen ? "Never ended" : formatTime(span.duration)}, thread ${span.thread}`,
+  ];
 }
 
 class Spans {
   constructor(parent, view) {
     this.view = view;
-    this.lanes = d3.nest().key((span) => span.lane).entries(data.spans);
+    this.lanes = d3
+      .nest()
+      .key((span) => span.lane)
+      .entries(data.spans);
     this.area = add(parent, "div", "boxes spans").style({
       margin: `0 ${CHART.right}px 0 ${CHART.left}px`,
       height: `${(d3.max(data.spans, (span) => span.lane + 1) ?? 0) * BOX_PITCH}px`,
@@ -53,5 +61,3 @@ class Spans {
     drawBoxes(this.area, boxes, (box) => this.view.zoom(padded(box.begin, box.end)), describeSpans);
   }
 }
-
-const padded = (begin, end) => [begin - (end - begin) / 20, end + (end - begin) / 20];

@@ -32,7 +32,9 @@ class Table {
     this.order = column;
     const direction = this.isDescending ? "descending" : "ascending";
     this.head.selectAll("th").attr("aria-sort", (other) => (other === column ? direction : null));
-    const compare = column.format ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
+    const compare = column.format
+      ? (a, b) => a - b
+      : new Intl.Collator("en", { numeric: true }).compare;
     const sign = this.isDescending ? -1 : 1;
     this.sorted = [...this.rows].sort((a, b) => sign * compare(column.value(a), column.value(b)));
     this.search(this.query);
@@ -73,5 +75,13 @@ class Table {
 }
 
 const textColumn = (title, value) => ({ title, value });
-const bytesColumn = (title, key, help) => ({ title, help, value: (row) => row[key], format: formatBytes });
-const countColumn = (title, key, help) => ({ ...bytesColumn(title, key, help), format: formatCount });
+const bytesColumn = (title, key, help) => ({
+  title,
+  help,
+  value: (row) => row[key],
+  format: formatBytes,
+});
+const countColumn = (title, key, help) => ({
+  ...bytesColumn(title, key, help),
+  format: formatCount,
+});

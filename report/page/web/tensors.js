@@ -7,7 +7,8 @@ function addTensorTable(section, title, subtitle, columns, rows) {
   const table = new Table(part, 8);
   const texts = columns.filter((column) => !column.format);
   table.setRows(columns, rows, (row) => texts.map((column) => column.value(row)).join(" "));
-  if (rows.length > table.rowsPerPage) addSearch(bar, "Search tensors", (query) => table.search(query));
+  if (rows.length > table.rowsPerPage)
+    addSearch(bar, "Search tensors", (query) => table.search(query));
   return part;
 }
 
@@ -36,8 +37,14 @@ function drawArenaTensors(section, rows) {
   const columns = [
     ...tensorColumns,
     textColumn("Made by", producerOf),
-    textColumn("Arena", ({ arena }) => `${placeOf(data.owners[arena.owner])}, ${formatBytes(arena.bytes)}`),
-    textColumn("Fullest at", ({ arena }) => `node ${arena.fullestNode}, ${countOf(arena.tensorsAlive, "tensor")}`),
+    textColumn(
+      "Arena",
+      ({ arena }) => `${placeOf(data.owners[arena.owner])}, ${formatBytes(arena.bytes)}`,
+    ),
+    textColumn(
+      "Fullest at",
+      ({ arena }) => `node ${arena.fullestNode}, ${countOf(arena.tensorsAlive, "tensor")}`,
+    ),
     { ...bytesColumn("Size", "bytes"), isDefault: true },
   ];
   const subtitle = "the largest that were alive when each arena was fullest";
@@ -45,9 +52,12 @@ function drawArenaTensors(section, rows) {
 }
 
 function drawTensors(section) {
-  const planned = data.arenas.flatMap((arena) => arena.tensors.map((tensor) => ({ ...tensor, arena })));
+  const planned = data.arenas.flatMap((arena) =>
+    arena.tensors.map((tensor) => ({ ...tensor, arena })),
+  );
   if (data.tensors.length) drawDynamicTensors(section);
   if (planned.length) drawArenaTensors(section, planned);
-  if (data.run.attached === "hooks") addCaption(section, "The hooks do not tell what an arena holds.");
+  if (data.run.attached === "hooks")
+    addCaption(section, "The hooks do not tell what an arena holds.");
   else if (!data.tensors.length && !planned.length) addCaption(section, "No tensor was seen.");
 }

@@ -2,23 +2,35 @@
 
 const SHORTEST_VIEW_NANOSECONDS = 100;
 
-function addTimelineNotices(section, { lost, lostOldest, unreadable, allPoints, allSpans, begin, end }) {
+function addTimelineNotices(
+  section,
+  { lost, lostOldest, unreadable, allPoints, allSpans, begin, end },
+) {
   const say = (text) => addNotice(section, "warning", text);
-  const remedy = "A larger TFMON_BUFFER_EVENTS keeps more. The rest of this page covers the whole run.";
+  const remedy =
+    "A larger TFMON_BUFFER_EVENTS keeps more. The rest of this page covers the whole run.";
   if (lost && lostOldest) {
-    say(`The oldest ${countOf(lost, "event")} were overwritten, so the timeline starts at ` +
-        `${formatTime(begin)}, from the bytes that were live then. ${remedy}`);
+    say(
+      `The oldest ${countOf(lost, "event")} were overwritten, so the timeline starts at ` +
+        `${formatTime(begin)}, from the bytes that were live then. ${remedy}`,
+    );
   } else if (lost) {
-    say(`The newest ${countOf(lost, "event")} were dropped, so the timeline ends at ${formatTime(end)}. ${remedy}`);
+    say(
+      `The newest ${countOf(lost, "event")} were dropped, so the timeline ends at ${formatTime(end)}. ${remedy}`,
+    );
   }
   if (unreadable) say(`Left out: ${countOf(unreadable, "event")} that could not be read.`);
   if (data.points.length < allPoints) {
-    say(`Thinned to ${formatCount(data.points.length)} of ${countOf(allPoints, "point")}: each stretch ` +
-        "keeps its highest and lowest, so no peak is lost. The Perfetto export has them all.");
+    say(
+      `Thinned to ${formatCount(data.points.length)} of ${countOf(allPoints, "point")}: each stretch ` +
+        "keeps its highest and lowest, so no peak is lost. The Perfetto export has them all.",
+    );
   }
   if (data.spans.length < allSpans) {
-    say(`Thinned to ${formatCount(data.spans.length)} of ${countOf(allSpans, "span")}: each stretch ` +
-        "keeps its longest. The Perfetto export has them all.");
+    say(
+      `Thinned to ${formatCount(data.spans.length)} of ${countOf(allSpans, "span")}: each stretch ` +
+        "keeps its longest. The Perfetto export has them all.",
+    );
   }
 }
 
@@ -67,11 +79,16 @@ function pointsOf({ begin, end, startingBytes, lost, lostOldest }) {
 function drawTimeline(section, timeline) {
   if (!timeline.allPoints && !timeline.allSpans) {
     addTimelineNotices(section, timeline);
-    const why = timeline.capacity ? "The capture holds no events." : "Events were off (TFMON_BUFFER_EVENTS=0).";
+    const why = timeline.capacity
+      ? "The capture holds no events."
+      : "Events were off (TFMON_BUFFER_EVENTS=0).";
     return addCaption(section, why);
   }
   const known = ALLOCATORS.filter(({ key }) => key !== "heap" || data.run.seesMalloc);
-  const whole = [timeline.begin, Math.max(timeline.end, timeline.begin + SHORTEST_VIEW_NANOSECONDS)];
+  const whole = [
+    timeline.begin,
+    Math.max(timeline.end, timeline.begin + SHORTEST_VIEW_NANOSECONDS),
+  ];
   const view = {
     whole,
     points: pointsOf(timeline),
@@ -99,11 +116,19 @@ function drawTimeline(section, timeline) {
 
   const captions = ["Drag, click a span or Ctrl+scroll to zoom; double-click for all."];
   if (timeline.minBlockBytes) {
-    captions.push(`Blocks under ${formatBytes(timeline.minBlockBytes)} count from the next event on.`);
+    captions.push(
+      `Blocks under ${formatBytes(timeline.minBlockBytes)} count from the next event on.`,
+    );
   }
   const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
-  if (data.run.seesMalloc && formatBytes(highest) !== formatBytes(data.run.peakBytes) && highest < data.run.peakBytes) {
-    const where = timeline.lost ? "outside these events or between two of them" : "between two events";
+  if (
+    data.run.seesMalloc &&
+    formatBytes(highest) !== formatBytes(data.run.peakBytes) &&
+    highest < data.run.peakBytes
+  ) {
+    const where = timeline.lost
+      ? "outside these events or between two of them"
+      : "between two events";
     captions.push(`The run's peak of ${formatBytes(data.run.peakBytes)} fell ${where}.`);
   }
   addCaption(section, captions.join(" "));

@@ -139,8 +139,8 @@ def main(scratch: Path) -> int:
         print(f"{machine()}; load average {load:.1f} at the start.")
         print(f"Median (least to most) of {arguments.rounds} rounds, {peer_rounds} for the peers.")
     for result in results:
-        for tool, error in result.errors.items():
-            print(f"\n{tool} failed on {result.workload.key}: {error}")
+        for tool, reason in result.errors.items():
+            print(f"\n{tool} failed on {result.workload.key}: {reason}")
     return int(any(result.errors for result in results))
 
 

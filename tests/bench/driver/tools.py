@@ -89,7 +89,7 @@ class Tfmon(Tool):
 
     def verify(self, run: Finished) -> None:
         capture = run.newest("*.tfmon")
-        command = [self.build / "report/cli/tfmon", "report", "--json", capture]
+        command = [str(self.build / "report/cli/tfmon"), "report", "--json", str(capture)]
         report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         settings = run.workload.settings
         allocations = report["total"]["allocations"]
