@@ -152,7 +152,7 @@ void AddOwners(DataWriter& data, const Report& report) {
   data.AddTable(
       "owners",
       {"label", "name", "phase", "node", "calls", "model", "subgraph", "atPeak", "live",
-       "allocations", "allocated", "heapPeak", "tensorAllocations", "tensorBytes", "mapped"},
+       "allocations", "allocated", "ownPeak", "tensorAllocations", "tensorBytes", "mapped"},
       report.owners, [](const Owner& one) -> Json {
         return {Text(LabelOf(one)),
                 Text(one.name),
@@ -165,7 +165,7 @@ void AddOwners(DataWriter& data, const Report& report) {
                 HeldNow(one),
                 one.heap.allocations,
                 one.heap.allocated_bytes,
-                one.heap.peak_bytes,
+                PeakOf(one),
                 one.tensors.allocations,
                 one.tensors.allocated_bytes,
                 one.mappings.peak_bytes};

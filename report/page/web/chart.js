@@ -130,7 +130,7 @@ class Chart {
   }
 
   markHighest(pixel, bytes, width) {
-    const isPeak = bytes === data.run.peakBytes;
+    const isPeak = formatBytes(bytes) === formatBytes(data.run.peakBytes);
     const mark = this.peak.text("").attr("transform", `translate(0,${this.y(bytes)})`);
     mark.append("line").attr("x2", width);
     mark.append("circle").attr({ cx: pixel, r: 3.5 });

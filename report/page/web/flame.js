@@ -1,4 +1,4 @@
-// The call stacks as a flame graph, callers above callees, under the op that was running.
+// The call stacks as a flame graph that hangs from the op that was running.
 
 const FLAME_FIGURES = [
   { title: "At the peak", key: "atPeak", format: formatBytes },
@@ -7,38 +7,56 @@ const FLAME_FIGURES = [
   { title: "Allocations", key: "allocations", format: (count) => countOf(count, "allocation") },
 ];
 
-// Links the frames, and adds each one's figures to its callers'. A parent precedes its children.
-function growTree(frames, names) {
-  for (const [index, frame] of frames.entries()) {
-    const parent = index ? frames[frame.parent] : null;
-    Object.assign(frame, {
-      parent,
-      name: names[frame.name],
-      callees: [],
-      depth: index && parent.depth + 1,
+const FLAME_ORDERS = [
+  { title: "Innermost first", arrange: (outward) => outward },
+  { title: "Outermost first", arrange: (outward) => outward.reverse() },
+];
+
+// One for each node of the call tree that has figures of its own: its path, and those figures.
+function stacksOf(nodes, names, arrange) {
+  return nodes
+    .filter((node) => FLAME_FIGURES.some(({ key }) => node[key]))
+    .map((figures) => {
+      const outward = [];
+      for (let node = figures; node !== nodes[0]; node = nodes[node.parent]) {
+        outward.push(names[node.name]);
+      }
+      const owner = outward.pop();
+      return { figures, path: [owner, ...arrange(outward)] };
     });
-    parent?.callees.push(frame);
-  }
-  for (const frame of frames.slice(1).reverse()) {
-    for (const { key } of FLAME_FIGURES) frame.parent[key] += frame[key];
-  }
-  return frames[0];
 }
 
-// The focus and its callers at full width, then its callees down to the width of a pixel.
+// The stacks whose paths start alike. Its children are made only if it is wide enough to draw.
+class Frame {
+  constructor(name, parent, stacks) {
+    Object.assign(this, { name, parent, stacks, depth: parent ? parent.depth + 1 : 0 });
+    for (const { key } of FLAME_FIGURES) this[key] = d3.sum(stacks, (stack) => stack.figures[key]);
+  }
+
+  get children() {
+    this.made ??= d3
+      .nest()
+      .key((stack) => stack.path[this.depth])
+      .entries(this.stacks.filter((stack) => stack.path.length > this.depth))
+      .map(({ key, values }) => new Frame(key, this, values));
+    return this.made;
+  }
+}
+
+// The focus and what is above it at full width, then its descendants down to the width of a pixel.
 function boxesOfFrames(focus, key, pixels) {
   const boxes = [];
   const addBox = (frame, left, width) => {
     const hue = frame.depth < 2 ? null : 8 + (hueOf(frame.name) % 44);
     boxes.push({ frame, left, width, hue, row: frame.depth, label: frame.name });
   };
-  for (let caller = focus.parent; caller; caller = caller.parent) addBox(caller, 0, 1);
+  for (let above = focus.parent; above; above = above.parent) addBox(above, 0, 1);
   const visit = (frame, left) => {
     const width = frame[key] / focus[key];
     if (!(width * pixels >= 1)) return 0;
     addBox(frame, left, width);
-    for (const callee of [...frame.callees].sort((a, b) => b[key] - a[key]))
-      left += visit(callee, left);
+    for (const child of [...frame.children].sort((a, b) => b[key] - a[key]))
+      left += visit(child, left);
     return width;
   };
   visit(focus, 0);
@@ -57,7 +75,9 @@ function drawFlame(section, stacks) {
     : "all heap blocks";
   if (data.frames.length === 1) return addCaption(section, `No stack was recorded for ${blocks}.`);
 
-  const root = growTree(data.frames, stacks.names);
+  const rootOf = ({ arrange }) =>
+    new Frame("all", null, stacksOf(data.frames, stacks.names, arrange));
+  let root = rootOf(FLAME_ORDERS[0]);
   const subtitle = section.select("h2").append("small");
   const area = add(add(section, "div", "flame"), "div", "boxes");
   let [focus, figure, query] = [root, FLAME_FIGURES[0], ""];
@@ -80,6 +100,10 @@ function drawFlame(section, stacks) {
   }
 
   const bar = section.select(".bar");
+  addChoice(bar, FLAME_ORDERS, (order) => {
+    focus = root = rootOf(order);
+    draw();
+  });
   const choose = addChoice(bar, FLAME_FIGURES, (chosen) => {
     figure = chosen;
     draw();

@@ -6,7 +6,7 @@ const SUMMED = [
   "live",
   "allocations",
   "allocated",
-  "heapPeak",
+  "ownPeak",
   "tensorAllocations",
   "tensorBytes",
   "mapped",
@@ -37,6 +37,7 @@ function ownerColumns(isGrouped) {
   const { seesMalloc, models } = data.run;
   const any = (key) => data.owners.some((owner) => owner[key]);
   const held = seesMalloc ? "Heap, arenas and dynamic tensors" : "Arenas and dynamic tensors";
+  const ownPeak = `${seesMalloc ? "Its heap's peak, plus its" : "Its"} largest tensor and arena`;
   const bound = isGrouped ? " ≤" : "";
   return [
     textColumn("Owner", (row) => row.label),
@@ -44,11 +45,11 @@ function ownerColumns(isGrouped) {
     !isGrouped && models > 1 && indexColumn("Model", "model"),
     !isGrouped && hasSubgraphs && indexColumn("Subgraph", "subgraph"),
     countColumn("Calls", "calls"),
-    { ...bytesColumn("At the peak", "atPeak", `${held} held at the run's peak`), isDefault: true },
+    { ...bytesColumn(`Own peak${bound}`, "ownPeak", ownPeak), isDefault: true },
+    bytesColumn("At the run's peak", "atPeak", `${held} held at that moment`),
     bytesColumn("Live", "live", `${held} held at the end`),
     seesMalloc && countColumn("Heap blocks", "allocations", "Allocations over the whole run"),
     seesMalloc && bytesColumn("Heap bytes", "allocated", "Bytes requested over the whole run"),
-    seesMalloc && bytesColumn(`Heap peak${bound}`, "heapPeak", "The most that it held at once"),
     any("tensorAllocations") &&
       countColumn("Tensors", "tensorAllocations", "Dynamic tensors allocated"),
     any("tensorAllocations") && bytesColumn("Tensor bytes", "tensorBytes", "Over the whole run"),

@@ -118,6 +118,7 @@ function drawTimeline(section, timeline) {
   if (timeline.minBlockBytes) {
     captions.push(
       `Blocks under ${formatBytes(timeline.minBlockBytes)} count from the next event on.`,
+      "An op that takes only microseconds has a span for only some of its calls.",
     );
   }
   const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
