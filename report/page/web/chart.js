@@ -70,9 +70,11 @@ class Chart {
       .on("mouseleave", () => {
         hideTooltip();
         this.cursor.attr("visibility", "hidden");
-      })
-      .on("dblclick", () => view.zoom(view.whole));
-    this.surface.node().addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+      });
+    // Not on the brush, which turns its own pointer events off while the button is down.
+    d3.select(plot.node().ownerSVGElement).on("dblclick", () => view.zoom(view.whole));
+    // On the parent, because Chromium sends no wheel events for a shape that paints nothing.
+    parent.node().addEventListener("wheel", (event) => this.wheel(event), { passive: false });
   }
 
   zoomToBrush() {

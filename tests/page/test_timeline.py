@@ -1,0 +1,84 @@
+"""Zooming with the mouse, and timelines that are thinned or incomplete."""
+
+import re
+
+import pytest
+from selenium.webdriver.support.wait import WebDriverWait
+
+from tests.page.page import figure, shown_as
+
+KEPT, BORROWED = 3_000_000, 50_000_000  # By spike.c.
+
+
+def test_drag_zooms_and_double_click_returns(open_page, where_run):
+    page = open_page(where_run.capture)
+    whole, plot = page.time_in_view, page.find(".plot .background")
+    page.point_at(plot, -100).click_and_hold().move_by_offset(300, 0).release().perform()
+    assert page.time_in_view == pytest.approx(whole * 300 / plot.rect["width"], rel=0.02)
+
+    zoomed, ticks = page.time_in_view, page.texts(".axis.time text")
+    window = page.find(".strip .extent")
+    page.point_at(window).click_and_hold().move_by_offset(-300, 0).release().perform()
+    assert page.time_in_view == shown_as(zoomed)
+    assert figure(page.texts(".axis.time text")[0]) < figure(ticks[0])
+
+    page.control_scroll(plot, -40)
+    WebDriverWait(page.browser, 30).until(lambda _: page.time_in_view < zoomed * 0.9)
+    page.point_at(plot).double_click().perform()
+    assert page.time_in_view == whole
+
+
+def test_clicking_spans_leads_to_an_op(open_page, where_run):
+    page = open_page(where_run.capture)
+    page.press("#timeline", "Ops")
+    before = page.time_in_view
+    ops = [box for box in page.find_all(".spans .box:not(.plain)") if box.rect["width"] > 3]
+    page.point_at(max(ops, key=lambda box: box.rect["width"])).click().perform()
+    assert page.time_in_view < before
+    widest = max(page.find_all(".spans .box:not(.plain)"), key=lambda box: box.rect["width"])
+    label, duration = page.tooltip(widest).splitlines()
+    assert re.fullmatch(r"\w+_\d+", label)
+    # The view is the span and a twentieth on each side.
+    assert figure(duration) * 1.1 == pytest.approx(page.time_in_view, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "left"),
+    [(("Heap", "Arenas"), "dynamic"), (("Heap", "Dynamic tensors"), "arena")],
+)
+def test_each_allocator_reaches_its_peak(open_page, infer, hidden, left):
+    run = infer("while_growing", "--builtin", "--invokes", 2, env={"TFMON_EVENT_MIN_BYTES": "1K"})
+    page = open_page(run.capture)
+    for title in hidden:
+        page.press("#timeline", title)
+    assert page.highest_in_view == shown_as(run.report["allocators"][left]["peak_bytes"])
+
+
+def test_thinning_keeps_an_instant_peak(open_page, spike):
+    pairs = 300_000
+    page = open_page(spike(pairs, EVENT_MIN_BYTES=0, BUFFER_FULL="grow"))
+    points, spans = page.texts("#timeline .notice")
+    assert re.match(r"Thinned to [\d,]+ of 6\d\d,\d\d\d points", points)
+    assert re.match(rf"Thinned to [\d,]+ of {pairs + 1:,} spans", spans)
+    assert page.path.stat().st_size < 3_000_000
+    assert page.highest_in_view == shown_as(KEPT + BORROWED)
+    page.press("#timeline", "Highest")
+    assert "Allocated by step: 50.0 MB" in page.tooltip(page.find(".peak circle"))
+
+
+def test_wrapped_buffer_starts_from_the_live_total(open_page, spike):
+    page = open_page(spike(10_000, EVENT_MIN_BYTES=0, BUFFER_EVENTS=1024))
+    assert re.match(r"The oldest [\d,]+ events were overwritten", page.text("#timeline .notice"))
+    assert page.highest_in_view == shown_as(KEPT)
+    plot = page.find(".plot .background")
+    page.point_at(plot, 1 - int(plot.rect["width"] / 2)).perform()
+    assert figure(page.text("#tooltip")) == shown_as(KEPT)
+    assert "peak of 53.0 MB fell outside these events" in page.text("#timeline")
+
+
+def test_dropped_events_and_no_events(open_page, spike):
+    page = open_page(spike(10_000, EVENT_MIN_BYTES=0, BUFFER_EVENTS=1024, BUFFER_FULL="drop"))
+    assert re.match(r"The newest [\d,]+ events were dropped", page.text("#timeline .notice"))
+    page = open_page(spike(10, BUFFER_EVENTS=0))
+    assert "Events were off" in page.text("#timeline")
+    assert figure(page.text(".tile b")) == shown_as(KEPT + BORROWED)
