@@ -41,7 +41,7 @@ struct Recorder {
   alignas(64) Mutex ledger;
   int threads_with_slots = 0;
   int64_t total_allowance = 0;
-  int64_t heap_level_in_events = 0;
+  std::array<int64_t, kAllocatorCount> levels_in_events{};
 };
 
 // The process-wide switch. It also works on the mapped capture of another process.

@@ -86,12 +86,19 @@ void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   headroom_ =
       std::min(totals.all.peak_bytes - totals.all.live_bytes, heap.peak_bytes - heap.live_bytes);
   other_freed_bytes_ = 0;
-  if (std::abs(heap.live_bytes - recorder.heap_level_in_events) >=
-      std::max(kHeapLevelStep, heap.live_bytes / 64)) {
-    recorder.heap_level_in_events = heap.live_bytes;
-    recorder.events.AddEvent(
-        {.value = heap.live_bytes, .thread = thread_id_, .type = EventType::kHeapLevel});
-  }
+  AddLevelEvent(recorder, Allocator::kHeap, std::max(kHeapLevelStep, heap.live_bytes / 64));
+}
+
+void ThreadRecorder::AddLevelEvent(Recorder& recorder, Allocator allocator,
+                                   int64_t least_change) const {
+  const auto index = static_cast<size_t>(allocator);
+  const int64_t live_bytes = recorder.header().totals.by_allocator[index].live_bytes;
+  if (std::abs(live_bytes - recorder.levels_in_events[index]) <= least_change) return;
+  recorder.levels_in_events[index] = live_bytes;
+  recorder.events.AddEvent({.value = live_bytes,
+                            .metadata1 = static_cast<int64_t>(index),
+                            .thread = thread_id_,
+                            .type = EventType::kHeapLevel});
 }
 
 void ThreadRecorder::PublishLocked(Recorder& recorder) {
@@ -221,9 +228,13 @@ void ThreadRecorder::AddBlockEvent(Recorder& recorder, const void* address, Acco
     charged.shape = shape;
   }
   const auto allocator = AllocatorOf(charged.kind);
-  if (!allocator || !recorder.GetsEvent(bytes)) return;
+  if (!allocator) return;
   const Level& level = recorder.header().totals.by_allocator[static_cast<size_t>(*allocator)];
-  if (allocator == Allocator::kHeap) recorder.heap_level_in_events = level.live_bytes;
+  if (!recorder.GetsEvent(bytes)) {
+    if (allocator != Allocator::kHeap) AddLevelEvent(recorder, *allocator, level.peak_bytes / 4);
+    return;
+  }
+  recorder.levels_in_events[static_cast<size_t>(*allocator)] = level.live_bytes;
   recorder.events.AddEvent(
       {.value = level.live_bytes,
        .metadata1 = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address)),

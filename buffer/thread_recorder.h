@@ -143,6 +143,7 @@ class ThreadRecorder {
   void Reopen(Recorder& recorder, AccountId account);
   void PublishLocked(Recorder& recorder);
   void AfterTransaction(Recorder& recorder);
+  void AddLevelEvent(Recorder& recorder, Allocator allocator, int64_t least_change) const;
   void AddBlockEvent(Recorder& recorder, const void* address, AccountId account,
                      const Change& change, const Shape& shape) const;
 

@@ -1,5 +1,6 @@
 #include "shim/fork.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include "hooks/attach/registry.h"
 #include "hooks/core/scopes.h"
 #include "hooks/hook_blocks.h"
+#include "shim/real_allocator.h"
 #include "shim/results.h"
 #include "shim/sampler.h"
 
@@ -111,3 +113,15 @@ void ResumeInChild() {
 void WatchForks() { pthread_atfork(Prepare, ResumeInParent, ResumeInChild); }
 
 }  // namespace tfmon
+
+// What pthread_atfork calls. A handler that prepared after tfmon's could wait for a thread that is
+// waiting for tfmon, so tfmon's is registered before the first of the host's, however early that
+// is.
+extern "C" TFMON_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(),
+                                              void* owner) {
+  static decltype(&__register_atfork) next = nullptr;
+  tfmon::EnsureRecorderOpen();
+  if (next == nullptr)
+    next = reinterpret_cast<decltype(next)>(dlsym(RTLD_NEXT, "__register_atfork"));
+  return next(prepare, parent, child, owner);
+}

@@ -7,6 +7,7 @@
 #include "hooks/attach/inventory.h"
 #include "hooks/attach/registry.h"
 #include "hooks/attach/weights.h"
+#include "hooks/core/scopes.h"
 
 namespace tfmon {
 namespace {
@@ -116,7 +117,9 @@ void NoteHighWater(ThreadState& thread, Graph& graph) {
 void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
   if (kind == AccountKind::kArenaHead) {
     graph.head_bytes_before = std::min(graph.head.bytes, block.bytes);
-    graph.invokes_at_growth = graph.invokes;
+    const Scope* scope = Innermost(g_thread);
+    const bool is_invoking = scope != nullptr && scope->IsInvoke() && scope->graph == &graph;
+    graph.invokes_at_growth = graph.invokes - (is_invoking ? 1 : 0);
     graph.head = block;
   } else {
     graph.tail = block;
@@ -133,7 +136,11 @@ void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
 void SurveyBeforeInvoke(Graph& graph) {
   if (graph.invokes != 0 && graph.nodes.size() == graph.view.NodeCount() && !graph.was_prepared)
     return;
-  NameSubgraph(graph);
+  if (graph.invokes == 0 && g_thread.open_invokes == 0) {
+    for (const Graph* sibling : graph.interpreter->graphs) {
+      if (sibling != nullptr) NameSubgraph(*sibling);
+    }
+  }
   graph.has_unwrapped_nodes = false;
   for (const size_t node : graph.view.Plan()) {
     if (node < graph.nodes.size() && graph.nodes[node].name != 0) continue;

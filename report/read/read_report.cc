@@ -147,6 +147,17 @@ void ReadEvents(const Snapshot& snapshot, Report& report) {
   report.seconds = TimeScale(header).Seconds(last_ticks);
 }
 
+// The latest MemoryUsage can be older than a breakdown.
+void RaiseFootprint(Report& report) {
+  if (!report.memory_usage) return;
+  MemoryUsage& usage = *report.memory_usage;
+  for (const auto* breakdown : {&report.breakdown, &report.latest_breakdown}) {
+    const int64_t rss_bytes = *breakdown ? (*breakdown)->rss_bytes : 0;
+    usage.mem_footprint_kb = std::max(usage.mem_footprint_kb, rss_bytes / 1024);
+    usage.private_footprint_bytes = std::max(usage.private_footprint_bytes, rss_bytes);
+  }
+}
+
 }  // namespace
 
 Report ReadReport(Snapshot& snapshot, bool is_running) {
@@ -176,6 +187,7 @@ Report ReadReport(Snapshot& snapshot, bool is_running) {
   ReadArenas(snapshot, report);
   report.breakdown = DescribeBreakdown(header, header.near_peak.Get());
   report.latest_breakdown = DescribeBreakdown(header, header.latest.Get());
+  RaiseFootprint(report);
   AddNotes(snapshot, report);
   AddFindings(snapshot, report);
   return report;

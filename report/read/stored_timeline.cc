@@ -89,7 +89,10 @@ class StoredTimeline : public Timeline {
 
   bool ReadLevel(const Event& stored, TimelineEvent& event) const {
     event.live_bytes = stored.value;
-    if (stored.type == EventType::kHeapLevel) return true;
+    if (stored.type == EventType::kHeapLevel) {
+      event.allocator = static_cast<Allocator>(stored.metadata1);
+      return static_cast<uint64_t>(stored.metadata1) < kAllocatorCount;
+    }
     if (stored.subject >= accounts_.size()) return false;
     const AccountInfo& account = accounts_[stored.subject];
     event.owner = account.row;
