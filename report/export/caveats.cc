@@ -22,12 +22,20 @@ Caveats EventCaveats(const Report& report) {
   if (events.capacity == 0) {
     return {"Events were off (TFMON_BUFFER_EVENTS=0), so there is no timeline."};
   }
-  if (events.lost == 0) return {};
-  return {fmt::format(
+  Caveats caveats;
+  if (events.min_block_bytes > 0) {
+    caveats.push_back(fmt::format(
+        "The timeline leaves out blocks under {} bytes and most calls of very brief ops. "
+        "TFMON_EVENT_MIN_BYTES=0 records them all.",
+        events.min_block_bytes));
+  }
+  if (events.lost == 0) return caveats;
+  caveats.push_back(fmt::format(
       "The {} {} of {} events are missing, as the buffer was full. Live totals and peaks still "
       "count them. To keep them, raise TFMON_BUFFER_EVENTS or set TFMON_BUFFER_FULL=grow.",
       events.when_full == WhenFull::kOverwrite ? "oldest" : "newest", events.lost,
-      events.lost + events.kept)};
+      events.lost + events.kept));
+  return caveats;
 }
 
 Caveats StackCaveats(const Report& report, const Symbolizer& symbolizer) {

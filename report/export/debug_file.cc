@@ -117,6 +117,12 @@ std::string DebugFile::BuildId() const {
   return hex;
 }
 
+uint64_t DebugFile::EndAddress() const {
+  Dwarf_Addr end = 0;
+  dwfl_module_info(module_, nullptr, nullptr, &end, nullptr, nullptr, nullptr, nullptr);
+  return end;
+}
+
 void DebugFile::Index() {
   is_indexed_ = true;
   const int symbol_count = dwfl_module_getsymtab(module_);

@@ -18,6 +18,8 @@ class DebugFile {
   static std::unique_ptr<DebugFile> Open(const std::string& path);
 
   std::string BuildId() const;
+  // Where its last loaded segment ends.
+  uint64_t EndAddress() const;
   // For an address as the file has it: inlined calls first, and last the function that holds them.
   std::vector<Frame> FramesAt(uint64_t address);
 

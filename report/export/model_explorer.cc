@@ -72,7 +72,7 @@ std::map<int, Graph> GraphsOf(const Report& report, int model) {
 }
 
 std::string GraphId(int index, const Graph& graph) {
-  if (!graph.name.empty()) return ValidUtf8(graph.name);
+  if (!graph.name.empty()) return graph.name;
   return index == 0 ? "main" : fmt::format("subgraph_{}", index);
 }
 
@@ -106,7 +106,15 @@ Caveats ExportModelExplorer(const OpenCapture& capture, std::ostream& out,
   Caveats caveats = FigureCaveats(report);
   const int model = ChooseModel(report, options.model, caveats);
   nlohmann::json data = nlohmann::json::object();
-  for (const auto& [index, graph] : GraphsOf(report, model)) {
+  std::map<std::string, int> uses;
+  const std::map<int, Graph> graphs = GraphsOf(report, model);
+  for (const auto& [index, graph] : graphs) ++uses[GraphId(index, graph)];
+  for (const auto& [index, graph] : graphs) {
+    // Model Explorer would show one subgraph's figures on all of that name.
+    if (uses[GraphId(index, graph)] > 1) {
+      caveats.push_back(fmt::format("Subgraph {} is left out: another has the same name.", index));
+      continue;
+    }
     data[GraphId(index, graph)] = {
         {"name", "tfmon peak bytes"},
         {"results", ResultsOf(graph)},
@@ -120,7 +128,8 @@ Caveats ExportModelExplorer(const OpenCapture& capture, std::ostream& out,
         "Ops that a delegate replaced are blue, and share its figure. To see each op's own, run "
         "without the delegate.");
   }
-  out << data.dump(1, ' ', /*ensure_ascii=*/true) << '\n';
+  // Model Explorer too replaces the invalid UTF-8 in a graph's id.
+  out << data.dump(1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace) << '\n';
   return caveats;
 }
 

@@ -22,6 +22,12 @@ std::vector<std::string> SeparateDebugPaths(const ModuleInfo& module) {
                       module.build_id.substr(2))};
 }
 
+// LiteRT's wheels have no build id. The extent in memory tells most of their versions apart.
+bool IsTheBuildThatRan(const DebugFile& file, const ModuleInfo& module) {
+  return file.BuildId() == module.build_id &&
+         (!module.build_id.empty() || file.EndAddress() == module.end - module.load_bias);
+}
+
 }  // namespace
 
 std::string Frame::Name() const {
@@ -61,16 +67,16 @@ struct Symbolizer::State {
   std::unique_ptr<DebugFile> Open(const ModuleInfo& module) {
     for (const std::string& path : SeparateDebugPaths(module)) {
       auto file = DebugFile::Open(path);
-      if (file && file->BuildId() == module.build_id) return file;
+      if (file && IsTheBuildThatRan(*file, module)) return file;
     }
     auto file = DebugFile::Open(module.path);
-    if (!file || file->BuildId() != module.build_id) {
+    if (!file || !IsTheBuildThatRan(*file, module)) {
       Warn(fmt::format("{} {}, so its frames are given as module+offset.", module.path,
                        file ? "is not the build that ran" : "is missing or is not an ELF file"));
       return nullptr;
     }
     if (module.build_id.empty()) {
-      Warn(module.path + " has no build id: its frames are right only if it has not changed.");
+      Warn(module.path + " has no build id, so only its size shows that it is the build that ran.");
     }
     return file;
   }

@@ -127,7 +127,8 @@ class XprofExport {
     const Owner& owner = report_.owners[event.owner];
     if (event.type == EventType::kOpInvoke) {
       // "name:type" is how XProf knows an op.
-      return plane_.EventName(fmt::format("{0}:{0}", ForTerminal(owner.name)));
+      const std::string type = ForTerminal(owner.name);
+      return plane_.EventName(type + ':' + type, type);
     }
     if (event.type != EventType::kScope && event.type != EventType::kGeneral) {
       return plane_.EventName(ForTerminal(LabelOf(owner)));
