@@ -1,0 +1,119 @@
+"""The graphs come from Model Explorer's own adapter, and the data must fit its own classes."""
+
+import json
+import sys
+
+import dacite
+import pytest
+from model_explorer.builtin_tflite_flatbuffer_adapter import BuiltinTfliteFlatbufferAdapter
+from model_explorer.node_data_builder import ModelNodeData
+
+from tests.export.samples import MODELS
+
+RUN_EACH_MODEL = """
+import sys
+import infer
+for model in sys.argv[1:]:
+    infer.run(infer.load(model, builtin=True))
+"""
+
+
+def ops_of(model):
+    """By graph id, each node id's op."""
+    (collection,) = BuiltinTfliteFlatbufferAdapter().convert(str(model), {})["graphCollections"]
+    return {
+        graph["id"]: {
+            node["id"]: node["label"].upper()
+            for node in graph["nodes"]
+            if not node["label"].startswith(("pseudo_", "Graph"))
+        }
+        for graph in collection.graphs
+    }
+
+
+def values_in(path):
+    """By graph id, each node id's value."""
+    # The classes declare numbers, while the viewer takes text too.
+    config = dacite.Config(strict=True, check_types=False)
+    data = dacite.from_dict(ModelNodeData, {"graphsData": json.loads(path.read_text())}, config)
+    assert all([item.stop for item in each.gradient] == [0, 1] for each in data.graphsData.values())
+    return {
+        graph: {node: result.value for node, result in each.results.items()}
+        for graph, each in data.graphsData.items()
+    }
+
+
+def test_every_op_of_every_subgraph_gets_its_own_figure(export, looping):
+    graphs = ops_of(MODELS / "while_growing.tflite")
+    values = values_in(export(looping, "model-explorer").path)
+    assert {id_: set(nodes) for id_, nodes in values.items()} == {
+        id_: set(nodes) for id_, nodes in graphs.items()
+    }
+    for subgraph, (graph, nodes) in enumerate(graphs.items()):
+        for node, name in nodes.items():
+            place = (subgraph, int(node))
+            phases = [op for op in looping.report["ops"] if (op["subgraph"], op["node"]) == place]
+            assert {op["name"] for op in phases} <= {name}
+            tensors = values[graph][node] - sum(op["peak_bytes"] for op in phases)
+            assert (tensors > 0) == any(op["tensor_bytes"] for op in phases)
+
+
+def test_a_dynamic_tensor_counts_for_its_op(export, dynamic):
+    where = [op for op in dynamic.report["ops"] if op["name"] == "WHERE"]
+    value = values_in(export(dynamic, "model-explorer").path)["main"][str(where[0]["node"])]
+    # Each invoke has the same input, so the output has one size.
+    tensor = sum(op["tensor_bytes"] for op in where) // sum(
+        op["tensor_allocations"] for op in where
+    )
+    assert value == sum(op["peak_bytes"] for op in where) + tensor
+
+
+def test_delegated_ops_name_their_delegate_and_no_constant_is_coloured(export, infer, make_model):
+    model = make_model("conv")
+    run = infer(model)
+    result = export(run, "model-explorer")
+    nodes = ops_of(model)["main"]
+    delegate = [op for op in run.report["ops"] if op["node"] == len(nodes)]
+    size = sum(op["peak_bytes"] for op in delegate)
+    text = f"in {delegate[0]['name']} {len(nodes)}: {size} bytes for {len(nodes)} ops"
+    assert values_in(result.path) == {"main": dict.fromkeys(nodes, text)}
+    assert "without the delegate" in result.messages
+
+
+@pytest.mark.parametrize("name", ["hostile", "two_signatures"])
+def test_graph_ids_are_model_explorers(export, infer, make_model, name):
+    model = make_model(name)
+    path = export(infer(model, "--builtin"), "model-explorer").path
+    assert set(values_in(path)) == set(ops_of(model))
+    assert path.read_text().replace("\n", "").isprintable()
+
+
+def test_subgraphs_of_one_name_are_left_out(export, infer, tmp_path):
+    model = tmp_path / "twins.tflite"
+    original = (MODELS / "while_growing.tflite").read_bytes()
+    model.write_bytes(original.replace(b"while_cond", b"while_body"))
+    result = export(infer(model, "--builtin"), "model-explorer")
+    assert set(values_in(result.path)) == {"main"}
+    assert "Subgraph 2 is left out" in result.messages
+
+
+def test_one_of_several_models_is_chosen(export, run, tfmon, tmp_path):
+    models = [MODELS / "while_growing.tflite", MODELS / "dynamic_where.tflite"]
+    both = run(sys.executable, "-c", RUN_EACH_MODEL, *models, env={"PYTHONPATH": MODELS})
+    largest = export(both, "model-explorer")
+    assert set(values_in(largest.path)["main"]) == set(ops_of(models[1])["main"])
+    assert "model 0 (while_growing.tflite)" in largest.messages
+    first = export(both, "model-explorer", "--model", 0)
+    assert set(values_in(first.path)) == set(ops_of(models[0]))
+
+    output = tmp_path / "none.json"
+    refused = tfmon("export", "--to", "model-explorer", "--model", 2, "-o", output, both.capture)
+    assert (refused.returncode, output.exists()) == (2, False)
+    assert "there is no model 2" in refused.stderr
+
+
+def test_a_capture_without_ops_is_refused(known_blocks, tfmon, tmp_path):
+    capture = known_blocks("opening").capture
+    refused = tfmon("export", "--to", "model-explorer", "-o", tmp_path / "none.json", capture)
+    assert refused.returncode == 2
+    assert "no ops" in refused.stderr

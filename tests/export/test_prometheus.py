@@ -1,0 +1,119 @@
+import json
+import re
+import subprocess
+import sys
+
+from tests.export.samples import (
+    ALLOCATORS,
+    HOSTILE_AS_TEXT,
+    INVOKES,
+    KEPT_BYTES,
+    MODELS,
+    PASSING_BYTES,
+)
+
+INVOKE_ON_EACH_LINE = """
+import sys
+import infer
+interpreter = infer.load(sys.argv[1], builtin=True)
+for line in sys.stdin:
+    infer.run(interpreter, int(line))
+    print("done", flush=True)
+"""
+
+
+class Metrics:
+    """A file that promtool's parser and linter have accepted."""
+
+    def __init__(self, path):
+        text = path.read_text()
+        argv = ["promtool", "check", "metrics"]
+        result = subprocess.run(argv, input=text, capture_output=True, text=True, check=False)
+        assert (result.returncode, result.stdout + result.stderr) == (0, "")
+        rows = re.findall(r"^tfmon_(\w+)\{(.*)\} (-?\d+)$", text, re.MULTILINE)
+        assert len(rows) == sum(not line.startswith("#") for line in text.splitlines())
+        assert len({row[:2] for row in rows}) == len(rows)
+        self.series = [(name, self.parse(labels), int(value)) for name, labels, value in rows]
+
+    @staticmethod
+    def parse(labels):
+        pairs = re.findall(r'(\w+)=("(?:[^"\\]|\\.)*")', labels)
+        return {key: json.loads(value) for key, value in pairs}
+
+    def values(self, metric, **wanted):
+        wanted = {key: str(value) for key, value in wanted.items()}
+        return [
+            value
+            for name, labels, value in self.series
+            if name == metric and wanted.items() <= labels.items()
+        ]
+
+    def sum(self, metric, **wanted):
+        return sum(self.values(metric, **wanted))
+
+
+def test_totals_are_the_reports_and_the_ops_add_up_to_them(export, dynamic):
+    metrics = Metrics(export(dynamic, "prometheus").path)
+    assert metrics.values("invokes_total", pid=dynamic.pid) == [INVOKES]
+    assert metrics.values("info", attached="kernels", ended="exit") == [1]
+    peak = dynamic.report["total"]["peak_bytes"]
+    assert metrics.sum("process_peak_bytes") == metrics.sum("op_at_peak_bytes") == peak
+    for allocator in ALLOCATORS:
+        figures = dynamic.report["allocators"][allocator]
+        assert metrics.values("peak_bytes", allocator=allocator) == [figures["peak_bytes"]]
+        for key in ("live_bytes", "allocations", "frees", "allocated_bytes"):
+            metric = key if key == "live_bytes" else f"{key}_total"
+            assert metrics.values(metric, allocator=allocator) == [figures[key]]
+            assert metrics.sum(f"op_{metric}", allocator=allocator) == figures[key]
+
+
+def test_each_op_has_its_figures(export, looping):
+    metrics = Metrics(export(looping, "prometheus").path)
+    assert any(op["tensor_bytes"] for op in looping.report["ops"])
+    for op in looping.report["ops"]:
+        place = {key: op[key] for key in ("model", "subgraph", "node", "phase")} | {
+            "op": op["name"]
+        }
+        for metric, allocator, key in [
+            ("op_allocated_bytes_total", "heap", "allocated_bytes"),
+            ("op_peak_bytes", "heap", "peak_bytes"),
+            ("op_at_peak_bytes", "heap", "bytes_at_peak"),
+            ("op_allocated_bytes_total", "dynamic", "tensor_bytes"),
+        ]:
+            assert metrics.sum(metric, allocator=allocator, **place) == op[key]
+
+
+def test_findings_are_the_reports(export, wrapped):
+    metrics = Metrics(export(wrapped, "prometheus").path)
+    findings = sorted(finding["bytes"] for finding in wrapped.report["findings"])
+    assert sorted(metrics.values("finding_bytes")) == findings != []
+    assert metrics.sum("resident_bytes") > 0
+
+
+def test_a_running_process_can_be_scraped_again_and_again(export, run):
+    model = MODELS / "dynamic_where.tflite"
+    live = run.start(sys.executable, "-c", INVOKE_ON_EACH_LINE, model, env={"PYTHONPATH": MODELS})
+    allocated = []
+    for invokes in (3, 6, 9):
+        print(3, file=live.process.stdin, flush=True)
+        assert live.process.stdout.readline() == "done\n"
+        metrics = Metrics(export(live, "prometheus").path)
+        unique = {"op": "UNIQUE", "phase": "invoke"}
+        assert metrics.values("info", ended="running") == [1]
+        assert metrics.values("op_calls_total", **unique) == [invokes]
+        assert metrics.sum("op_live_bytes", allocator="dynamic") > 0
+        allocated.append(metrics.sum("op_allocated_bytes_total", allocator="heap", **unique))
+    assert allocated[2] - allocated[1] == allocated[1] - allocated[0] > 0
+    assert live.wait().status == 0
+
+
+def test_what_is_unknown_is_absent(export, known_blocks):
+    metrics = Metrics(export(known_blocks("opening"), "prometheus").path)
+    assert metrics.values("live_bytes", allocator="arena") == []
+    assert metrics.values("note_info", note="no_runtime") == [1]
+
+
+def test_hostile_names_stay_text(export, hostile_scope):
+    metrics = Metrics(export(hostile_scope, "prometheus").path)
+    assert metrics.values("op_live_bytes", op=HOSTILE_AS_TEXT) == [KEPT_BYTES]
+    assert metrics.values("op_peak_bytes", op=HOSTILE_AS_TEXT) == [KEPT_BYTES + PASSING_BYTES]
