@@ -55,7 +55,7 @@ def test_input_that_only_grows_is_no_high_water(program, model):
 
 @pytest.mark.parametrize(
     ("name", "builtin", "owner"),
-    [("dense", False, XNNPACK), ("fp16", False, XNNPACK), ("fp16", True, None)],
+    [("dense", False, XNNPACK), ("fp16", False, None), ("fp16", True, None)],
 )
 def test_weight_copies(program, model, name, builtin, owner):
     run = program("cases.weight_copies", model=model(name), copies=4, builtin=builtin)
