@@ -1,0 +1,1 @@
+from tests.replay.conftest import play  # noqa: F401

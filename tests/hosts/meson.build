@@ -1,0 +1,43 @@
+# Without -fno-builtin the compiler removes allocations whose result is unused.
+host_arguments = ['-D_GNU_SOURCE', '-fno-builtin']
+host_arguments += cpp.get_supported_arguments('-Wno-use-after-free')
+host_dependencies = [threads_dep, cpp.find_library('dl')]
+host_options = {
+  'c_args': host_arguments,
+  'cpp_args': host_arguments + ['-fsized-deallocation'],
+  'include_directories': root_include,
+  'dependencies': host_dependencies,
+  # dlsym_allocates needs its tail call, whatever the build type.
+  'override_options': ['optimization=2'],
+}
+plugin_options = host_options + {
+  'c_args': host_arguments + ['-DPLUGIN'],
+  'cpp_args': host_options['cpp_args'] + ['-DPLUGIN'],
+}
+
+subdir('programs')
+
+weak_hooks_source = files('weak_hooks.cc')
+weak_hooks_library = shared_library('weak_hooks', weak_hooks_source, kwargs: host_options)
+
+foreach name : ['emulated_device', 'fatal_request', 'witness']
+  shared_module(name, 'tools' / name + '.c', kwargs: host_options)
+endforeach
+executable('with_fault', 'tools/with_fault.c', kwargs: host_options, link_args: '-static')
+
+foreach source : ['endless.c', 'entry_points.cc', 'own_new.cc', 'plugin_host.c', 'threads.c']
+  executable(source.split('.')[0], 'probes' / source, kwargs: host_options)
+endforeach
+shared_module('own_new', 'probes/own_new.cc', kwargs: plugin_options)
+executable('api_pie', 'probes/api.c', kwargs: host_options, pie: true)
+executable('api_fixed', 'probes/api.c', link_args: '-no-pie',
+           kwargs: host_options + {'c_args': host_arguments + ['-fno-pie']})
+executable('secure', 'probes/secure.c', kwargs: host_options, link_with: tfmon_library,
+           build_rpath: meson.project_build_root() / 'shim')
+
+if not meson.is_cross_build()
+  foreach allocator : ['jemalloc', 'tcmalloc', 'mimalloc']
+    executable('entry_points_' + allocator, 'probes/entry_points.cc', kwargs: host_options + {
+      'dependencies': host_dependencies + [cpp.find_library(allocator)]})
+  endforeach
+endif
