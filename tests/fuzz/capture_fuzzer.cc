@@ -1,0 +1,161 @@
+// Damages the sample capture, then reads and renders it in every way.
+//
+// A capture is too large and too sparse to mutate as it is, so an input is a list of patches:
+//
+//   | Options | Patch | Patch | ...
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "buffer/tables.h"
+#include "report/capture_file.h"
+#include "report/text/views.h"
+#include "tests/fuzz/require.h"
+
+namespace tfmon::report {
+namespace {
+
+struct Options {
+  uint8_t is_running;
+  uint8_t view;
+  uint8_t grouping;
+  uint8_t sort;
+  uint8_t width;
+};
+
+struct Patch {
+  enum How : uint8_t { kSetByte, kSetWord, kSetDoubleWord, kAdd, kTruncate, kHowCount };
+
+  uint8_t region;  // A table, or else the header.
+  uint8_t how;
+  uint16_t item;
+  uint16_t offset;  // In the item.
+  uint16_t unused;
+  uint64_t value;
+};
+
+const std::string& Sample() {
+  static const std::string sample = [] {
+    std::ifstream file(SAMPLE_CAPTURE, std::ios::binary);
+    Require(file.good());
+    return std::string(std::istreambuf_iterator<char>(file), {});
+  }();
+  return sample;
+}
+
+// Always within what the sample uses.
+size_t PlaceOf(const Patch& patch) {
+  const size_t region = patch.region % (kTableCount + 3);
+  Header header;
+  std::memcpy(static_cast<void*>(&header), Sample().data(), sizeof header);
+  if (region >= kTableCount || header.tables[region].count == 0) {
+    return patch.offset % sizeof header;
+  }
+  const TableHeader& table = header.tables[region];
+  const Chunks chunks{.first_items = table.first_chunk_items};
+  uint64_t item = patch.item % table.count;
+  if (table.chunk_offsets[chunks.ChunkOf(item)] == 0) item %= chunks.first_items;  // A ring.
+  const size_t chunk = chunks.ChunkOf(item);
+  return table.chunk_offsets[chunk] + (item - chunks.FirstIndexOf(chunk)) * kItemBytes[region] +
+         patch.offset % kItemBytes[region];
+}
+
+void Apply(const Patch& patch, std::string& capture) {
+  const auto how = static_cast<Patch::How>(patch.how % Patch::kHowCount);
+  const size_t width = how == Patch::kSetByte ? 1 : how == Patch::kSetWord ? 4 : 8;
+  const size_t place = PlaceOf(patch) / width * width;
+  if (place + width > capture.size()) return;
+  if (how == Patch::kTruncate) return capture.resize(place);
+  uint64_t value = 0;
+  if (how == Patch::kAdd) std::memcpy(&value, &capture[place], width);
+  value += patch.value;
+  std::memcpy(&capture[place], &value, width);
+}
+
+void CheckIndices(const Report& report) {
+  const size_t owners = report.owners.size();
+  Require(owners >= 2 && report.owner_at_peak < owners);
+  for (const Owner& owner : report.owners) {
+    Require(owner.model >= -1 && owner.model < static_cast<int>(report.models.size()));
+    Require(owner.kind <= RowKind::kDelegate && owner.phase <= Phase::kFree);
+  }
+  for (const auto& tensor : report.tensors) {
+    Require(tensor.owner < owners && tensor.shape.rank <= Shape::kMaxRank);
+  }
+  for (const auto& arena : report.arenas) Require(arena.owner < owners);
+  for (const auto& thread : report.in_flight) Require(thread.owner < owners);
+  for (const auto& site : report.call_sites) Require(site.owner < owners);
+  for (const auto& finding : report.findings) Require(finding.owner.value_or(0) < owners);
+  Require(!report.refused || report.refused->owner < owners);
+}
+
+void Walk(const OpenCapture& capture, size_t capture_bytes) {
+  Require(capture.timeline->Size() <= capture_bytes / sizeof(Event));
+  capture.timeline->StartingLiveBytes();
+  for (uint64_t index = 0; index <= capture.timeline->Size(); ++index) {
+    const auto event = capture.timeline->At(index);
+    if (!event) continue;
+    Require(event->owner < capture.report.owners.size() && event->nanoseconds >= 0);
+    Require(event->type <= EventType::kHeapLevel && event->allocator <= Allocator::kDynamic);
+    Require(event->shape.rank <= Shape::kMaxRank && event->duration_nanoseconds.value_or(0) >= 0);
+    Require(std::string(event->tag).append(event->tensor_name).size() <= 2 * capture_bytes);
+  }
+}
+
+void RequirePrintable(const std::string& text) {
+  Require(std::none_of(text.begin(), text.end(),
+                       [](uint8_t c) { return c < ' ' && c != '\n' && c != '\r'; }));
+}
+
+void Render(const Report& report, const Options& options) {
+  ViewOptions view;
+  if (const size_t section = options.view % (kSectionNames.size() + 1); section != 0) {
+    view.sections = {static_cast<Section>(section - 1)};
+  }
+  view.query.grouping = static_cast<Grouping>(options.grouping % kGroupingNames.size());
+  view.query.sort = static_cast<SortKey>(options.sort % kSortKeyNames.size());
+  view.style.width = 40 + options.width;
+  RequirePrintable(RenderOneLine(report));
+  RequirePrintable(RenderLog(report, view));
+  RequirePrintable(RenderJson(report, view));
+  RenderCsv(report, view);
+}
+
+void Fuzz(std::span<const uint8_t> input) {
+  Options options{};
+  if (input.size() < sizeof options) return;
+  std::memcpy(&options, input.data(), sizeof options);
+  std::string damaged = Sample();
+  for (size_t at = sizeof options; at + sizeof(Patch) <= input.size(); at += sizeof(Patch)) {
+    Patch patch{};
+    std::memcpy(&patch, &input[at], sizeof patch);
+    Apply(patch, damaged);
+  }
+  // A block of the exact size, so that ASan sees a read past the end.
+  void* aligned = nullptr;
+  Require(posix_memalign(&aligned, 64, damaged.size()) == 0);
+  const std::unique_ptr<void, decltype(&free)> owner(aligned, free);
+  std::memcpy(aligned, damaged.data(), damaged.size());
+  try {
+    const OpenCapture capture = OpenCaptureBytes(
+        {static_cast<const std::byte*>(aligned), damaged.size()}, options.is_running % 2 != 0);
+    CheckIndices(capture.report);
+    Walk(capture, damaged.size());
+    Render(capture.report, options);
+  } catch (const CaptureError& error) {
+    Require(damaged != Sample() && std::strchr(error.what(), '\n') == nullptr);
+  }
+}
+
+}  // namespace
+}  // namespace tfmon::report
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  tfmon::report::Fuzz({data, size});
+  return 0;
+}

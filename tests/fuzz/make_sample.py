@@ -1,0 +1,48 @@
+"""Records sample_v1.tfmon.gz: `python -m tests.fuzz.make_sample`, after a build.
+
+Once a format is released its sample stays as it is, to show that old captures still open.
+"""
+
+import gzip
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import ROOT, Build
+
+SAMPLE = Path(__file__).with_name("sample_v1.tfmon.gz")
+INVOKES = 14
+# Each model with whether it runs on builtin kernels alone.
+MODELS = {"tiny_ops": False, "dynamic_where": True, "while_growing": True}
+SETTINGS = {"TFMON_BUFFER_EVENTS": "512", "TFMON_STACKS": "512K", "OPENBLAS_NUM_THREADS": "1"}
+WORKLOAD = f"""
+import infer
+kept = [infer.load(name + ".tflite", builtin) for name, builtin in {MODELS}.items()]
+for interpreter in kept:
+    infer.run(interpreter, {INVOKES})
+"""
+
+
+def without_local_paths(capture: bytes, folders: set[str]) -> bytes:
+    """Each folder gives way to one of the same length, so that no offset moves."""
+    for folder in sorted(folders - {"/usr"}, key=len, reverse=True):
+        capture = capture.replace(folder.encode(), b"/".ljust(len(folder.encode()), b"x"))
+    return capture
+
+
+def main() -> None:
+    build = Build.from_environment()
+    with tempfile.TemporaryDirectory() as output:
+        env = SETTINGS | {"LD_PRELOAD": str(build.library), "TFMON_OUTPUT": output}
+        subprocess.run(
+            [sys.executable, "-B", "-c", WORKLOAD], env=env, cwd=ROOT / "tests/models", check=True
+        )
+        [capture] = Path(output).glob("*.tfmon")
+        folders = {str(build.directory), str(ROOT), sys.prefix, sys.base_prefix}
+        content = without_local_paths(capture.read_bytes(), folders)
+    SAMPLE.write_bytes(gzip.compress(content, mtime=0))
+
+
+if __name__ == "__main__":
+    main()
