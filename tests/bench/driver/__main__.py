@@ -53,7 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--workloads", type=words, default=["*"], metavar="KEYS", help="keys or patterns")
     add("--list", action="store_true", help="list the workloads' keys")
     add("--tools", type=words, metavar="NAMES", help=f"of {', '.join(OURS[1:] + PEERS)}")
-    add("--rounds", type=positive, default=7, metavar="N", help="default: %(default)s")
+    add("--rounds", type=positive, default=5, metavar="N", help="default: %(default)s")
     add("--peer-rounds", type=positive, default=2, metavar="N", help="default: %(default)s")
     add("--instructions", action="store_true", help="count with callgrind instead of timing")
     add("--profiles", type=Path, metavar="DIR", help="keep callgrind's profiles there")

@@ -1,5 +1,6 @@
 """Runs workloads under tools, for their time, their RSS or their instruction counts."""
 
+import math
 import os
 import re
 import signal
@@ -74,10 +75,12 @@ def run_once(workload: Workload, tool: Tool, count: int, verify: bool) -> float:
     return float(re.findall(r"^[\d.]+$", stdout, re.MULTILINE)[-1])
 
 
-def run_timed(workload: Workload, tool: Tool, verify: bool) -> float:
+def run_timed(workload: Workload, tool: Tool, is_first: bool) -> float:
     count = workload.slow_count if tool.takes_stacks else workload.count
+    if is_first and tool.name == "bare":
+        run_once(workload, tool, 1, verify=False)  # Cold caches would flatter every other tool.
     runs = 1 if tool.takes_stacks else workload.runs_per_round
-    return statistics.median(run_once(workload, tool, count, verify) for _ in range(runs))
+    return statistics.median(run_once(workload, tool, count, is_first) for _ in range(runs))
 
 
 def total_instructions(
@@ -118,7 +121,7 @@ def measure(
         return result
     tools = [tool for tool in tools if tool.name in workload.tools]
     result.absent = {tool.name: why for tool in tools if (why := tool.missing(workload))}
-    for number in range(max(1, round(rounds * workload.round_share))):
+    for number in range(math.ceil(rounds * workload.round_share)):
         # heaptrack is the baseline of the rows with stacks, so there it runs in every round.
         with_peers = number < max(1, peer_rounds * workload.round_share)
         with_peers |= "TFMON_STACKS" in workload.settings

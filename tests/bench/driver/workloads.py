@@ -58,8 +58,8 @@ def churn(build: Path, key: str, threads: int = 1, live: int = 256, ops: int = 0
     title = f"churn, {live:,} blocks, {threads} thread{'s' * (threads > 1)}"
     title += {0: "", 1: ", in an op"}.get(ops, f", {ops:,} ops")
     argv = (str(build / "tests/bench/churn"), str(threads), str(live), str(ops), COUNT)
-    count = 4_000_000 if live < 10_000 else 1_000_000
-    return Workload(key, title, argv, count, 40_000, target=1.3, runs_ops=ops > 0)
+    count = 3_000_000 if live < 10_000 else 600_000
+    return Workload(key, title, argv, count, 25_000, target=1.3, runs_ops=ops > 0)
 
 
 def inference(
@@ -79,7 +79,7 @@ def allocator_rows(build: Path) -> list[Workload]:
         churn(build, "churn-threads", threads=2),
         churn(build, "churn-threads-op", threads=2, ops=1),
         churn(build, "churn-100k", live=100_000),
-        Workload("handoff", "one thread allocates, one frees", handoff, 500_000, 40_000, 1.4),
+        Workload("handoff", "one thread allocates, one frees", handoff, 1_000_000, 25_000, 1.4),
         replace(
             variant,
             key="paused",
@@ -111,7 +111,7 @@ def model_rows(mobilenet: Path, conformer: Path | None, tensorflow: str | None) 
     return [
         replace(inference("mobilenet", "invoke MobileNetV2", mobilenet, 25), target=1.02),
         replace(
-            inference("conformer", "invoke the conformer", conformer, 25),
+            inference("conformer", "invoke the conformer", conformer, 6),
             target=1.02,
             missing=None if conformer else "needs --conformer",
         ),
@@ -198,7 +198,7 @@ def memory_rows(build: Path, mobilenet: Path) -> list[Workload]:
     ]
     tools = ("bare", "tfmon")
     return [
-        replace(row, figure=Figure.RESIDENT_BYTES, limit=Limit.EXTRA, tools=tools, round_share=0.3)
+        replace(row, figure=Figure.RESIDENT_BYTES, limit=Limit.EXTRA, tools=tools, round_share=0.4)
         for row in rows
     ]
 
