@@ -97,7 +97,8 @@ bool FindChunks(std::span<const std::byte> bytes, Tables& tables, bool is_runnin
     }
     const auto kind = static_cast<Table>(index);
     const bool may_exceed = kind == Table::kEvents || kind == Table::kUsage || is_running;
-    is_whole = is_whole && (may_exceed || stored.count <= table.capacity);
+    is_whole = is_whole && table.first_items <= UINT32_MAX &&
+               (may_exceed || stored.count <= table.capacity);
   }
   return is_whole;
 }

@@ -10,6 +10,7 @@
 #include "hooks/attach/registry.h"
 #include "hooks/core/scopes.h"
 #include "hooks/hook_blocks.h"
+#include "shim/private_heap.h"
 #include "shim/real_allocator.h"
 #include "shim/results.h"
 #include "shim/sampler.h"
@@ -23,7 +24,7 @@ namespace tfmon {
 namespace {
 
 // Outermost first.
-std::array<Mutex*, 11> AllLocks() {
+std::array<Mutex*, 12> AllLocks() {
   return {&ResultsMutex(),
           &SamplerMutex(),
           &KernelsMutex(),
@@ -34,6 +35,7 @@ std::array<Mutex*, 11> AllLocks() {
           &g_recorder.ledger,
           &g_recorder.blocks.mutex(),
           &g_recorder.storage.mutex(),
+          &PrivateHeapMutex(),
           &g_monitor.mappings.mutex()};
 }
 

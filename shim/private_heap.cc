@@ -1,6 +1,7 @@
 #include "shim/private_heap.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -12,12 +13,13 @@
 #include "hooks/core/thread_state.h"
 #include "hooks/mappings.h"
 #include "shim/mangling.h"
+#include "shim/page_pool.h"
 #include "shim/real_allocator.h"
 
 namespace tfmon {
 namespace {
 
-enum class Source : uint64_t { kMimalloc, kNext, kPages, kReserve };
+enum class Source : uint64_t { kMimalloc, kPool, kNext, kPages, kReserve };
 
 struct alignas(16) Prefix {
   Source source;
@@ -25,9 +27,11 @@ struct alignas(16) Prefix {
 };
 
 // Larger blocks are mapped singly, so that they leave nothing behind in any allocator.
-constexpr size_t kLargestPooledBytes = 64 << 10;
+constexpr size_t kLargestPooledBytes = PagePool::kLargestBytes - sizeof(Prefix);
 
 const Mimalloc* g_mimalloc = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local bool g_uses_mimalloc = false;
+constinit PagePool g_pool;
 alignas(Prefix) std::array<std::byte, 1 << 20> g_reserve;
 size_t g_reserve_used = 0;
 [[gnu::tls_model("initial-exec")]] thread_local bool g_may_throw = false;
@@ -69,8 +73,11 @@ void* Allocate(size_t bytes) {
   void* block = nullptr;
   if (bytes > kLargestPooledBytes) {
     block = Fill(FromPages(total), Source::kPages, bytes);
-  } else if (const Mimalloc* mimalloc = Load(g_mimalloc, __ATOMIC_ACQUIRE)) {
-    block = Fill(InPrivateHeap([&] { return mimalloc->malloc(total); }), Source::kMimalloc, bytes);
+  } else if (g_uses_mimalloc) {
+    block =
+        Fill(InPrivateHeap([&] { return g_mimalloc->malloc(total); }), Source::kMimalloc, bytes);
+  } else {
+    block = Fill(g_pool.Take(total, FromPages), Source::kPool, bytes);
   }
   if (block != nullptr) return block;
   EnsureRecorderOpen();
@@ -86,6 +93,7 @@ void Free(void* block) {
   const size_t total = sizeof(Prefix) + prefix->bytes;
   InPrivateHeap([&] {
     if (prefix->source == Source::kMimalloc) return g_mimalloc->free(prefix);
+    if (prefix->source == Source::kPool) return g_pool.Give(prefix, total);
     if (prefix->source == Source::kNext) return g_next.free(prefix);
     if (prefix->source != Source::kPages) return;
     OnUnmapping(prefix, total);
@@ -101,10 +109,16 @@ void* New(size_t bytes) {
 
 }  // namespace
 
-void PutPrivateHeapOn(const Mimalloc& mimalloc) { Store(g_mimalloc, &mimalloc, __ATOMIC_RELEASE); }
+void PutPrivateHeapOn(const Mimalloc& mimalloc) {
+  rlimit limit{};
+  g_mimalloc = &mimalloc;
+  g_uses_mimalloc = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+}
+
+Mutex& PrivateHeapMutex() { return g_pool.mutex(); }
 
 void TrimPrivateHeap() {
-  if (g_mimalloc != nullptr) InPrivateHeap([] { g_mimalloc->collect(false); });
+  if (g_uses_mimalloc) InPrivateHeap([] { g_mimalloc->collect(false); });
 }
 
 AllowBadAlloc::AllowBadAlloc() { g_may_throw = true; }

@@ -2,12 +2,15 @@
 // its private C++ runtime too. The blocks are neither counted nor mixed with the host's.
 #pragma once
 
+#include "buffer/sync.h"
 #include "shim/mimalloc.h"
 
 namespace tfmon {
 
-// Until then, and if there is none, the next malloc in link order serves, uncounted.
+// For the calling thread alone, and not under an address-space limit: mimalloc reserves 32 MiB for
+// each thread that uses it. Otherwise a pool of tfmon's own pages serves.
 void PutPrivateHeapOn(const Mimalloc& mimalloc);
+Mutex& PrivateHeapMutex();
 // Gives the calling thread's free pages back to the system.
 void TrimPrivateHeap();
 

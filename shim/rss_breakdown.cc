@@ -43,7 +43,9 @@ Part PartOf(const Account& account) {
   }
   if (row.kind == RowKind::kOp) return Part::kKernelState;
   const bool is_runtimes = row.kind == RowKind::kRuntime;
-  if (account.kind == AccountKind::kFileMapping) return Part::kOtherFiles;
+  // Models are known by their paths. What else the runtime maps is a delegate's weight cache.
+  if (account.kind == AccountKind::kFileMapping)
+    return is_runtimes ? Part::kDelegateSetup : Part::kOtherFiles;
   if (is_runtimes) return Part::kRuntime;
   return allocator ? Part::kApplicationHeap : Part::kOtherAnonymous;
 }

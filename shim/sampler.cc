@@ -90,6 +90,27 @@ int RankOf(const Breakdown& breakdown) {
   return HasInterpreter(breakdown) ? (breakdown.invokes != 0 ? 2 : 1) : 0;
 }
 
+// The end of an invoke shows an interpreter whole, so it is worth a slightly lower RSS.
+std::pair<int, int64_t> MeritOf(const Breakdown& breakdown) {
+  return {RankOf(breakdown),
+          breakdown.rss_bytes +
+              (breakdown.moment == Moment::kInvokeEnded ? breakdown.rss_bytes / 50 : 0)};
+}
+
+// Retention that has gone away while TFLite works on, as a converter's does, is not the problem.
+void ForgetPastRetention(const Breakdown& sketch) {
+  KeptBreakdown& kept = g_recorder.header().most_retained;
+  const int64_t not_live = sketch.rss_bytes - sketch.live_bytes;
+  const bool is_at_work =
+      sketch.moment == Moment::kInvokeEnded || sketch.moment == Moment::kInterpreterStarting;
+  const int64_t retained = kept.Get()[Part::kAllocatorFree].resident;
+  if (is_at_work &&
+      g_sampler.most_rss_not_live - not_live > std::max(retained / 2, 8192 * kKibibyte)) {
+    kept.Set({});
+    g_sampler.most_rss_not_live = not_live;
+  }
+}
+
 bool IsWorthABreakdown(const Breakdown& sketch, uint64_t now) {
   if (sketch.moment == Moment::kExit || sketch.moment == Moment::kRequested) return true;
   const Header& header = g_recorder.header();
@@ -100,7 +121,7 @@ bool IsWorthABreakdown(const Breakdown& sketch, uint64_t now) {
   const int percent = is_before_tflite ? 100 : now < g_sampler.next_refinement ? 10 : 1;
   if (RankOf(sketch) > RankOf(near_peak) && !is_before_tflite) return true;
   if (RankOf(sketch) >= RankOf(near_peak) &&
-      Exceeds(sketch.rss_bytes, near_peak.rss_bytes, percent, 64 * kKibibyte)) {
+      Exceeds(MeritOf(sketch).second, MeritOf(near_peak).second, percent, 64 * kKibibyte)) {
     return true;
   }
   if (Exceeds(sketch.rss_bytes - sketch.live_bytes, g_sampler.most_rss_not_live,
@@ -123,8 +144,7 @@ void SampleBreakdown(Breakdown breakdown, uint64_t now) {
   Header& header = g_recorder.header();
   header.latest.Set(breakdown);
   const Breakdown& near_peak = header.near_peak.Get();
-  if (std::pair(RankOf(breakdown), breakdown.rss_bytes) >
-      std::pair(RankOf(near_peak), near_peak.rss_bytes)) {
+  if (MeritOf(breakdown) > MeritOf(near_peak)) {
     header.near_peak.Set(breakdown);
   }
   if (breakdown[Part::kAllocatorFree].resident >
@@ -161,6 +181,7 @@ void Look(Moment moment) {
       .live_interpreters = static_cast<uint32_t>(Load(header.cycles.interpreters_created) -
                                                  Load(header.cycles.interpreters_ended)),
       .moment = moment};
+  ForgetPastRetention(sketch);
   if (const uint64_t now = MonotonicNanoseconds(); IsWorthABreakdown(sketch, now))
     SampleBreakdown(sketch, now);
   Store(g_sampler.next_look_ticks,

@@ -13,19 +13,25 @@ namespace tfmon::report {
 namespace {
 
 constexpr int64_t kLeastBytes = 256'000;
+constexpr int64_t kLeastDuplicateBytes = 1'000'000;
 constexpr int64_t kLeastRetainedBytes = 8'000'000;
 constexpr int64_t kLeastSteadyInvokes = 2;
 
 void FindRetention(const Header& header, Report& report) {
   const Breakdown& worst = header.most_retained.Get();
   const int64_t bytes = worst[Part::kAllocatorFree].resident;
-  // Any allocator keeps some. It matters when it is a good part of the process and of the heap.
-  if (!report.counts_are_whole || bytes < kLeastRetainedBytes || bytes < worst.rss_bytes / 6 ||
-      bytes < worst.live_bytes / 2) {
+  // One interpreter's memory, freed and about to be used again by the next, is not a fault.
+  int64_t working_bytes = 0;
+  for (const Owner& owner : report.owners) {
+    if (!owner.IsOp() && owner.kind != RowKind::kSubgraph) continue;
+    working_bytes += owner.heap.peak_bytes + owner.tensors.peak_bytes + owner.arenas.peak_bytes;
+  }
+  working_bytes = std::min(working_bytes, report.total.peak_bytes);
+  // Any allocator keeps some. It matters when it is a good part of the process.
+  if (!report.counts_are_whole ||
+      bytes < std::max({kLeastRetainedBytes, worst.rss_bytes / 8, 2 * working_bytes})) {
     return;
   }
-  // One interpreter's memory, freed and about to be used again by the next, is not a fault.
-  if (bytes + worst.live_bytes < report.total.peak_bytes + report.total.peak_bytes / 4) return;
   report.findings.push_back(
       {.kind = FindingKind::kAllocatorRetention,
        .bytes = bytes,
@@ -62,7 +68,7 @@ void FindHighWater(const Snapshot& snapshot, Report& report) {
 
 void FindDuplicateWeights(const Snapshot& snapshot, Report& report) {
   for (const Model& model : snapshot.models) {
-    if (model.duplicate_weight_bytes >= kLeastBytes && model.duplicate_copies > 1) {
+    if (model.duplicate_weight_bytes >= kLeastDuplicateBytes && model.duplicate_copies > 1) {
       const bool is_packed = report.owners[model.weights_row].kind == RowKind::kDelegate;
       report.findings.push_back(
           {.kind = FindingKind::kDuplicateWeights,
@@ -76,7 +82,7 @@ void FindDuplicateWeights(const Snapshot& snapshot, Report& report) {
                          ? "Share them through XNNPACK's weight cache, or use fewer interpreters."
                          : "Use fewer interpreters, or a model whose weights need no converting."});
     }
-    if (model.repeated_weight_bytes >= kLeastBytes) {
+    if (model.repeated_weight_bytes >= kLeastDuplicateBytes) {
       report.findings.push_back(
           {.kind = FindingKind::kDuplicateWeights,
            .bytes = model.repeated_weight_bytes,

@@ -11,6 +11,7 @@ namespace {
 
 // Programs keep a timing or a label for each inference, and that is not worth an alarm.
 constexpr int64_t kLeastApplicationBytesPerCycle = 64;
+constexpr int64_t kLeastApplicationBytes = 64'000;
 
 bool IsOutsideTflite(const Owner& owner) {
   return owner.kind == RowKind::kApplication || owner.kind == RowKind::kScope;
@@ -75,7 +76,8 @@ void FindLeaks(const Snapshot& snapshot, Report& report) {
     }
     const std::optional<Growth>& growth = per_invoke ? per_invoke : per_interpreter;
     if (!growth ||
-        (IsOutsideTflite(owner) && growth->bytes_per_cycle < kLeastApplicationBytesPerCycle)) {
+        (IsOutsideTflite(owner) && (growth->bytes_per_cycle < kLeastApplicationBytesPerCycle ||
+                                    growth->bytes < kLeastApplicationBytes))) {
       continue;
     }
     const FindingKind kind =

@@ -99,11 +99,10 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
                             has(Limitation::kUnknownLayout) || has(Limitation::kPatchRefused) ||
                             has(Limitation::kMallocUnseen) || has(Limitation::kNewUnseen);
   if (has_no_ops && !is_explained && header.runtimes_found != 0) {
-    report.notes.push_back(
-        {"no_interpreter",
-         "No ops: a TFLite runtime is loaded, but built no interpreter through "
-         "MutableOpResolver. If the program has a resolver of its own, also load "
-         "libtfmon.so as an external delegate."});
+    report.notes.push_back({"no_interpreter",
+                            "No ops: a TFLite runtime is loaded, but built no interpreter that "
+                            "tfmon saw. It may have refused the model. If the program has an op "
+                            "resolver of its own, also load libtfmon.so as an external delegate."});
   } else if (has_no_ops && !is_explained) {
     report.notes.push_back(
         {"no_runtime",
