@@ -1,0 +1,58 @@
+#include "buffer/mapping_table.h"
+#include "tests/unit/core/recorder_fixture.h"
+
+namespace tfmon {
+namespace {
+
+using BlockMapTest = RecorderTest;
+
+TEST_F(BlockMapTest, TellsASmallBlockFromALargeOneInTheSamePage) {
+  BlockMap& blocks = recorder_.blocks;
+  char* small = static_cast<char*>(Address(0));
+  char* large = small + 64;
+  Block displaced;
+  ASSERT_TRUE(blocks.Put(small, {3, 0}, displaced));
+  ASSERT_TRUE(blocks.Put(large, {4, uint64_t{5} << 30}, displaced));
+  EXPECT_EQ(blocks.Take(small).account, 3U);
+  EXPECT_EQ(blocks.Take(small).account, 0U);
+  EXPECT_EQ(blocks.Take(large).bytes, uint64_t{5} << 30);
+  EXPECT_EQ(blocks.Peek(large).account, 0U);
+}
+
+TEST_F(BlockMapTest, GivesBackABlockWhoseFreeWasMissed) {
+  Block displaced;
+  recorder_.blocks.Put(Address(0), {3, 100}, displaced);
+  recorder_.blocks.Put(Address(0), {4, 200}, displaced);
+  EXPECT_EQ(displaced.account, 3U);
+  EXPECT_EQ(displaced.bytes, 100U);
+}
+
+using CatalogTest = RecorderTest;
+
+TEST_F(CatalogTest, NamesAndRowsKeepOnePlaceAsTheTablesGrow) {
+  const auto name = [](int index) { return std::to_string(index) + std::string(200, 'x'); };
+  for (int round = 0; round < 2; ++round) {
+    for (int index = 0; index < 3000; ++index) {
+      ASSERT_EQ(recorder_.storage.Blob(recorder_.catalog.Intern(name(index))), name(index));
+      ASSERT_EQ(recorder_.storage.row(Op(index)).node, index);
+    }
+    EXPECT_EQ(recorder_.storage.Count(Table::kRows), 2U + 3000);
+  }
+}
+
+TEST(MappingTableTest, UnmappingTheMiddleLeavesBothEnds) {
+  MappingTable table;
+  ASSERT_TRUE(table.Add({{100, 400}, 7}));
+  Mapping part;
+  bool is_last_part = true;
+  ASSERT_TRUE(table.RemoveFirstPart({200, 300}, part, is_last_part));
+  EXPECT_EQ(part.range.size(), 100U);
+  EXPECT_FALSE(is_last_part);
+  EXPECT_FALSE(table.RemoveFirstPart({200, 300}, part, is_last_part));
+  EXPECT_EQ(table.Find(250), nullptr);
+  EXPECT_EQ(table.Find(199)->account, 7U);
+  EXPECT_EQ(table.Find(300)->range.end, 400U);
+}
+
+}  // namespace
+}  // namespace tfmon
