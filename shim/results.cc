@@ -85,7 +85,7 @@ bool WriteFiles(const report::Report& report) {
       report.ended == report::Ending::kExit && storage.HasNoted(Limitation::kFileIncomplete);
   if (!storage.IsInFile() || lacks_chunks) {
     const int error = files.Replace(".tfmon", [&](int file) { return storage.WriteCopy(file); });
-    if (error != 0)
+    if (error != 0 && !lacks_chunks)
       WarnOfFiles("cannot write " + files.PathOf(".tfmon"), error, "The log is all there is.");
   }
   return is_written;
