@@ -1,6 +1,8 @@
 """Programs built against tfmon.h and tfmon_hooks.o, as their users build them."""
 
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -37,14 +39,18 @@ def test_through_pkg_config(products, run, tmp_path, compiler):
     check_consumer(run, program, installed(prefix, "libtfmon.so"))
 
 
-def test_as_a_meson_subproject(run, tmp_path):
+def test_as_a_meson_subproject(run, library, tmp_path):
     project = shutil.copytree(HERE / "consumer", tmp_path / "project")
     clone(project / "subprojects/tfmon")
     options = ["--force-fallback-for=tfmon", "-Dtfmon:command=disabled"]
     output_of("meson", "setup", "build", *options, cwd=project)
-    output_of("ninja", "-C", "build", cwd=project)
     built = project / "build"
-    check_consumer(run, built / "consumer", installed(built, "libtfmon.so"))
+    # One file of the library shows that a C project's defaults do not reach it.
+    commands = json.loads((built / "compile_commands.json").read_text())
+    (entry,) = (entry for entry in commands if entry["file"].endswith("/malloc_family.cc"))
+    assert re.findall(r" -O(\w)", entry["command"])[-1] in "23"
+    output_of("ninja", "-C", built, "consumer", entry["output"])
+    check_consumer(run, built / "consumer", library)
 
 
 def test_strong_hooks_reach_the_preload_from_a_static_link(products, run, tmp_path):
