@@ -1,4 +1,3 @@
-# The tests build these against an installed tfmon. Here they only get compiler flags for clang-tidy.
-executable('consumer', 'consumer/consumer.c', include_directories: '../../hooks',
-  build_by_default: false)
-executable('instrumented_runtime', 'instrumented_runtime.cc', build_by_default: false)
+# The tests build these against an installed tfmon. They are here for the warnings and the linter.
+executable('consumer', 'consumer/consumer.c', dependencies: tfmon_dep)
+executable('instrumented_runtime', 'instrumented_runtime.cc')

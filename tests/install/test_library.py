@@ -35,7 +35,7 @@ def intended_exports(size_t):
         *("mmap", "mmap64", "munmap", "mremap"),
         *("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate"),
         "__gmon_start__",
-        "pthread_create",
+        *("pthread_create", "__register_atfork"),
         *("tfmon_api_v1", "tfmon_hooks_v1"),
     }
 
