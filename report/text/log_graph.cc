@@ -33,7 +33,8 @@ std::string GrowthOf(const Screen& screen, const ArenaInfo& arena) {
 }
 
 void WriteArena(const LogContext& log, const ArenaInfo& arena) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   screen.Heading("What sets the arena of " + PlaceOf(report, report.owners[arena.owner]) + ": " +
                  screen.Bytes(arena.head_bytes));
   std::string text = GrowthOf(screen, arena);
@@ -67,7 +68,8 @@ void WriteMicroTable(const LogContext& log, std::string_view title,
 }  // namespace
 
 void WriteTensors(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   if (report.tensors.empty()) return;
   screen.Heading("Largest dynamic tensors");
   TextTable table{{{"Tensor", kText},
@@ -88,7 +90,8 @@ void WriteTensors(const LogContext& log) {
 }
 
 void WriteSubgraphs(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   std::map<const Owner*, const ArenaInfo*> arenas;
   std::vector<const Owner*> subgraphs;  // Largest arena first, then those that have none.
   for (const ArenaInfo& arena : report.arenas) {
@@ -99,7 +102,7 @@ void WriteSubgraphs(const LogContext& log) {
     if (owner.kind == RowKind::kSubgraph && !arenas.contains(&owner)) subgraphs.push_back(&owner);
   }
   // With just one, the summary and the Arena table say it all.
-  if (subgraphs.size() < (options.sections.empty() ? 2 : 1)) return;
+  if (subgraphs.size() < (log.options.sections.empty() ? 2 : 1)) return;
   screen.Heading("Subgraphs");
   TextTable table{{{"Subgraph", kText},
                    {"Name", kText, 1, true},
@@ -150,7 +153,8 @@ void WriteMicroAllocations(const LogContext& log) {
 }
 
 void WriteModels(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   if (report.models.empty()) return;
   screen.Heading("Models");
   TextTable table{{{"Model"}, {"Interpreters", kFigure, 1}, {"Invokes"}, {"File", kText, 0, true}}};

@@ -27,7 +27,8 @@ void WriteTitle(const LogContext& log) {
 }
 
 void WritePeak(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   if (!report.sees_malloc) {
     screen.Paragraph("Peak and heap: unknown, because tfmon did not see this program's malloc.", 2);
     return;
@@ -47,8 +48,8 @@ void WritePeak(const LogContext& log) {
   const auto holders = Ranked(report.owners, HeldAtPeak);
   std::string held;
   for (size_t rank = 0; rank < std::min<size_t>(holders.size(), 3); ++rank) {
-    held += (rank == 0 ? "Held then by " : ", ") + PlaceOf(report, *holders[rank]) + " " +
-            screen.Bytes(HeldAtPeak(*holders[rank]));
+    held += (rank == 0 ? "Held then by " : ", ") + PlaceOf(report, *holders[rank]) + " (" +
+            screen.Bytes(HeldAtPeak(*holders[rank])) + ")";
   }
   if (holders.size() > 1) screen.Paragraph(held + ".", 2);
   screen.Paragraph(FormatCountOf(report.total.allocations, "allocation") + " of " +
@@ -75,7 +76,8 @@ void WriteActivity(const LogContext& log) {
 }
 
 void WriteEnding(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   const bool was_killed = report.ended == Ending::kKilled;
   std::vector<InFlight> threads = BusyThreads(report);
   if (was_killed) {
@@ -125,8 +127,8 @@ void WriteAlike(const LogContext& log, const std::vector<const Finding*>& alike)
   log.screen.Paragraph(first.evidence, 4);
   std::string others;
   for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {
-    others += (index == 1 ? "Also " : ", ") + OwnerOf(log.report, *alike[index]) + " " +
-              log.screen.Bytes(alike[index]->bytes);
+    others += (index == 1 ? "Also " : ", ") + OwnerOf(log.report, *alike[index]) + " (" +
+              log.screen.Bytes(alike[index]->bytes) + ")";
   }
   if (alike.size() > kMostNamed)
     others += " and " + std::to_string(alike.size() - kMostNamed) + " more";
@@ -170,7 +172,8 @@ void WriteSummary(const LogContext& log) {
 }
 
 void WriteFindings(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   screen.Heading(report.findings.empty() ? "Findings: none" : "Findings");
   std::vector<std::vector<const Finding*>> groups;
   for (const Finding& finding : report.findings) {
@@ -179,7 +182,7 @@ void WriteFindings(const LogContext& log) {
              group[0]->is_outside_tflite == finding.is_outside_tflite;
     };
     const auto group =
-        options.limit ? groups.end() : std::find_if(groups.begin(), groups.end(), is_alike);
+        log.options.limit ? groups.end() : std::find_if(groups.begin(), groups.end(), is_alike);
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&finding);
   }
   const size_t shown = log.Rows(groups.size(), 8);
@@ -211,7 +214,8 @@ void WriteLatestBreakdown(const LogContext& log) {
 }
 
 void WriteProcess(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   screen.Heading("Process");
   screen.Line("Command: " + report.command_line, 2);
   if (!report.runtime_path.empty()) screen.Line("Runtime: " + report.runtime_path, 2);

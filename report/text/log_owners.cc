@@ -26,7 +26,8 @@ void DropTrifles(const LogContext& log, std::vector<const Owner*>& rows, size_t 
 
 void WriteOwnerTable(const LogContext& log, const std::string& heading, Grouping grouping,
                      const std::vector<const Owner*>& owners) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   const bool shows_model = report.models.size() > 1 && grouping != Grouping::kModel;
   const bool shows_subgraph = grouping != Grouping::kSubgraph &&
                               std::any_of(report.owners.begin(), report.owners.end(),
@@ -59,27 +60,29 @@ void WriteOwnerTable(const LogContext& log, const std::string& heading, Grouping
 }
 
 void WriteCallSite(const LogContext& log, const CallSite& site) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   screen.Paragraph("peak " + screen.Bytes(site.figures.peak_bytes) + ", live " +
                        screen.Bytes(site.figures.live_bytes) + ", " +
                        FormatCountOf(site.figures.allocations, "allocation") + " of " +
                        screen.Bytes(site.figures.allocated_bytes) + " in all",
                    4);
-  const std::vector<std::string> frames = FramesOf(report, site, options.resolve_frame);
-  const size_t shown = std::min(frames.size(), std::max<size_t>(options.limit.value_or(0), 6));
+  const std::vector<std::string> frames = FramesOf(report, site, log.options.resolve_frame);
+  const size_t shown = std::min(frames.size(), std::max<size_t>(log.options.limit.value_or(0), 6));
   for (size_t index = 0; index < shown; ++index) screen.Line(frames[index], 6, Tone::kFaint);
 }
 
 }  // namespace
 
 void WriteOps(const LogContext& log) {
-  const auto& [report, options, screen] = log;
-  const OpQuery& query = options.query;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
+  const OpQuery& query = log.options.query;
   const OpRows ops(report, query);
   std::vector<const Owner*> rows = ops.rows();
   if (rows.empty()) return;
   // Ops that never allocate are the majority. They fill a table only where nothing else would.
-  if (!options.limit && options.sections.empty() &&
+  if (!log.options.limit && log.options.sections.empty() &&
       std::any_of(rows.begin(), rows.end(), [](const Owner* op) { return HasAllocated(*op); })) {
     std::erase_if(rows, [](const Owner* op) { return !HasAllocated(*op); });
   }
@@ -119,7 +122,8 @@ void WriteOtherOwners(const LogContext& log) {
 }
 
 void WriteAllocators(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   TextTable table{{{"Allocator", kText},
                    {"Allocs", kFigure, 1},
                    {"Frees", kFigure, 3},
@@ -144,7 +148,8 @@ void WriteAllocators(const LogContext& log) {
 }
 
 void WritePeakHolders(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   std::vector<const Owner*> holders = Ranked(report.owners, HeldAtPeak);
   if (holders.empty() || !report.sees_malloc) return;
   const size_t total = holders.size();
@@ -171,7 +176,8 @@ void WritePeakHolders(const LogContext& log) {
 }
 
 void WriteCallSites(const LogContext& log) {
-  const auto& [report, options, screen] = log;
+  const Report& report = log.report;
+  Screen& screen = log.screen;
   if (!report.stack_min_bytes) return;
   screen.Heading("Call sites of blocks from " + screen.Bytes(*report.stack_min_bytes) +
                  (report.call_sites.empty() ? ": none" : ""));
