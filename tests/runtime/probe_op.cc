@@ -1,6 +1,8 @@
 // The custom op `Probe`, for InterpreterWithCustomOps. It allocates a known size in each phase,
 // leaks on request, and leaves its tensors alone.
 
+#include <sys/mman.h>
+
 #include <array>
 #include <cstdint>
 #include <cstdlib>
@@ -17,6 +19,7 @@ constexpr size_t kPrepareBytes = 2003;
 constexpr size_t kInvokeBytes = 3001;
 constexpr size_t kFreeBytes = 4001;
 constexpr size_t kWorkerBytes = 5003;
+constexpr size_t kMappedBytes = 65536;
 
 struct Settings {
   size_t kept_per_invoke;
@@ -83,6 +86,7 @@ int Prepare(void* /*context*/, Node* node) {
 
 int Invoke(void* /*context*/, Node* node) {
   UseScratch(kInvokeBytes);
+  munmap(mmap(nullptr, kMappedBytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), kMappedBytes);
   if (node->state->invokes++ < settings.keeping_invokes) {
     latest_kept = std::malloc(settings.kept_per_invoke);
   }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, select, total
+from tests.runtime.reports import XNNPACK, one, select, total
 
 WEIGHTS = 14e6
 
@@ -58,7 +58,7 @@ def test_untouched_arena_is_reserved_and_not_resident(program, model):
     assert report["breakdown"]["parts"]["arenas"] < 2 * side * side * 16 * 4
 
 
-def test_weight_cache_is_mapped_by_the_delegate(program, model, tmp_path):
+def test_weight_cache_counts_as_delegate_setup(program, model, tmp_path):
     cache = tmp_path / "weights.cache"
     for _ in ["writes the cache", "reads it"]:
         run = program(
@@ -68,5 +68,6 @@ def test_weight_cache_is_mapped_by_the_delegate(program, model, tmp_path):
         assert parts["delegate_setup"] == pytest.approx(run.result["smaps"][str(cache)], rel=0.1)
         assert abs(parts["unexplained"]) < 0.05 * run.report["breakdown"]["rss_bytes"]
         delegate = select(run.report["ops"], name=XNNPACK)
-        assert total(delegate, "mapped_bytes") >= WEIGHTS * 0.99
+        # XNNPACK maps the cache outside its kernel, so no op owns it.
+        assert one(run.report["owners"], kind="runtime")["mapped_bytes"] >= cache.stat().st_size
         assert total(select(delegate, phase="init"), "bytes_at_peak") < 2e6

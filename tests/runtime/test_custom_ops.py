@@ -4,7 +4,7 @@ import pytest
 
 from tests.runtime.reports import assert_consistent, one, op, problems, select
 
-INIT, PREPARE, INVOKE, FREE, WORKER = 1001, 2003, 3001, 4001, 5003
+INIT, PREPARE, INVOKE, FREE, WORKER, MAPPED = 1001, 2003, 3001, 4001, 5003, 65536
 
 
 @pytest.fixture
@@ -26,6 +26,8 @@ def test_each_phase_of_each_node_is_exact(probe):
             assert (row["calls"], row["allocations"], row["frees"]) == (calls, calls, calls), row
             assert row["allocated_bytes"] == calls * size, row
             assert (row["peak_bytes"], row["live_bytes"]) == (size, 0), row
+        row = op(report, "Probe", node=node)
+        assert (row["mapped_bytes"], row["mapped_live_bytes"]) == (21 * MAPPED, 0)
     assert op(report, "Probe", "prepare", node=2)["label"] == "ProbePrepare_2"
     assert one(report["findings"], kind="steady_state_allocation", node=1)["bytes"] == INVOKE
     assert_consistent(report)
