@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 
 #include "hooks/core/monitor.h"
@@ -22,17 +23,28 @@ constexpr size_t kAlignment = 16;
 constinit Mimalloc g_mimalloc{};
 bool g_serves_host = false;
 
+// mimalloc leaves errno set by system calls that it can do without.
+template <class Function, class... Arguments>
+auto KeepingErrno(Function function, Arguments... arguments) {
+  struct Keeper {
+    int& place = errno;
+    int value = place;
+    ~Keeper() { place = value; }
+  } const keeper;
+  return function(arguments...);
+}
+
 size_t Rounded(size_t bytes) {
   return std::max(kAlignment, (bytes + kAlignment - 1) & -kAlignment);
 }
 
 void* Malloc(size_t bytes) {
-  void* block = bytes <= kLargestBlock ? g_mimalloc.malloc(Rounded(bytes)) : nullptr;
+  void* block = bytes <= kLargestBlock ? KeepingErrno(g_mimalloc.malloc, Rounded(bytes)) : nullptr;
   return block != nullptr ? block : g_next.malloc(bytes);
 }
 
 void Free(void* block) {
-  (g_mimalloc.is_in_heap_region(block) ? g_mimalloc.free : g_next.free)(block);
+  KeepingErrno(g_mimalloc.is_in_heap_region(block) ? g_mimalloc.free : g_next.free, block);
 }
 
 size_t UsableSize(void* block) {
@@ -43,7 +55,7 @@ size_t UsableSize(void* block) {
 void* Calloc(size_t count, size_t size) {
   size_t bytes = 0;
   const bool fits = !__builtin_mul_overflow(count, size, &bytes) && bytes <= kLargestBlock;
-  void* block = fits ? g_mimalloc.zalloc(Rounded(bytes)) : nullptr;
+  void* block = fits ? KeepingErrno(g_mimalloc.zalloc, Rounded(bytes)) : nullptr;
   return block != nullptr ? block : g_next.calloc(count, size);
 }
 
@@ -55,7 +67,7 @@ void* Realloc(void* block, size_t bytes) {
   void* moved = bytes != 0 ? Malloc(bytes) : nullptr;
   if (moved == nullptr && bytes != 0) return nullptr;
   if (moved != nullptr) std::memcpy(moved, block, std::min(bytes, usable));
-  g_mimalloc.free(block);
+  Free(block);
   return moved;
 }
 
@@ -66,9 +78,10 @@ void* TryAligned(size_t alignment, size_t bytes) {
       bytes > kLargestBlock) {
     return nullptr;
   }
-  void* block = g_mimalloc.malloc_aligned(Rounded(bytes), std::max(alignment, kAlignment));
+  void* block =
+      KeepingErrno(g_mimalloc.malloc_aligned, Rounded(bytes), std::max(alignment, kAlignment));
   if (reinterpret_cast<uintptr_t>(block) % alignment == 0) return block;
-  g_mimalloc.free(block);
+  Free(block);
   return nullptr;
 }
 
