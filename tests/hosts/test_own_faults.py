@@ -1,6 +1,7 @@
 """When tfmon cannot do its job it says so once, and the host runs on."""
 
 import os
+import re
 import resource
 import shutil
 import stat
@@ -80,7 +81,7 @@ def test_a_file_size_limit(play, tfmon, size):
     env = WARNINGS | {"TFMON_BUFFER_EVENTS": 0}
     result = play(script, env=env, preexec_fn=limit(resource.RLIMIT_FSIZE, size))
     assert_ran_on(result, script)
-    assert "too large" in only_message(result)
+    assert re.search("File too large|could not grow", only_message(result))
     for capture in result.captures:
         report = result.build.report(capture)
         assert report["partial"] or not report["counts_are_whole"]
