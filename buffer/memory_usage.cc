@@ -12,14 +12,25 @@
 namespace tfmon {
 namespace {
 
-int64_t SwappedKibibytes() {
-  const int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return 0;
+struct Kibibytes {
+  int64_t highest_resident = 0;
+  int64_t swapped = 0;
+};
+
+// ru_maxrss is only the fallback: it carries over the peak of the program that ran before an exec.
+Kibibytes ReadStatus() {
   std::array<char, 2048> text{};
-  const ssize_t length = read(file, text.data(), text.size() - 1);
-  close(file);
-  const char* line = length > 0 ? std::strstr(text.data(), "\nVmSwap:") : nullptr;
-  return line != nullptr ? std::strtoll(line + std::strlen("\nVmSwap:"), nullptr, 10) : 0;
+  if (const int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC); file >= 0) {
+    if (read(file, text.data(), text.size() - 1) < 0) text[0] = '\0';
+    close(file);
+  }
+  const auto field = [&](const char* name, int64_t fallback) -> int64_t {
+    const char* line = std::strstr(text.data(), name);
+    return line != nullptr ? std::strtoll(line + std::strlen(name), nullptr, 10) : fallback;
+  };
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return {field("\nVmHWM:", usage.ru_maxrss), field("\nVmSwap:", 0)};
 }
 
 }  // namespace
@@ -41,18 +52,17 @@ MemoryUsage MemoryUsage::operator-(const MemoryUsage& other) const {
 }
 
 MemoryUsage GetMemoryUsage() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
+  const Kibibytes status = ReadStatus();
 #if __GLIBC_PREREQ(2, 33)
   const auto heap = mallinfo2();
 #else
   const auto heap = mallinfo();
 #endif
-  return {.mem_footprint_kb = usage.ru_maxrss,
+  return {.mem_footprint_kb = status.highest_resident,
           .total_allocated_bytes = static_cast<int64_t>(heap.arena),
           .in_use_allocated_bytes =
               static_cast<int64_t>(heap.uordblks) + static_cast<int64_t>(heap.hblkhd),
-          .private_footprint_bytes = (usage.ru_maxrss + SwappedKibibytes()) * 1024};
+          .private_footprint_bytes = (status.highest_resident + status.swapped) * 1024};
 }
 
 }  // namespace tfmon

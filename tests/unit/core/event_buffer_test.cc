@@ -1,5 +1,3 @@
-#include <sys/resource.h>
-
 #include <sstream>
 #include <thread>
 #include <vector>
@@ -133,11 +131,10 @@ TEST(MemoryUsageTest, AddsSubtractsAndPrints) {
 
 TEST(MemoryUsageTest, TheFootprintIsInKibibytesAndThePrivateOneInBytes) {
   ASSERT_TRUE(MemoryUsage::IsSupported());
-  rusage before{};
-  getrusage(RUSAGE_SELF, &before);
+  const std::vector<char> touched(16 << 20, 1);
   const MemoryUsage usage = GetMemoryUsage();
-  EXPECT_GE(usage.mem_footprint_kb, before.ru_maxrss);
-  EXPECT_LT(usage.mem_footprint_kb, 2 * before.ru_maxrss);
+  EXPECT_GE(usage.mem_footprint_kb * 1024, std::ssize(touched));
+  EXPECT_LT(usage.mem_footprint_kb, std::ssize(touched));
   EXPECT_GE(usage.private_footprint_bytes, usage.mem_footprint_kb * 1024);
 }
 
