@@ -69,6 +69,8 @@ void ReadAccount(Snapshot& snapshot, const Account& account, Report& report) {
   Owner& owner = report.owners[account.row];
   const auto allocator = AllocatorOf(account.kind);
   if (account.kind == AccountKind::kCallSite) {
+    // All its blocks turned out to be tensors.
+    if (figures.allocations == 0) return;
     report.call_sites.push_back(
         {account.row, ItemsIn<uint64_t>(snapshot.Copy(account.label)), figures});
     return;
