@@ -11,7 +11,7 @@ constexpr uint64_t kStretches = 5'000;
 constexpr size_t kLanes = 12;
 constexpr uint64_t kEventsPerProgress = 1 << 16;
 // About 73 years. Keeps sums of a damaged capture's times from overflowing.
-constexpr int64_t kLatest = INT64_MAX / 4;
+constexpr int64_t kLatest = int64_t{1} << 61;
 
 int64_t Sane(int64_t nanoseconds) { return std::clamp<int64_t>(nanoseconds, 0, kLatest); }
 
@@ -152,7 +152,8 @@ ReducedTimeline Reduce(const OpenCapture& capture,
   const bool lost_oldest = report.events.lost && report.events.when_full == WhenFull::kOverwrite;
   const bool lost_newest = report.events.lost && !lost_oldest;
   out.begin = lost_oldest ? std::min(out.begin, out.end) : 0;
-  if (const double last = report.seconds * 1e9; !lost_newest && last > 0 && last < kLatest * 1.0) {
+  if (const double last = report.seconds * 1e9;
+      !lost_newest && last > 0 && last < double{kLatest}) {
     out.end = std::max(out.end, static_cast<int64_t>(last));
   }
 

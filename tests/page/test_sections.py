@@ -121,6 +121,22 @@ def test_killed_run(open_page, spike):
     assert "Leaks were not judged" in page.text("#findings")
 
 
+def test_running_process(open_page, run):
+    process = run.start("sh", "-c", "echo ready; read line")
+    assert process.process.stdout.readline() == "ready\n"
+    page = open_page(process.capture)
+    assert page.text("#ended") == "running"
+    assert "Live now" in page.text("#tiles")
+
+
+def test_truncated_capture(open_page, where_run, tmp_path):
+    whole, half = where_run.capture.read_bytes(), tmp_path / "half.tfmon"
+    half.write_bytes(whole[: len(whole) // 2])
+    page = open_page(half)
+    assert "Partial report" in page.text("#notices")
+    assert "Page by tfmon" in page.text("footer")  # The last thing drawn.
+
+
 def test_notes_are_shown(open_page, infer):
     run = infer("tiny_ops", env={"TFMON_ATTACH": "off"})
     page = open_page(run.capture)
