@@ -72,6 +72,13 @@ def test_a_tool_that_missed_blocks_gives_no_figure(build, churn, kind):
     assert result.figures == {} and "of at least 10,000" in result.errors[kind.name]
 
 
+def test_a_slow_peer_is_stopped(build, churn, monkeypatch):
+    monkeypatch.setattr("tests.bench.driver.measure.PEER_TIMEOUT_SECONDS", 0.1)
+    endless = replace(churn, argv=("sleep", "600"), tools=("memusage",))
+    result = measure(endless, [kind(build.directory) for kind in TOOLS], 2, 2, run_timed)
+    assert (result.errors, result.absent) == ({}, {"memusage": "stopped after 0.1 s"})
+
+
 def test_rows_that_need_ops_fail_without_them(build, churn):
     result = measure(replace(churn, runs_ops=True), [Tfmon(build.directory)], 1, 1, run_timed)
     assert result.errors == {"tfmon": "saw no ops"}

@@ -17,6 +17,7 @@ from tests.bench.driver.tools import BenchError, Finished, Tool
 from tests.bench.driver.workloads import PEERS, ROOT, Figure, Workload
 
 TIMEOUT_SECONDS = 900
+PEER_TIMEOUT_SECONDS = 40  # Importing TensorFlow cannot be scaled down for a slow peer.
 # The caller's own TFMON_, MALLOC_ and LD_ variables would change what is measured.
 ENVIRONMENT = {
     "PATH": os.environ.get("PATH", os.defpath),
@@ -34,7 +35,9 @@ class Result:
     errors: dict[str, str] = field(default_factory=dict)
 
 
-def execute(argv: list[str], variables: dict[str, str], directory: Path) -> tuple[str, str, int]:
+def execute(
+    argv: list[str], variables: dict[str, str], directory: Path, timeout: float = TIMEOUT_SECONDS
+) -> tuple[str, str, int]:
     """Gives the program's stdout, its stderr and its wall nanoseconds."""
     began = time.perf_counter_ns()
     with subprocess.Popen(
@@ -48,7 +51,7 @@ def execute(argv: list[str], variables: dict[str, str], directory: Path) -> tupl
         start_new_session=True,
     ) as process:
         # Not communicate's own timeout, which polls, and so adds up to a millisecond.
-        watchdog = threading.Timer(TIMEOUT_SECONDS, os.killpg, (process.pid, signal.SIGKILL))
+        watchdog = threading.Timer(timeout, os.killpg, (process.pid, signal.SIGKILL))
         watchdog.start()
         try:
             stdout, stderr = process.communicate()
@@ -57,6 +60,8 @@ def execute(argv: list[str], variables: dict[str, str], directory: Path) -> tupl
             watchdog.cancel()
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode and elapsed >= timeout * 1e9:
+        raise TimeoutError(f"stopped after {timeout} s")
     if process.returncode:
         last_words = stderr.strip().rpartition("\n")[2]
         raise BenchError(f"ended with status {process.returncode}: {last_words}")
@@ -66,7 +71,8 @@ def execute(argv: list[str], variables: dict[str, str], directory: Path) -> tupl
 def run_once(workload: Workload, tool: Tool, count: int, verify: bool) -> float:
     with tempfile.TemporaryDirectory() as name:
         argv = tool.command(workload.command(count))
-        stdout, stderr, elapsed = execute(argv, tool.environment(workload), Path(name))
+        timeout = PEER_TIMEOUT_SECONDS if tool.name in PEERS else TIMEOUT_SECONDS
+        stdout, stderr, elapsed = execute(argv, tool.environment(workload), Path(name), timeout)
         if verify:
             tool.verify(Finished(workload, count, Path(name), stdout, stderr))
     if workload.figure is Figure.PROCESS_TIME:
@@ -133,6 +139,9 @@ def measure(
                 result.figures.setdefault(tool.name, {})[number] = figure
             except (BenchError, OSError, subprocess.CalledProcessError) as error:
                 result.figures.pop(tool.name, None)
-                result.absent[tool.name] = "failed"
-                result.errors[tool.name] = str(error)
+                if isinstance(error, TimeoutError) and tool.name in PEERS:
+                    result.absent[tool.name] = str(error)
+                else:
+                    result.absent[tool.name] = "failed"
+                    result.errors[tool.name] = str(error)
     return result
