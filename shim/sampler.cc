@@ -147,8 +147,10 @@ void SampleBreakdown(Breakdown breakdown, uint64_t now) {
   if (MeritOf(breakdown) > MeritOf(near_peak)) {
     header.near_peak.Set(breakdown);
   }
-  if (breakdown[Part::kAllocatorFree].resident >
-      header.most_retained.Get()[Part::kAllocatorFree].resident) {
+  // What a program frees on its way out was never kept from anyone.
+  const bool is_teardown = breakdown.moment == Moment::kExit && Load(header.route) != Route::kNone;
+  if (!is_teardown && breakdown[Part::kAllocatorFree].resident >
+                          header.most_retained.Get()[Part::kAllocatorFree].resident) {
     header.most_retained.Set(breakdown);
   }
   const uint64_t end = MonotonicNanoseconds();

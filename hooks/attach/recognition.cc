@@ -15,6 +15,7 @@ namespace {
 
 // The planner's two arenas lie within its first words.
 constexpr size_t kPlannerWords = 44;
+constexpr size_t kLeastPlannerWords = 28;
 
 // Looking a tensor's account up by name takes two locks, and a loop asks for the same few.
 AccountId AccountOfTensor(RowId row, const Graph& graph, int index) {
@@ -91,34 +92,42 @@ bool ClaimAsTensor(ThreadState& thread, FoundTensor found, RowId row) {
   return true;
 }
 
+// Its first words, or none. The simple planner is smaller than any that has arenas.
+std::span<const uintptr_t> PlannerAt(uintptr_t address) {
+  const auto* words = reinterpret_cast<const uintptr_t*>(address);
+  if (words == nullptr) return {};
+  const Block block = g_recorder.blocks.Peek(words);
+  size_t count = std::min<uint64_t>(kPlannerWords, block.bytes / sizeof(void*));
+  if (block.account == 0 && address % sizeof(void*) == 0 &&
+      IsReadable(words, kPlannerWords * sizeof(void*))) {
+    count = kPlannerWords;
+  }
+  return {words, count >= kLeastPlannerWords ? count : 0};
+}
+
 // A planner's first member, after its table, is the context.
-const uintptr_t* PlannerOf(const Graph& graph) {
+std::span<const uintptr_t> PlannerOf(const Graph& graph) {
   const std::span<const uintptr_t> words = graph.view.Words();
   SubgraphLayout& layout = graph.runtime->layout;
-  const auto planner_at = [&](size_t word) {
-    return reinterpret_cast<const uintptr_t*>(words[word]);
-  };
-  if (const size_t known = Load(layout.planner); known != 0) return planner_at(known);
+  if (const size_t known = Load(layout.planner); known != 0) return PlannerAt(words[known]);
   for (size_t word = layout.nodes + SubgraphView::kPlan + 3; word < layout.siblings; ++word) {
-    if (words[word] % sizeof(void*) == 0 &&
-        IsReadable(planner_at(word), kPlannerWords * sizeof(void*)) &&
-        planner_at(word)[1] == reinterpret_cast<uintptr_t>(graph.context) &&
-        graph.runtime->code.Contains(planner_at(word)[0])) {
-      const Block block = g_recorder.blocks.Peek(planner_at(word));
-      // The simple planner is far smaller, and has no arena.
-      if (block.account != 0 && block.bytes < kPlannerWords * sizeof(void*)) return nullptr;
+    const std::span<const uintptr_t> planner = PlannerAt(words[word]);
+    if (!planner.empty() && planner[1] == reinterpret_cast<uintptr_t>(graph.context) &&
+        graph.runtime->code.Contains(planner[0])) {
       Store(layout.planner, word);
-      return planner_at(word);
+      return planner;
     }
   }
-  return nullptr;
+  return {};
 }
 
 // In every release an arena keeps its block's address, its size (the block's, less padding) and its
 // alignment within a few words of each other. The non-persistent arena comes first.
-std::optional<AccountKind> ArenaKindOf(const uintptr_t* planner, uintptr_t address,
+std::optional<AccountKind> ArenaKindOf(std::span<const uintptr_t> words, uintptr_t address,
                                        uint64_t bytes) {
-  const uintptr_t* end = planner + kPlannerWords;
+  if (words.empty()) return std::nullopt;
+  const uintptr_t* planner = words.data();
+  const uintptr_t* end = planner + words.size();
   const uintptr_t* place = std::find(planner + 4, end - 3, address);
   if (place == end - 3) return std::nullopt;
   const auto is_size = [&](uintptr_t size) {
@@ -133,8 +142,7 @@ std::optional<AccountKind> ArenaKindOf(const uintptr_t* planner, uintptr_t addre
 bool ClaimAsArenaOf(ThreadState& thread, Graph& graph) {
   const auto address = reinterpret_cast<uintptr_t>(thread.recorder.undecided_address());
   const uint64_t bytes = thread.recorder.undecided_bytes();
-  const uintptr_t* planner = PlannerOf(graph);
-  const auto kind = planner != nullptr ? ArenaKindOf(planner, address, bytes) : std::nullopt;
+  const auto kind = ArenaKindOf(PlannerOf(graph), address, bytes);
   if (!kind) return false;
   thread.recorder.Decide(g_recorder, g_recorder.catalog.FindAccount(graph.row_id, *kind));
   OnArenaAllocated(graph, *kind, {address, static_cast<int64_t>(bytes)});

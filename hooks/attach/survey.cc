@@ -57,8 +57,8 @@ void DescribeArena(Subgraph& record, const Graph& graph) {
 void UpdateRecord(const Graph& graph, uint32_t stage) {
   Subgraph* record = g_recorder.catalog.FindSubgraph(graph.row_id);
   if (record == nullptr) return;
-  const int64_t more =
-      graph.head.bytes + graph.tail.bytes - record->head_bytes - record->tail_bytes;
+  const int64_t more = graph.head.bytes + graph.tail.bytes -
+                       std::max<int64_t>(record->head_bytes, 0) - record->tail_bytes;
   if (more < 0 || (more == 0 && record->is_surveyed >= stage)) return;
   NameSubgraph(graph);
   if (graph.head.bytes != record->head_bytes) {
@@ -69,6 +69,9 @@ void UpdateRecord(const Graph& graph, uint32_t stage) {
   record->head_bytes = graph.head.bytes;
   record->tail_bytes = graph.tail.bytes;
   DescribeArena(*record, graph);
+  if (record->head_bytes == 0 && record->arena_tensor_count != 0 && stage == kAfterInvoke) {
+    record->head_bytes = kUnknown;
+  }
   if (stage == kAfterInvoke) record->kinds = TakeInventory(graph);
   record->is_surveyed = stage;
 }

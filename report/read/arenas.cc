@@ -36,11 +36,13 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
   int64_t head_bytes = 0;
   int64_t tail_bytes = 0;
   bool knows_halves = report.attached == Route::kKernels;
+  bool knows_arenas = true;
   bool has_inventory = false;
   std::array<KindUsage, kAllocationKindCount> kinds{};
   for (uint64_t index = 0; index < snapshot.Available(Table::kSubgraphs); ++index) {
     const Subgraph record = snapshot.source().At<Table::kSubgraphs>(index);
     if (record.row >= report.owners.size()) continue;
+    knows_arenas = knows_arenas && record.head_bytes >= 0;
     head_bytes += record.head_bytes;
     tail_bytes += record.tail_bytes;
     knows_halves = knows_halves && (record.is_surveyed != 0 || record.head_bytes == 0);
@@ -50,12 +52,20 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
       kinds[kind].requested_bytes += record.kinds[kind].requested_bytes;
       kinds[kind].count += record.kinds[kind].count;
     }
-    if (record.head_bytes + record.tail_bytes != 0)
+    if (record.head_bytes >= 0 && record.head_bytes + record.tail_bytes != 0)
       report.arenas.push_back(Describe(snapshot, record));
   }
   std::stable_sort(report.arenas.begin(), report.arenas.end(),
                    [](const auto& a, const auto& b) { return a.total_bytes > b.total_bytes; });
   if (report.attached == Route::kNone) return;
+
+  if (!knows_arenas) {
+    report.notes.push_back(
+        {"arena_unseen",
+         "A subgraph's arena was not recognised: it is missing from the arenas' figures, and if it "
+         "came from malloc, it counts as the runtime's heap."});
+    return;
+  }
 
   MicroTables& micro = report.micro;
   micro.total_bytes = micro.memory_bytes = head_bytes + tail_bytes;

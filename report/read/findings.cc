@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kLeastBytes = 256'000;
 constexpr int64_t kLeastDuplicateBytes = 1'000'000;
-constexpr int64_t kLeastRetainedBytes = 8'000'000;
+constexpr int64_t kLeastRetainedBytes = 16'000'000;
 constexpr int64_t kLeastSteadyInvokes = 2;
 
 void FindRetention(const Header& header, Report& report) {
