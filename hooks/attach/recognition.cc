@@ -123,8 +123,8 @@ std::span<const uintptr_t> PlannerOf(const Graph& graph) {
 
 // In every release an arena keeps its block's address, its size (the block's, less padding) and its
 // alignment within a few words of each other. The non-persistent arena comes first.
-std::optional<AccountKind> ArenaKindOf(std::span<const uintptr_t> words, uintptr_t address,
-                                       uint64_t bytes) {
+std::optional<AccountKind> ArenaKindOf(std::span<const uintptr_t> words, bool has_counted_vectors,
+                                       uintptr_t address, uint64_t bytes) {
   if (words.empty()) return std::nullopt;
   const uintptr_t* planner = words.data();
   const uintptr_t* end = planner + words.size();
@@ -135,14 +135,19 @@ std::optional<AccountKind> ArenaKindOf(std::span<const uintptr_t> words, uintptr
   };
   if (!is_size(place[1]) && !is_size(place[2])) return std::nullopt;
   if (std::find(place - 2, place + 4, kArenaAlignment) == place + 4) return std::nullopt;
-  const bool is_first = std::find(planner, place - 2, kArenaAlignment) == place - 2;
+  // Where vectors hold counts, these could pass for a size and an alignment. Such a build is
+  // recent: its arenas come after four vectors, and keep an aligned block's address twice.
+  if (has_counted_vectors && place[1] != address) return std::nullopt;
+  const uintptr_t* arenas = std::min(place - 2, planner + (has_counted_vectors ? 3 + 4 * 3 : 0));
+  const bool is_first = std::find(arenas, place - 2, kArenaAlignment) == place - 2;
   return is_first ? AccountKind::kArenaHead : AccountKind::kArenaTail;
 }
 
 bool ClaimAsArenaOf(ThreadState& thread, Graph& graph) {
   const auto address = reinterpret_cast<uintptr_t>(thread.recorder.undecided_address());
   const uint64_t bytes = thread.recorder.undecided_bytes();
-  const auto kind = ArenaKindOf(PlannerOf(graph), address, bytes);
+  const auto kind =
+      ArenaKindOf(PlannerOf(graph), graph.runtime->layout.has_counted_vectors, address, bytes);
   if (!kind) return false;
   thread.recorder.Decide(g_recorder, g_recorder.catalog.FindAccount(graph.row_id, *kind));
   OnArenaAllocated(graph, *kind, {address, static_cast<int64_t>(bytes)});

@@ -11,19 +11,23 @@ using Words = std::span<const uintptr_t>;
 
 constexpr size_t kWord = sizeof(void*);
 constexpr size_t kMaxSubgraphWords = 256;
-constexpr size_t kMaxVectorBytes = size_t{1} << 30;
 
-bool IsVector(const uintptr_t* words, size_t item_bytes) {
+bool IsVector(const SubgraphLayout& layout, const uintptr_t* words, size_t item_bytes) {
   const uintptr_t begin = words[0];
   if (begin == 0) return words[1] == 0 && words[2] == 0;
-  return begin % 4 == 0 && begin <= words[1] && words[1] <= words[2] &&
-         words[2] - begin < kMaxVectorBytes && (words[1] - begin) % item_bytes == 0 &&
-         (words[2] - begin) % item_bytes == 0 && IsReadable(reinterpret_cast<void*>(begin), 1);
+  if (begin % 4 != 0 || words[1] > words[2]) return false;
+  if (layout.has_counted_vectors) {
+    return words[2] < kMaxVectorBytes / item_bytes && IsReadable(reinterpret_cast<void*>(begin), 1);
+  }
+  return begin <= words[1] && words[2] - begin < kMaxVectorBytes &&
+         (words[1] - begin) % item_bytes == 0 && (words[2] - begin) % item_bytes == 0 &&
+         IsReadable(reinterpret_cast<void*>(begin), 1);
 }
 
-bool IsVectorOfIndices(const uintptr_t* words, size_t limit) {
-  if (!IsVector(words, sizeof(int))) return false;
-  const auto indices = SubgraphView::Vector<int>(words);
+bool IsVectorOfIndices(const SubgraphLayout& layout, const uintptr_t* words, size_t limit) {
+  if (!IsVector(layout, words, sizeof(int))) return false;
+  const std::span indices(reinterpret_cast<const int*>(words[0]),
+                          ItemCount(layout, words, sizeof(int)));
   return indices.empty() || (IsReadable(indices.data(), indices.size_bytes()) &&
                              std::all_of(indices.begin(), indices.end(), [&](int index) {
                                return index >= -1 && index < static_cast<int>(limit);
@@ -44,32 +48,37 @@ bool IsNodeInInit(uintptr_t address, size_t bytes) {
 }
 
 // The size of a (node, registration) pair if these words are the vector of them, otherwise 0.
-size_t NodeBytesAt(const uintptr_t* words, const abi::Node* first_node, size_t known_bytes) {
-  if (words[0] == 0 || words[1] <= words[0]) return 0;
-  if (first_node != nullptr) {
-    if (words[0] != reinterpret_cast<uintptr_t>(first_node)) return 0;
-    const size_t bytes = known_bytes != 0 ? known_bytes : words[1] - words[0];
-    return IsVector(words, bytes) ? bytes : 0;
+size_t NodeBytesAt(const SubgraphLayout& layout, const uintptr_t* words,
+                   const abi::Node* first_node, size_t known_bytes) {
+  if (words[0] == 0 || ItemCount(layout, words, 1) == 0) return 0;
+  if (first_node != nullptr && words[0] != reinterpret_cast<uintptr_t>(first_node)) return 0;
+  if (known_bytes == 0 && layout.has_counted_vectors) {
+    if (words[2] == 0) return 0;
+    known_bytes = g_recorder.blocks.Peek(reinterpret_cast<void*>(words[0])).bytes / words[2];
+    if (known_bytes == 0) return 0;
+  } else if (known_bytes == 0 && first_node != nullptr) {
+    known_bytes = words[1] - words[0];
   }
   for (size_t bytes = 16 * kWord; bytes <= 32 * kWord; bytes += kWord) {
-    if (IsVector(words, bytes) && IsNodeInInit(words[1] - bytes, bytes)) return bytes;
+    if ((known_bytes != 0 && bytes != known_bytes) || !IsVector(layout, words, bytes)) continue;
+    const uintptr_t last = words[0] + (ItemCount(layout, words, bytes) - 1) * bytes;
+    if (first_node != nullptr || IsNodeInInit(last, bytes)) return bytes;
   }
   return 0;
 }
 
-bool HasTensorVector(Words words, const abi::Context& context) {
-  const auto begin = reinterpret_cast<uintptr_t>(context.tensors);
-  const uintptr_t end = begin + context.tensor_count * sizeof(abi::Tensor);
+bool HasTensorVector(Words words, const abi::Context& context, uintptr_t second_word) {
   return std::adjacent_find(words.begin(), words.end(), [&](uintptr_t first, uintptr_t second) {
-           return first == begin && second == end;
+           return first == reinterpret_cast<uintptr_t>(context.tensors) && second == second_word;
          }) != words.end();
 }
 
-bool ListsSubgraph(uintptr_t pointer, const void* subgraph) {
+bool ListsSubgraph(const SubgraphLayout& layout, uintptr_t pointer, const void* subgraph) {
   const auto* words = reinterpret_cast<const uintptr_t*>(pointer);
-  if (pointer % kWord != 0 || !IsReadable(words, 3 * kWord) || !IsVector(words, kWord))
+  if (pointer % kWord != 0 || !IsReadable(words, 3 * kWord) || !IsVector(layout, words, kWord))
     return false;
-  const auto listed = SubgraphView::Vector<const void*>(words);
+  const std::span listed(reinterpret_cast<const void* const*>(words[0]),
+                         ItemCount(layout, words, kWord));
   return listed.size() < (1 << 20) && IsReadable(listed.data(), listed.size_bytes()) &&
          std::find(listed.begin(), listed.end(), subgraph) != listed.end();
 }
@@ -88,28 +97,33 @@ std::optional<SubgraphLayout> FindSubgraphLayout(const abi::Context& context,
                                                  const abi::Node* first_node, size_t node_bytes) {
   const Words words = WordsOf(context);
   const size_t context_word = reinterpret_cast<const uintptr_t*>(&context) - words.data();
-  if (context_word >= words.size() || !HasTensorVector(words, context)) return std::nullopt;
+  if (context_word >= words.size()) return std::nullopt;
 
-  SubgraphLayout layout{.word_count = words.size()};
+  const uintptr_t tensors_end =
+      reinterpret_cast<uintptr_t>(context.tensors) + context.tensor_count * sizeof(abi::Tensor);
+  SubgraphLayout layout{.word_count = words.size(),
+                        .has_counted_vectors = !HasTensorVector(words, context, tensors_end)};
+  if (layout.has_counted_vectors && !HasTensorVector(words, context, context.tensor_count))
+    return std::nullopt;
   for (layout.nodes = context_word + sizeof context / kWord;; ++layout.nodes) {
     if (layout.nodes + SubgraphView::kPlan + 3 > words.size()) return std::nullopt;
-    layout.node_bytes = NodeBytesAt(&words[layout.nodes], first_node, node_bytes);
+    layout.node_bytes = NodeBytesAt(layout, &words[layout.nodes], first_node, node_bytes);
     if (layout.node_bytes != 0) break;
   }
   layout.node_bytes_inverse = (uint64_t{1} << 32) / layout.node_bytes + 1;
 
   const uintptr_t* nodes = &words[layout.nodes];
   const SubgraphView view(context, layout);
-  if (!IsVectorOfIndices(nodes + SubgraphView::kInputs, context.tensor_count) ||
-      !IsVectorOfIndices(nodes + SubgraphView::kInputs + 3, context.tensor_count) ||
-      !IsVectorOfIndices(nodes + SubgraphView::kPlan, view.NodeCount()) ||
+  if (!IsVectorOfIndices(layout, nodes + SubgraphView::kInputs, context.tensor_count) ||
+      !IsVectorOfIndices(layout, nodes + SubgraphView::kInputs + 3, context.tensor_count) ||
+      !IsVectorOfIndices(layout, nodes + SubgraphView::kPlan, view.NodeCount()) ||
       (first_node == nullptr && view.Plan().size() + 1 != view.NodeCount())) {
     return std::nullopt;
   }
 
   for (layout.siblings = layout.nodes + SubgraphView::kPlan + 3;; ++layout.siblings) {
     if (layout.siblings == words.size()) return std::nullopt;
-    if (ListsSubgraph(words[layout.siblings], context.impl)) break;
+    if (ListsSubgraph(layout, words[layout.siblings], context.impl)) break;
   }
   // A short libstdc++ string points at its own third word.
   for (size_t word = layout.siblings; word + 2 < words.size() && layout.name == 0; ++word) {

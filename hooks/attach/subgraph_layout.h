@@ -16,6 +16,8 @@ namespace tfmon {
 // Places are counted in words from the start of the Subgraph.
 struct SubgraphLayout {
   size_t word_count = 0;
+  // A vector is three pointers, except in Google's builds of libc++: a pointer and two counts.
+  bool has_counted_vectors = false;
   size_t nodes = 0;  // A vector of (node, registration) pairs.
   size_t node_bytes = 0;
   uint64_t node_bytes_inverse = 0;  // 2^32 / node_bytes, rounded up: a division is slow.
@@ -28,6 +30,12 @@ struct SubgraphLayout {
 std::optional<SubgraphLayout> FindSubgraphLayout(const abi::Context& context,
                                                  const abi::Node* first_node, size_t node_bytes);
 
+inline constexpr size_t kMaxVectorBytes = size_t{1} << 30;
+
+inline size_t ItemCount(const SubgraphLayout& layout, const uintptr_t* vector, size_t item_bytes) {
+  return layout.has_counted_vectors ? vector[1] : (vector[1] - vector[0]) / item_bytes;
+}
+
 class SubgraphView {
  public:
   SubgraphView() = default;
@@ -37,14 +45,14 @@ class SubgraphView {
         layout_(&layout),
         node_bytes_inverse_(layout.node_bytes_inverse) {}
 
-  size_t NodeCount() const { return (nodes_[1] - nodes_[0]) / layout_->node_bytes; }
+  size_t NodeCount() const { return ItemCount(*layout_, nodes_, layout_->node_bytes); }
   abi::Node& NodeAt(size_t index) const {
     return *reinterpret_cast<abi::Node*>(nodes_[0] + index * layout_->node_bytes);
   }
   // Past the last node if it is not one of this subgraph's.
   size_t IndexOf(const abi::Node* node) const {
     const uintptr_t offset = reinterpret_cast<uintptr_t>(node) - nodes_[0];
-    return offset < nodes_[1] - nodes_[0] ? offset * node_bytes_inverse_ >> 32 : SIZE_MAX;
+    return offset < kMaxVectorBytes ? offset * node_bytes_inverse_ >> 32 : SIZE_MAX;
   }
 
   std::span<const int> Inputs() const { return Vector<int>(nodes_ + kInputs); }
@@ -62,8 +70,8 @@ class SubgraphView {
   std::span<const uintptr_t> Words() const { return {words_, layout_->word_count}; }
 
   template <class Item>
-  static std::span<const Item> Vector(const uintptr_t* words) {
-    return {reinterpret_cast<const Item*>(words[0]), (words[1] - words[0]) / sizeof(Item)};
+  std::span<const Item> Vector(const uintptr_t* words) const {
+    return {reinterpret_cast<const Item*>(words[0]), ItemCount(*layout_, words, sizeof(Item))};
   }
 
   // After the nodes come a flag, three vectors of tensor indices, a pointer and three ints.
