@@ -61,9 +61,11 @@ int64_t ResidentBytesIn(AddressRange range) {
   if (range.size() < kLeastMeasuredBytes) return static_cast<int64_t>(range.size());
   std::array<unsigned char, 1024> pages{};
   const size_t page = PageBytes();
+  // qemu-user fills in a byte for each 4K page of its host, whatever the guest's page size.
+  const size_t most = pages.size() * 4096 / page;
   int64_t bytes = 0;
-  for (uintptr_t start = range.begin & -page; start < range.end; start += pages.size() * page) {
-    const size_t count = std::min(pages.size(), (range.end - start + page - 1) / page);
+  for (uintptr_t start = range.begin & -page; start < range.end; start += most * page) {
+    const size_t count = std::min(most, (range.end - start + page - 1) / page);
     if (mincore(reinterpret_cast<void*>(start), count * page, pages.data()) != 0) break;
     for (size_t index = 0; index < count; ++index) {
       const uintptr_t begin = start + index * page;
