@@ -1,5 +1,6 @@
 #include "hooks/call_stacks.h"
 
+#include <dlfcn.h>
 #include <unwind.h>
 
 #include <algorithm>
@@ -132,3 +133,14 @@ void ReleaseStackCache(ThreadState& thread) {
 }
 
 }  // namespace tfmon
+
+#if defined(__arm__) && __GLIBC_PREREQ(2, 35)
+// Hidden, so only the library's own unwinder calls it. glibc's takes the loader's lock, which a
+// forked child would inherit held.
+extern "C" void* __gnu_Unwind_Find_exidx(void* address, int* count) {
+  dl_find_object object{};
+  if (_dl_find_object(address, &object) != 0) return nullptr;
+  *count = object.dlfo_eh_count;
+  return object.dlfo_eh_frame;
+}
+#endif

@@ -26,14 +26,18 @@ def test_a_child_that_runs_ops_continues_its_parents_counts(play, ending):
     assert_matches(child, Model(f"{BEFORE}; {WORKER}"))
 
 
-@pytest.mark.parametrize("how", ["fork", "_Fork", "raw"])
+# qemu-user ignores MADV_WIPEONFORK, by which such a child finds out that it is one.
+WITHOUT_HANDLERS = [pytest.param(how, marks=pytest.mark.native) for how in ("_Fork", "raw")]
+
+
+@pytest.mark.parametrize("how", ["fork", *WITHOUT_HANDLERS])
 def test_a_helper_leaves_nothing(play, how):
     parent, _ = fork(play, how, HELPER)
     assert sorted(parent.output.iterdir()) == [parent.capture.with_suffix(".log"), parent.capture]
     assert len(messages(parent)) == len(messages(play(f"{BEFORE}; {AFTER}")))
 
 
-@pytest.mark.parametrize("how", ["_Fork", "raw"])
+@pytest.mark.parametrize("how", WITHOUT_HANDLERS)
 def test_a_fork_without_handlers_spares_the_parents_capture(play, how):
     _, children = fork(play, how, WORKER)
     for child in children:

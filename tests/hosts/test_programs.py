@@ -39,7 +39,9 @@ def run_program(run, name, **options):
 
 def witnessed(run, name):
     """Allocations, frees and bytes by a preload that does nothing but count."""
-    result = run_program(run, name, preload=[run.build.file("tests/hosts/libwitness.so")])
+    # libtfmon.so brings libm, which the loader then need not load for a plugin.
+    preload = [run.build.file("tests/hosts/libwitness.so"), "libm.so.6"]
+    result = run_program(run, name, preload=preload)
     return struct.unpack("3Q", (run.directory / f"witness.{result.pid}").read_bytes())
 
 

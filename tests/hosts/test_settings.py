@@ -11,7 +11,8 @@ SCRIPT = "malloc 1 100; op_begin ADD 0 0; malloc 2 20000; op_end"
 def effects(play, env):
     """What a run shows of its settings, and its warnings."""
     result = play(SCRIPT, env={"TFMON_LOG_LEVEL": "warn"} | env)
-    assert result.stdout == "" and messages(result) == result.stderr.splitlines()
+    assert result.stdout == ""
+    assert all(line.startswith("tfmon: ") for line in result.stderr.splitlines())
     report = result.report
     return {
         "files": sorted(path.suffix for path in result.output.iterdir()),

@@ -40,7 +40,9 @@ def note_keys(report):
 
 
 def messages(run):
-    return [line for line in run.stderr.splitlines() if line.startswith("tfmon: ")]
+    lines = [line for line in run.stderr.splitlines() if line.startswith("tfmon: ")]
+    # An emulated guest has only the cross compiler's libraries.
+    return [x for x in lines if not (run.build.emulator and "mimalloc is not installed" in x)]
 
 
 def owner_of(row):
