@@ -128,8 +128,9 @@ void Render(const Report& report, const Options& options) {
 
 void Fuzz(std::span<const uint8_t> input) {
   Options options{};
-  if (input.size() < sizeof options) return;
-  std::memcpy(&options, input.data(), sizeof options);
+  // Even the empty input reaches the reader, or libFuzzer finds nothing to start from.
+  std::copy_n(input.begin(), std::min(input.size(), sizeof options),
+              reinterpret_cast<uint8_t*>(&options));
   std::string damaged = Sample();
   for (size_t at = sizeof options; at + sizeof(Patch) <= input.size(); at += sizeof(Patch)) {
     Patch patch{};
