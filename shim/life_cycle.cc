@@ -62,7 +62,7 @@ std::string NameOfNextAllocator() {
 
 // Returns the name of the host's allocator.
 std::string ChooseHeaps(const Settings& settings, bool sees_malloc) {
-  const std::string next = NameOfNextAllocator();
+  std::string next = NameOfNextAllocator();
   const bool is_hosts_already = next.find("mimalloc") != std::string::npos;
   g_thread.is_in_private_heap = !settings.runs_host_on_mimalloc;
   const Mimalloc* mimalloc = is_hosts_already ? nullptr : LoadMimalloc();

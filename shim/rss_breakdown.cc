@@ -148,7 +148,7 @@ class Measurement {
       live_blocks_ +=
           static_cast<int64_t>(Load(account.counters.allocations) - Load(account.counters.frees));
     }
-    for (ModelId id = 0; id < storage.Count(Table::kModels); ++id) {
+    for (uint64_t id = 0; id < storage.Count(Table::kModels); ++id) {
       model_paths_.emplace(storage.Blob(storage.model(id).path));
     }
   }
