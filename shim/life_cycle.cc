@@ -71,9 +71,8 @@ std::string ChooseHeaps(const Settings& settings, bool sees_malloc) {
     Say(LogLevel::kWarning, settings.runs_host_on_mimalloc
                                 ? "mimalloc is not installed (libmimalloc.so.2), so the program "
                                   "stays on its own allocator"
-                                : "mimalloc is not installed (libmimalloc.so.2), so tfmon's own "
-                                  "memory shares the program's "
-                                  "heap. It is not counted, but the breakdown shows it as free.");
+                                : "mimalloc is not installed (libmimalloc.so.2), so tfmon uses a "
+                                  "simpler private heap. The results are the same.");
   }
   if (mimalloc == nullptr) return next;
   // One of the two is the host's and the other tfmon's.

@@ -34,7 +34,7 @@ def test_grow_doubles_and_loses_nothing(play):
 
 def test_no_buffer(play):
     result, events = record(play, TFMON_BUFFER_EVENTS=0)
-    assert (events["kept"], result.stderr) == (0, "")
+    assert (events["kept"], messages(result)) == (0, [])
 
 
 def test_only_blocks_of_the_threshold_or_more_get_events(play):
