@@ -30,9 +30,9 @@ int main(void) {
     Churn(4, 100);
     Churn(4, 70000);
   }
-  if (is_child) {
-    ChurnAllSizes();
-    _exit(0);
-  }
+  // In the parent too: on a slow machine the timer leaves the loop little time.
+  for (int round = 0; round < 100; ++round) Churn(4, 100);
+  ChurnAllSizes();
+  if (is_child) _exit(0);
   puts("ok");
 }
