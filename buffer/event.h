@@ -15,7 +15,7 @@ namespace tfmon {
 // kScope           row         0            0            elapsed ticks
 // kAllocation      account     address      bytes        its allocator's live bytes afterwards
 // kDeallocation    account     address      bytes        the same
-// kHeapLevel       0           allocator    0            that allocator's live bytes
+// kLevel           0           allocator    0            that allocator's live bytes
 enum class EventType : uint8_t {
   kOpInit,
   kOpPrepare,
@@ -26,7 +26,7 @@ enum class EventType : uint8_t {
   kGeneral,
   kAllocation,
   kDeallocation,
-  kHeapLevel,  // Keeps any allocator's curve true while only small blocks come and go.
+  kLevel,  // Keeps any allocator's curve true while only small blocks come and go.
 };
 
 constexpr bool IsSpan(EventType type) { return type <= EventType::kGeneral; }

@@ -120,7 +120,7 @@ struct Journal {
 
 enum class Route : uint32_t { kNone, kHooks, kKernels };
 
-// Why a result is less than whole. Bit numbers in Header::limitations.
+// Why a result is less than whole.
 enum class Limitation : uint32_t {
   kAttachOff,
   kHooksOnly,
@@ -139,6 +139,9 @@ enum class Limitation : uint32_t {
   kMappingsFull,
   kOpaqueKernels,
 };
+
+// In Header::limitations.
+constexpr uint32_t BitOf(Limitation limitation) { return 1U << static_cast<uint32_t>(limitation); }
 
 struct Refusal {
   uint64_t count;

@@ -54,8 +54,7 @@ void Recorder::ReleaseSlot(uint32_t index) {
 
 void SetProcessPaused(const Tables& tables, bool is_paused) {
   if (is_paused) {
-    __atomic_fetch_or(&tables.header->limitations,
-                      1U << static_cast<uint32_t>(Limitation::kWasPaused), __ATOMIC_RELAXED);
+    __atomic_fetch_or(&tables.header->limitations, BitOf(Limitation::kWasPaused), __ATOMIC_RELAXED);
   }
   // The switch first: a thread that opens its slot looks at it afterwards.
   Store(tables.header->is_paused, is_paused ? 1 : 0, __ATOMIC_SEQ_CST);

@@ -124,12 +124,11 @@ bool Storage::OpenTable(Table table, uint64_t first_items) {
 
 void Storage::Note(Limitation limitation) const {
   if (HasNoted(limitation)) return;
-  __atomic_fetch_or(&header->limitations, 1U << static_cast<uint32_t>(limitation),
-                    __ATOMIC_RELAXED);
+  __atomic_fetch_or(&header->limitations, BitOf(limitation), __ATOMIC_RELAXED);
 }
 
 bool Storage::HasNoted(Limitation limitation) const {
-  return (Load(header->limitations) >> static_cast<uint32_t>(limitation) & 1) != 0;
+  return (Load(header->limitations) & BitOf(limitation)) != 0;
 }
 
 bool Storage::Grow(Table table, uint64_t count) {
@@ -189,7 +188,7 @@ std::byte* Storage::MapNextInFile(size_t bytes) {
 
 Header Storage::HeaderForFile() const {
   Header copy = *header;
-  copy.limitations &= ~(1U << static_cast<uint32_t>(Limitation::kFileIncomplete));
+  copy.limitations &= ~BitOf(Limitation::kFileIncomplete);
   ForEachPiece([&](const Piece& piece) {
     if (piece.offset != 0) copy[piece.table].chunk_offsets[piece.chunk] = piece.offset;
   });
@@ -276,7 +275,7 @@ bool Storage::AfterForkInChild() {
   for (TableHeader& table : header->tables) table.chunk_offsets = {};
   (*header)[Table::kEvents].count = 0;
   header->events_dropped = 0;
-  header->limitations &= ~(1U << static_cast<uint32_t>(Limitation::kFileIncomplete));
+  header->limitations &= ~BitOf(Limitation::kFileIncomplete);
   return true;
 }
 

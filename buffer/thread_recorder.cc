@@ -98,7 +98,7 @@ void ThreadRecorder::AddLevelEvent(Recorder& recorder, Allocator allocator,
   recorder.events.AddEvent({.value = live_bytes,
                             .metadata1 = static_cast<int64_t>(index),
                             .thread = thread_id_,
-                            .type = EventType::kHeapLevel});
+                            .type = EventType::kLevel});
 }
 
 void ThreadRecorder::PublishLocked(Recorder& recorder) {

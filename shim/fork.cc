@@ -1,6 +1,5 @@
 #include "shim/fork.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include "hooks/attach/registry.h"
 #include "hooks/core/scopes.h"
 #include "hooks/hook_blocks.h"
+#include "shim/next_symbol.h"
 #include "shim/private_heap.h"
 #include "shim/real_allocator.h"
 #include "shim/results.h"
@@ -123,7 +123,6 @@ extern "C" TFMON_EXPORT int __register_atfork(void (*prepare)(), void (*parent)(
                                               void* owner) {
   static decltype(&__register_atfork) next = nullptr;
   tfmon::EnsureRecorderOpen();
-  if (next == nullptr)
-    next = reinterpret_cast<decltype(next)>(dlsym(RTLD_NEXT, "__register_atfork"));
+  if (next == nullptr) tfmon::FindNext(next, "__register_atfork");
   return next(prepare, parent, child, owner);
 }

@@ -1,6 +1,5 @@
 #include "shim/mmap_family.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <cstdarg>
@@ -8,6 +7,7 @@
 #include "hooks/attach/registry.h"
 #include "hooks/mappings.h"
 #include "shim/allocation_calls.h"
+#include "shim/next_symbol.h"
 
 namespace tfmon {
 namespace {
@@ -19,11 +19,6 @@ constinit decltype(&SystemMap) g_map = SystemMap;
 constinit decltype(&SystemUnmap) g_unmap = SystemUnmap;
 void* (*g_map_with_long_offset)(void*, size_t, int, int, int, long) = nullptr;
 constinit decltype(&mremap) g_remap = nullptr;
-
-template <class Function>
-void FindNext(Function& function, const char* name) {
-  if (void* next = dlsym(RTLD_NEXT, name)) Store(function, reinterpret_cast<Function>(next));
-}
 
 void* CountMapping(void* mapped, size_t bytes, int flags, int file, Call call) {
   if (mapped == MAP_FAILED) return mapped;

@@ -10,6 +10,7 @@
 
 #include "hooks/core/thread_state.h"
 #include "shim/fork.h"
+#include "shim/next_symbol.h"
 #include "shim/threads.h"
 
 namespace tfmon {
@@ -29,11 +30,6 @@ Result StandIn(Arguments... arguments) {
   } else {
     return Result();
   }
-}
-
-template <class Function>
-void FindNext(Function& function, const char* name) {
-  function = reinterpret_cast<Function>(dlsym(RTLD_NEXT, name));
 }
 
 // How far apart the allocator's blocks start, at least.

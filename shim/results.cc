@@ -111,7 +111,7 @@ bool WriteLogs(bool is_exiting) {
   try {
     const AllowBadAlloc allow_bad_alloc;
     report::Snapshot snapshot(g_recorder.storage, &g_recorder.ledger);
-    snapshot.header.limitations &= ~(1U << static_cast<uint32_t>(Limitation::kFileIncomplete));
+    snapshot.header.limitations &= ~BitOf(Limitation::kFileIncomplete);
     const report::Report report = report::ReadReport(snapshot, true);
     is_written = WriteFiles(report);
     if (is_exiting)
@@ -184,7 +184,7 @@ void AnnounceTrouble() {
   for (const Limitation limitation :
        {kUnknownLayout, kPatchRefused, kMallocUnseen, kNewUnseen, kBlockMapFull, kTablesFull,
         kTooManyKernels, kFileIncomplete, kMappingsFull}) {
-    if ((fresh >> static_cast<uint32_t>(limitation) & 1) != 0) {
+    if ((fresh & BitOf(limitation)) != 0) {
       Say(LogLevel::kWarning, std::string(report::TextOf(limitation)));
     }
   }

@@ -1,12 +1,12 @@
 #include "shim/threads.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
 #include <climits>
 
 #include "hooks/allocations.h"
 #include "hooks/workers.h"
+#include "shim/next_symbol.h"
 
 namespace tfmon {
 namespace {
@@ -59,7 +59,7 @@ CreateThread g_create_thread = nullptr;
 CreateThread NextCreateThread() {
   if (Load(g_create_thread) == nullptr) {
     const Busy busy(g_thread);
-    Store(g_create_thread, reinterpret_cast<CreateThread>(dlsym(RTLD_NEXT, "pthread_create")));
+    FindNext(g_create_thread, "pthread_create");
   }
   return Load(g_create_thread);
 }

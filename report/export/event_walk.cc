@@ -42,7 +42,7 @@ Caveats WalkEvents(const OpenCapture& capture, const std::ostream& out,
   int64_t now = window.begin;
   const auto visit_level = [&](size_t allocator, int64_t live_bytes) {
     if (report.allocators[allocator].allocations == 0) return;
-    visit({.type = EventType::kHeapLevel,
+    visit({.type = EventType::kLevel,
            .nanoseconds = now,
            .allocator = static_cast<Allocator>(allocator),
            .live_bytes = live_bytes});

@@ -19,7 +19,7 @@ TimeWindow WindowOf(const OpenCapture& capture);
 
 // Visits the readable events, oldest first, and returns the caveats of the figures and the events.
 //
-// Each allocator that was ever used also gets a kHeapLevel event at the window's two ends, so its
+// Each allocator that was ever used also gets a kLevel event at the window's two ends, so its
 // curve starts and ends at the true total whatever the buffer lost. Events that are not spans
 // never go back in time.
 Caveats WalkEvents(const OpenCapture& capture, const std::ostream& out,

@@ -101,7 +101,7 @@ class Curve {
   void Add(const TimelineEvent& event) {
     // The totals at the two ends are known whole; here they would come one allocator at a time.
     if (IsSpan(event.type) ||
-        (event.type == EventType::kHeapLevel && event.nanoseconds >= window_.end)) {
+        (event.type == EventType::kLevel && event.nanoseconds >= window_.end)) {
       return;
     }
     levels_[static_cast<size_t>(event.allocator)] = event.live_bytes;

@@ -37,7 +37,7 @@ class TraceWriter {
     if (IsSpan(event.type)) {
       AddSpan(event);
     } else {
-      if (event.type != EventType::kHeapLevel) AddBlock(event);
+      if (event.type != EventType::kLevel) AddBlock(event);
       Begin('C', event.nanoseconds);
       Print(FMT_COMPILE(R"(,"name":"{}","args":{{"bytes":{}}}}})"), NameOf(event.allocator),
             event.live_bytes);

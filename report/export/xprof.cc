@@ -75,7 +75,7 @@ class XprofExport {
     now_ = std::max(now_ + 2, Picoseconds(event.nanoseconds - window_.begin));
     PeakRemainder& remainder = remainders_[static_cast<size_t>(event.allocator)];
     remainder.Follow(event, now_);
-    const bool is_level = event.type == EventType::kHeapLevel;
+    const bool is_level = event.type == EventType::kLevel;
     AddMemoryEvent(event, is_level ? kBlocksWithoutEvents : labels_[event.owner], now_,
                    is_level && event.nanoseconds >= window_.end
                        ? report_[event.allocator].peak_bytes
@@ -104,7 +104,7 @@ class XprofExport {
                       int64_t peak_bytes) {
     // A level is a free of nothing, which moves the curve and stays out of the peak's table.
     const bool is_allocation = event.type == EventType::kAllocation;
-    const bool is_level = event.type == EventType::kHeapLevel;
+    const bool is_level = event.type == EventType::kLevel;
     const bool is_tensor = event.allocator == Allocator::kDynamic && event.address != 0;
     const int64_t bytes = is_level ? 0 : event.bytes;
     const Id holder =

@@ -211,7 +211,7 @@ void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTime
                   const auto [heap, arena, dynamic] = point.live_bytes;
                   Json row = {point.nanoseconds, heap, arena, dynamic};
                   const auto event = capture.timeline->At(point.event);
-                  if (!event || event->type == EventType::kHeapLevel) return row;
+                  if (!event || event->type == EventType::kLevel) return row;
                   const bool is_free = event->type == EventType::kDeallocation;
                   row.insert(row.end(), {is_free ? -event->bytes : event->bytes, event->owner});
                   if (!event->tensor_name.empty()) row.push_back(Text(event->tensor_name, 80));

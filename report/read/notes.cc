@@ -76,7 +76,7 @@ std::string_view TextOf(Limitation limitation) {
 void AddNotes(const Snapshot& snapshot, Report& report) {
   const Header& header = snapshot.header;
   const auto has = [&](Limitation limitation) {
-    return (header.limitations >> static_cast<uint32_t>(limitation) & 1) != 0;
+    return (header.limitations & BitOf(limitation)) != 0;
   };
   const bool has_no_ops = header.route == Route::kNone;
   if (snapshot.is_damaged) {

@@ -30,7 +30,7 @@ class StoredTimeline : public Timeline {
 
   std::optional<TimelineEvent> At(uint64_t index) const override {
     const auto stored = window_.At(index);
-    if (!stored || stored->type > EventType::kHeapLevel) return std::nullopt;
+    if (!stored || stored->type > EventType::kLevel) return std::nullopt;
     TimelineEvent event{.type = stored->type,
                         .nanoseconds = scale_.SinceStart(stored->begin_ticks),
                         .thread = stored->thread};
@@ -89,7 +89,7 @@ class StoredTimeline : public Timeline {
 
   bool ReadLevel(const Event& stored, TimelineEvent& event) const {
     event.live_bytes = stored.value;
-    if (stored.type == EventType::kHeapLevel) {
+    if (stored.type == EventType::kLevel) {
       event.allocator = static_cast<Allocator>(stored.metadata1);
       return static_cast<uint64_t>(stored.metadata1) < kAllocatorCount;
     }

@@ -101,7 +101,7 @@ void Walk(const OpenCapture& capture, size_t capture_bytes) {
     const auto event = capture.timeline->At(index);
     if (!event) continue;
     Require(event->owner < capture.report.owners.size() && event->nanoseconds >= 0);
-    Require(event->type <= EventType::kHeapLevel && event->allocator <= Allocator::kDynamic);
+    Require(event->type <= EventType::kLevel && event->allocator <= Allocator::kDynamic);
     Require(event->shape.rank <= Shape::kMaxRank && event->duration_nanoseconds.value_or(0) >= 0);
     Require(std::string(event->tag).append(event->tensor_name).size() <= 2 * capture_bytes);
   }
