@@ -3,6 +3,7 @@ subdir('text')
 report_sources = files(
   'capture_file.cc',
   'names.cc',
+  'owners.cc',
   'read/arenas.cc',
   'read/findings.cc',
   'read/growth.cc',

@@ -51,4 +51,6 @@ std::string TextOf(const Shape& shape) {
   return text + ']';
 }
 
+std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
 }  // namespace tfmon::report

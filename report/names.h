@@ -1,4 +1,4 @@
-// The fixed words for a report's enumerations, and the labels of its owners.
+// The fixed words for a report's enumerations, and the names of its owners, shapes and files.
 #pragma once
 
 #include <string>
@@ -20,5 +20,7 @@ std::string_view NameOf(WhenFull policy);
 std::string LabelOf(const Owner& owner);
 // "[1,32]", "[]" for a scalar, and "?" when unknown.
 std::string TextOf(const Shape& shape);
+// What follows the last slash.
+std::string BaseName(const std::string& path);
 
 }  // namespace tfmon::report

@@ -18,6 +18,9 @@ namespace tfmon::report {
 
 enum class Ending : uint8_t { kExit, kRunning, kKilled };
 
+inline constexpr std::array kAllocators = {Allocator::kHeap, Allocator::kArena,
+                                           Allocator::kDynamic};
+
 struct Figures {
   int64_t allocations = 0;
   int64_t frees = 0;
@@ -25,6 +28,17 @@ struct Figures {
   int64_t live_bytes = 0;
   int64_t peak_bytes = 0;
   int64_t bytes_at_peak = 0;  // Live when the three allocators together were at their peak.
+
+  // Parts need not peak at the same moment, so the sum's peak_bytes is only an upper bound.
+  Figures& operator+=(const Figures& part) {
+    allocations += part.allocations;
+    frees += part.frees;
+    allocated_bytes += part.allocated_bytes;
+    live_bytes += part.live_bytes;
+    peak_bytes += part.peak_bytes;
+    bytes_at_peak += part.bytes_at_peak;
+    return *this;
+  }
 };
 
 // An op in one phase, or the application, the runtime, a named scope or a subgraph.
@@ -46,6 +60,10 @@ struct Owner {
   std::vector<int> replaced_nodes;  // In every phase of a delegate's node.
 
   bool IsOp() const { return kind == RowKind::kOp || kind == RowKind::kDelegate; }
+  const Figures& operator[](Allocator allocator) const {
+    if (allocator == Allocator::kHeap) return heap;
+    return allocator == Allocator::kArena ? arenas : tensors;
+  }
 };
 
 struct DynamicTensor {
@@ -127,6 +145,10 @@ struct Finding {
   bool is_outside_tflite = false;
   std::string evidence;  // One sentence each, with no names from the program in them.
   std::string advice;
+
+  bool IsLeak() const {
+    return kind == FindingKind::kLeakPerInvoke || kind == FindingKind::kLeakPerInterpreter;
+  }
 };
 
 struct InFlight {
@@ -159,9 +181,12 @@ struct ModuleInfo {
 struct EventSummary {
   uint64_t capacity = 0;
   uint64_t kept = 0;
-  uint64_t lost = 0;  // The oldest under kOverwrite, otherwise the newest.
+  uint64_t lost = 0;
   WhenFull when_full = WhenFull::kOverwrite;
   uint64_t min_block_bytes = 0;
+
+  bool LacksOldest() const { return lost > 0 && when_full == WhenFull::kOverwrite; }
+  bool LacksNewest() const { return lost > 0 && when_full != WhenFull::kOverwrite; }
 };
 
 // Something that the reader must know to trust the figures.
@@ -185,7 +210,7 @@ struct Report {
   bool is_paused = false;
   bool is_partial = false;       // The file is damaged or incomplete.
   bool sees_malloc = true;       // If not, the heap's figures are unknown, not zero.
-  bool counts_are_whole = true;  // False after a pause, a full table or unseen blocks.
+  bool counts_are_whole = true;  // False after a pause, or if other blocks went uncounted.
   std::vector<Note> notes;
 
   Figures total;
@@ -213,6 +238,11 @@ struct Report {
 
   const Figures& operator[](Allocator allocator) const {
     return allocators[static_cast<size_t>(allocator)];
+  }
+  bool Knows(Allocator allocator) const { return sees_malloc || allocator != Allocator::kHeap; }
+  // For a figure that includes the heap.
+  std::optional<int64_t> IfHeapSeen(int64_t figure) const {
+    return sees_malloc ? std::optional(figure) : std::nullopt;
   }
 };
 

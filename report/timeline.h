@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -13,18 +14,17 @@ namespace tfmon::report {
 
 struct TimelineEvent {
   EventType type = EventType::kGeneral;
-  int64_t nanoseconds =
-      0;  // Since the start. Never negative, but threads can be a little out of order.
+  // Since the start. Never negative, but threads can be a little out of order.
+  int64_t nanoseconds = 0;
   uint32_t thread = 0;
   size_t owner = 0;  // In Report::owners. For a deallocation, who allocated the block.
 
   // Spans. One that never ended has no duration.
   std::optional<int64_t> duration_nanoseconds;
   std::string_view tag;  // Of a kGeneral event.
-  std::optional<MemoryUsage> begin_usage;
   std::optional<MemoryUsage> end_usage;
 
-  // Allocations, deallocations and heap levels.
+  // Allocations, deallocations and levels.
   Allocator allocator = Allocator::kHeap;
   int64_t live_bytes = 0;  // The allocator's, afterwards: blocks too small for an event included.
   uint64_t address = 0;
@@ -32,6 +32,9 @@ struct TimelineEvent {
   std::string_view tensor_name;
   Shape shape;
 };
+
+// Told now and then how far a pass over the events has come, and last that done == total.
+using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
 
 class Timeline {
  public:

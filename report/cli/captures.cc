@@ -61,6 +61,7 @@ std::vector<std::string> CapturesIn(const std::string& directory) {
     if (entry.path().extension() == ".tfmon") paths.push_back(entry.path());
   }
   if (error) throw Error(directory + ": " + error.message());
+  if (paths.empty()) throw Error(directory + ": this directory has no captures (*.tfmon)");
   std::sort(paths.begin(), paths.end());
   return paths;
 }
@@ -69,7 +70,6 @@ std::string OneCapture(const std::string& path) {
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return path;
   std::vector<std::string> paths = CapturesIn(path);
   const size_t count = paths.size();
-  if (count == 0) throw Error(path + ": this directory has no captures (*.tfmon)");
   if (count > 1) {
     std::erase_if(paths, [](const std::string& candidate) {
       return Open(candidate).report.attached == Route::kNone;

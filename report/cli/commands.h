@@ -60,7 +60,7 @@ struct DiffOptions {
 };
 int PrintDiff(const DiffOptions& options);
 
-struct Growth {
+struct AllowedGrowth {
   double percent = 0;
   int64_t bytes = 0;
 };
@@ -71,7 +71,7 @@ struct CheckOptions {
   std::optional<uint64_t> max_invoke_allocations;
   bool forbids_leaks = false;
   std::optional<std::string> baseline;
-  Growth max_growth{.percent = 5};
+  AllowedGrowth max_growth{.percent = 5};
   bool allows_unfinished = false;
   report::Style style;
 };

@@ -1,69 +1,109 @@
 #include "report/cli/comparison.h"
 
-#include <map>
 #include <tuple>
+#include <utility>
 
-#include "report/text/owners.h"
+#include "report/cli/owner_pairs.h"
+#include "report/text/labels.h"
+#include "report/text/op_rows.h"
 
 namespace tfmon::cli {
+namespace {
 
-using report::Owner;
 using report::Report;
 
-std::vector<int> MatchModels(const Report& before, const Report& after) {
-  std::vector<int> matches(before.models.size(), -1);
-  std::vector<bool> is_taken(after.models.size());
-  for (const bool needs_fingerprint : {true, false}) {
-    for (size_t old = 0; old < matches.size(); ++old) {
-      const uint64_t fingerprint = before.models[old].fingerprint;
-      for (size_t now = 0; now < is_taken.size() && matches[old] < 0; ++now) {
-        const bool is_same = fingerprint != 0 && fingerprint == after.models[now].fingerprint;
-        if (is_taken[now] || (needs_fingerprint && !is_same)) continue;
-        matches[old] = static_cast<int>(now);
-        is_taken[now] = true;
-      }
-    }
-  }
-  auto next = static_cast<int>(after.models.size());
-  for (int& match : matches) {
-    if (match < 0) match = next++;
-  }
-  return matches;
+void SortByChange(std::vector<Difference>& rows, bool by_allocations = false) {
+  const auto weight = [&](const Difference& row) {
+    return std::tuple(by_allocations ? 0 : row.bytes.Size(), row.allocations.Size());
+  };
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](const Difference& a, const Difference& b) { return weight(a) > weight(b); });
 }
 
-std::vector<OwnerPair> PairOwners(Report before, const Report& after,
-                                  const report::OpQuery& query) {
-  const std::vector<int> models = MatchModels(before, after);
-  for (Owner& owner : before.owners) {
-    if (owner.model >= 0) owner.model = models[owner.model];
-  }
-  // A size must not remove one side of a pair.
-  report::OpQuery selection = query;
-  selection.min_bytes = 0;
-  const bool takes_all = query.grouping == report::Grouping::kNone && !query.HasFilter();
-
-  std::vector<OwnerPair> pairs;
-  std::map<std::tuple<int, int, int, Phase, RowKind, std::string>, size_t> places;
-  const auto add = [&](const Owner& owner, bool is_after) {
-    // One route may know that a node is a delegate's, or a subgraph's name, and the other not.
-    const RowKind kind = owner.IsOp() ? RowKind::kOp : owner.kind;
-    const auto [place, is_new] =
-        places.try_emplace({owner.model, owner.subgraph, owner.node, owner.phase, kind,
-                            kind == RowKind::kSubgraph ? "" : owner.name},
-                           pairs.size());
-    OwnerPair& pair = is_new ? pairs.emplace_back() : pairs[place->second];
-    (is_after ? pair.after : pair.before) = owner;
-    (is_after ? pair.is_in_after : pair.is_in_before) = true;
+std::vector<Difference> CompareTotals(const Report& before, const Report& after) {
+  const auto with_heap = [&](const auto& figure) {
+    return Change{before.IfHeapSeen(figure(before)), after.IfHeapSeen(figure(after))};
   };
-  for (const bool is_after : {true, false}) {
-    const Report& report = is_after ? after : before;
-    const report::OpRows ops(report, selection);
-    for (const Owner* op : ops.rows()) add(*op, is_after);
-    for (const Owner& owner : report.owners) {
-      if (takes_all && !owner.IsOp()) add(owner, is_after);
-    }
+  const auto peak_of = [&](Allocator allocator) {
+    return Change{before[allocator].peak_bytes, after[allocator].peak_bytes};
+  };
+  return {{"peak", "Peak", with_heap([](const Report& run) { return run.total.peak_bytes; })},
+          {"heap_peak", "Heap's peak",
+           with_heap([](const Report& run) { return run[Allocator::kHeap].peak_bytes; })},
+          {"arena_peak", "Arenas' peak", peak_of(Allocator::kArena)},
+          {"dynamic_peak", "Dynamic tensors' peak", peak_of(Allocator::kDynamic)},
+          {"live", "Live at the end",
+           with_heap([](const Report& run) { return run.total.live_bytes; })},
+          {"allocated", "Allocated in all",
+           with_heap([](const Report& run) { return run.total.allocated_bytes; }),
+           with_heap([](const Report& run) { return run.total.allocations; })}};
+}
+
+std::vector<Difference> CompareParts(const Report& before, const Report& after) {
+  if (!before.breakdown || !after.breakdown) return {};
+  std::vector<Difference> rows;
+  for (size_t index = 0; index < after.breakdown->parts.size(); ++index) {
+    const report::BreakdownPart& old = before.breakdown->parts.at(index);
+    const report::BreakdownPart& now = after.breakdown->parts[index];
+    rows.push_back({now.key, now.title, {old.resident_bytes, now.resident_bytes}});
   }
-  return pairs;
+  SortByChange(rows);
+  rows.insert(rows.begin(),
+              {"rss", "RSS", {before.breakdown->rss_bytes, after.breakdown->rss_bytes}});
+  return rows;
+}
+
+std::vector<Difference> CompareOwners(const Report& before, const Report& after,
+                                      const report::OpQuery& query) {
+  const bool by_allocations = query.sort == report::SortKey::kAllocations;
+  const report::SortKey measure = by_allocations ? report::SortKey::kPeak : query.sort;
+  const Report& with_more_models = before.models.size() > after.models.size() ? before : after;
+  std::vector<Difference> rows;
+  for (const OwnerPair& pair : PairOwners(before, after, query)) {
+    const report::Owner& owner = pair.owner();
+    Difference row{LabelOf(owner, query.grouping),
+                   PlaceOf(with_more_models, owner, query.grouping),
+                   {before.IfHeapSeen(ScoreOf(pair.before, measure)),
+                    after.IfHeapSeen(ScoreOf(pair.after, measure))},
+                   {before.IfHeapSeen(pair.before.heap.allocations),
+                    after.IfHeapSeen(pair.after.heap.allocations)},
+                   owner};
+    if (pair.is_in_before != pair.is_in_after) row.only_in = pair.is_in_after ? "after" : "before";
+    const bool has_changed = row.bytes.Size() != 0 || row.allocations.Size() != 0;
+    if (has_changed && row.bytes.Size() >= query.min_bytes) rows.push_back(std::move(row));
+  }
+  SortByChange(rows, by_allocations);
+  return rows;
+}
+
+std::vector<std::string> CaveatsOf(const Report& before, const Report& after) {
+  std::vector<std::string> caveats;
+  for (const Report* run : {&before, &after}) {
+    const std::string side = run == &before ? "Before: " : "After: ";
+    if (run->ended == report::Ending::kKilled)
+      caveats.push_back(side + "the run did not end cleanly.");
+    if (run->ended == report::Ending::kRunning) caveats.push_back(side + "the run is still going.");
+    for (const report::Note& note : run->notes) caveats.push_back(side + note.text);
+  }
+  if (before.cycles.invokes != after.cycles.invokes) {
+    caveats.emplace_back("The runs differ in their number of invokes, and so do counts and sums.");
+  }
+  if (!before.sees_malloc || !after.sees_malloc) {
+    caveats.emplace_back("Ops cannot be compared, because a heap is unknown.");
+  }
+  return caveats;
+}
+
+}  // namespace
+
+Comparison Compare(Report before, Report after, const report::OpQuery& query) {
+  Comparison comparison{.totals = CompareTotals(before, after),
+                        .parts = CompareParts(before, after),
+                        .owners = CompareOwners(before, after, query),
+                        .caveats = CaveatsOf(before, after)};
+  comparison.before = std::move(before);
+  comparison.after = std::move(after);
+  return comparison;
 }
 
 }  // namespace tfmon::cli

@@ -1,6 +1,9 @@
-// Pairs the owners of two runs.
+// What differs between two runs.
 #pragma once
 
+#include <algorithm>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "report/report.h"
@@ -8,23 +11,37 @@
 
 namespace tfmon::cli {
 
-// In a run that lacks the owner, its figures are zero.
-struct OwnerPair {
-  report::Owner before;
-  report::Owner after;
-  bool is_in_before = false;
-  bool is_in_after = false;
+// A side is empty if its figure is unknown.
+struct Change {
+  std::optional<int64_t> before;
+  std::optional<int64_t> after;
 
-  const report::Owner& owner() const { return is_in_after ? after : before; }
+  std::optional<int64_t> Amount() const {
+    return before && after ? std::optional(*after - *before) : std::nullopt;
+  }
+  int64_t Size() const { return std::max(Amount().value_or(0), -Amount().value_or(0)); }
 };
 
-// For each model of `before`, its number in `after`: by fingerprint, and else in order. One with no
-// counterpart gets a number beyond those of `after`.
-std::vector<int> MatchModels(const report::Report& before, const report::Report& after);
+struct Difference {
+  std::string key;
+  std::string title;
+  Change bytes;
+  Change allocations;
+  std::optional<report::Owner> owner;
+  std::string only_in;  // "before", "after" or empty.
+};
 
-// The ops that the query selects and, unless it filters or groups, the other owners too. Models
-// have the numbers that MatchModels gives.
-std::vector<OwnerPair> PairOwners(report::Report before, const report::Report& after,
-                                  const report::OpQuery& query);
+struct Comparison {
+  report::Report before;
+  report::Report after;
+  std::vector<Difference> totals;
+  std::vector<Difference>
+      parts;  // The RSS, then its parts. Empty unless both runs have a breakdown.
+  std::vector<Difference> owners;  // Those that changed, the largest change first.
+  std::vector<std::string> caveats;
+};
+
+// The query selects the ops, and its sort key the figure to compare.
+Comparison Compare(report::Report before, report::Report after, const report::OpQuery& query);
 
 }  // namespace tfmon::cli

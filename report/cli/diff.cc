@@ -1,15 +1,14 @@
 // tfmon diff.
 #include <algorithm>
-#include <tuple>
 
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
 #include "report/cli/comparison.h"
 #include "report/cli/terminal.h"
 #include "report/names.h"
-#include "report/text/owners.h"
 #include "report/text/records.h"
 #include "report/text/screen.h"
+#include "report/text/units.h"
 
 namespace tfmon::cli {
 namespace {
@@ -19,121 +18,11 @@ using report::Record;
 using report::Report;
 using report::Screen;
 
-struct Change {
-  std::optional<int64_t> before;
-  std::optional<int64_t> after;
-
-  std::optional<int64_t> Amount() const {
-    return before && after ? std::optional(*after - *before) : std::nullopt;
-  }
-  int64_t Size() const { return std::max(Amount().value_or(0), -Amount().value_or(0)); }
-};
-
-struct Row {
-  std::string key;
-  std::string title;
-  Change bytes;
-  Change allocations;
-  std::optional<report::Owner> owner;
-  std::string only_in;
-};
-
-struct Comparison {
-  Report before;
-  Report after;
-  std::vector<Row> totals;
-  std::vector<Row> parts;
-  std::vector<Row> owners;
-  std::vector<std::string> caveats;
-};
-
-void SortByChange(std::vector<Row>& rows, bool by_allocations = false) {
-  const auto weight = [&](const Row& row) {
-    return std::tuple(by_allocations ? 0 : row.bytes.Size(), row.allocations.Size());
-  };
-  std::stable_sort(rows.begin(), rows.end(),
-                   [&](const Row& a, const Row& b) { return weight(a) > weight(b); });
-}
-
-std::vector<Row> CompareTotals(const Report& before, const Report& after) {
-  const auto with_heap = [&](const auto& figure) {
-    return Change{IfHeapSeen(before, figure(before)), IfHeapSeen(after, figure(after))};
-  };
-  const auto peak_of = [&](Allocator allocator) {
-    return Change{before[allocator].peak_bytes, after[allocator].peak_bytes};
-  };
-  return {{"peak", "Peak", with_heap([](const Report& run) { return run.total.peak_bytes; })},
-          {"heap_peak", "Heap's peak",
-           with_heap([](const Report& run) { return run[Allocator::kHeap].peak_bytes; })},
-          {"arena_peak", "Arenas' peak", peak_of(Allocator::kArena)},
-          {"dynamic_peak", "Dynamic tensors' peak", peak_of(Allocator::kDynamic)},
-          {"live", "Live at the end",
-           with_heap([](const Report& run) { return run.total.live_bytes; })},
-          {"allocated", "Allocated in all",
-           with_heap([](const Report& run) { return run.total.allocated_bytes; }),
-           with_heap([](const Report& run) { return run.total.allocations; })}};
-}
-
-std::vector<Row> CompareParts(const Report& before, const Report& after) {
-  if (!before.breakdown || !after.breakdown) return {};
-  std::vector<Row> rows;
-  for (size_t index = 0; index < after.breakdown->parts.size(); ++index) {
-    const report::BreakdownPart& old = before.breakdown->parts.at(index);
-    const report::BreakdownPart& now = after.breakdown->parts[index];
-    rows.push_back({now.key, now.title, {old.resident_bytes, now.resident_bytes}});
-  }
-  SortByChange(rows);
-  rows.insert(rows.begin(),
-              {"rss", "RSS", {before.breakdown->rss_bytes, after.breakdown->rss_bytes}});
-  return rows;
-}
-
-std::vector<Row> CompareOwners(const Report& before, const Report& after,
-                               const report::OpQuery& query) {
-  const bool by_allocations = query.sort == report::SortKey::kAllocations;
-  const report::SortKey measure = by_allocations ? report::SortKey::kPeak : query.sort;
-  const Report& with_more_models = before.models.size() > after.models.size() ? before : after;
-  std::vector<Row> rows;
-  for (const OwnerPair& pair : PairOwners(before, after, query)) {
-    const report::Owner& owner = pair.owner();
-    Row row{LabelOf(owner, query.grouping),
-            PlaceOf(with_more_models, owner, query.grouping),
-            {IfHeapSeen(before, ScoreOf(pair.before, measure)),
-             IfHeapSeen(after, ScoreOf(pair.after, measure))},
-            {IfHeapSeen(before, pair.before.heap.allocations),
-             IfHeapSeen(after, pair.after.heap.allocations)},
-            owner};
-    if (pair.is_in_before != pair.is_in_after) row.only_in = pair.is_in_after ? "after" : "before";
-    const bool has_changed = row.bytes.Size() != 0 || row.allocations.Size() != 0;
-    if (has_changed && row.bytes.Size() >= query.min_bytes) rows.push_back(std::move(row));
-  }
-  SortByChange(rows, by_allocations);
-  return rows;
-}
-
-std::vector<std::string> CaveatsOf(const Report& before, const Report& after) {
-  std::vector<std::string> caveats;
-  for (const Report* run : {&before, &after}) {
-    const std::string side = run == &before ? "Before: " : "After: ";
-    if (run->ended == report::Ending::kKilled)
-      caveats.push_back(side + "the run did not end cleanly.");
-    if (run->ended == report::Ending::kRunning) caveats.push_back(side + "the run is still going.");
-    for (const report::Note& note : run->notes) caveats.push_back(side + note.text);
-  }
-  if (before.cycles.invokes != after.cycles.invokes) {
-    caveats.emplace_back("The runs differ in their number of invokes, and so do counts and sums.");
-  }
-  if (!before.sees_malloc || !after.sees_malloc) {
-    caveats.emplace_back("Ops cannot be compared, because a heap is unknown.");
-  }
-  return caveats;
-}
-
 std::string Signed(const Change& change, const std::string& amount) {
   return change.Amount().value_or(0) > 0 ? '+' + amount : amount;
 }
 
-void WriteRows(Screen& screen, const std::string& heading, const std::vector<Row>& rows,
+void WriteRows(Screen& screen, const std::string& heading, const std::vector<Difference>& rows,
                size_t limit) {
   constexpr auto kFigure = Column::Kind::kFigure;
   report::TextTable table{{{heading, Column::Kind::kText},
@@ -176,7 +65,7 @@ void WriteFindings(Screen& screen, const std::string& title, const Report& run,
 std::string AsTable(Comparison comparison, const DiffOptions& options) {
   Screen screen(options.view.style);
   const auto describe = [](const std::string& path, const Report& run) {
-    return path + ", " + report::FormatCountOf(static_cast<int64_t>(run.cycles.invokes), "invoke");
+    return path + ", " + report::FormatCountOf(run.cycles.invokes, "invoke");
   };
   screen.Line("Before: " + describe(options.before, comparison.before));
   screen.Line("After:  " + describe(options.after, comparison.after));
@@ -186,7 +75,7 @@ std::string AsTable(Comparison comparison, const DiffOptions& options) {
   WriteRows(screen, "Figure", comparison.totals, SIZE_MAX);
   if (!comparison.parts.empty()) {
     std::erase_if(comparison.parts,
-                  [](const Row& row) { return row.key != "rss" && row.bytes.Size() == 0; });
+                  [](const Difference& row) { return row.key != "rss" && row.bytes.Size() == 0; });
     screen.Heading("Resident memory by category");
     WriteRows(screen, "Part", comparison.parts, SIZE_MAX);
   }
@@ -206,7 +95,7 @@ std::string AsTable(Comparison comparison, const DiffOptions& options) {
   return screen.Take();
 }
 
-Record RecordOf(const Row& row, report::Grouping grouping) {
+Record RecordOf(const Difference& row, report::Grouping grouping) {
   Record record;
   record.Text("key", row.key);
   AddOwner(record, row.owner.value_or(report::Owner{}), grouping);
@@ -231,7 +120,7 @@ std::string AsRecords(const Comparison& comparison, const DiffOptions& options) 
   for (const auto& [name, table] :
        {std::pair{"totals", &comparison.totals}, std::pair{"parts", &comparison.parts},
         std::pair{"ops", &comparison.owners}}) {
-    const std::vector<Row>& rows = *table;
+    const std::vector<Difference>& rows = *table;
     const bool has_owners = table == &comparison.owners;
     const size_t size =
         std::min(rows.size(), has_owners ? options.view.limit.value_or(SIZE_MAX) : SIZE_MAX);
@@ -251,12 +140,9 @@ std::string AsRecords(const Comparison& comparison, const DiffOptions& options) 
 }  // namespace
 
 int PrintDiff(const DiffOptions& options) {
-  Comparison comparison{Open(OneCapture(options.before)).report,
-                        Open(OneCapture(options.after)).report};
-  comparison.totals = CompareTotals(comparison.before, comparison.after);
-  comparison.parts = CompareParts(comparison.before, comparison.after);
-  comparison.owners = CompareOwners(comparison.before, comparison.after, options.view.query);
-  comparison.caveats = CaveatsOf(comparison.before, comparison.after);
+  Report before = Open(OneCapture(options.before)).report;
+  Comparison comparison =
+      Compare(std::move(before), Open(OneCapture(options.after)).report, options.view.query);
   if (options.format == Format::kCsv) {
     for (const std::string& caveat : comparison.caveats) Tell(caveat);
   }

@@ -9,6 +9,7 @@
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
 #include "report/cli/values.h"
+#include "report/text/units.h"
 
 namespace tfmon::cli {
 
@@ -47,7 +48,7 @@ class Flags {
 
   CLI::Option* Choice(const std::string& names, const std::string& help, const Choices& choices,
                       const std::function<void(size_t)>& set) {
-    return Value(names, "WORD", help + ": " + Join(choices, ", "),
+    return Value(names, "WORD", help + ": " + report::Join(choices, ", "),
                  [choices, set](auto& flag, auto& text) { set(ParseChoice(flag, text, choices)); });
   }
 

@@ -6,6 +6,7 @@
 
 #include "report/cli/commands.h"
 #include "report/cli/flags.h"
+#include "report/text/units.h"
 
 namespace tfmon::cli {
 namespace {
@@ -81,7 +82,7 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
   CLI::Option* json = flags.AddFormat(options.format);
   const Choices names = ChoicesOf(report::kSectionNames);
   flags
-      .List("-t,--table", "WORD", "Only these tables: " + Join(names, ", "),
+      .List("-t,--table", "WORD", "Only these tables: " + report::Join(names, ", "),
             [&options, names](auto& flag, auto& text) {
               options.view.sections.push_back(
                   static_cast<report::Section>(ParseChoice(flag, text, names)));
@@ -109,8 +110,8 @@ CLI::App& AddTop(CLI::App& app, TopOptions& options) {
   return flags.app();
 }
 
-CLI::App& AddSwitch(CLI::App& app, const std::string& name, const char* summary,
-                    std::string& target) {
+CLI::App& AddPauseOrResume(CLI::App& app, const std::string& name, const char* summary,
+                           std::string& target) {
   Flags flags(app, name, summary, "Example:\n  tfmon " + name + " 4242");
   flags.Argument("PID", kTargetHelp, target);
   return flags.app();
@@ -202,9 +203,9 @@ int Main(std::vector<std::string> words) {
       {&AddRun(app, run), [&] { return RunProgram(run); }},
       {&AddReport(app, report), [&] { return PrintReport(report); }},
       {&AddTop(app, top), [&] { return ShowTop(top); }},
-      {&AddSwitch(app, "pause", "Stop counting new blocks in a running process", target),
+      {&AddPauseOrResume(app, "pause", "Stop counting new blocks in a running process", target),
        [&] { return SetPaused(target, true); }},
-      {&AddSwitch(app, "resume", "Count them again", target),
+      {&AddPauseOrResume(app, "resume", "Count them again", target),
        [&] { return SetPaused(target, false); }},
       {&AddDiff(app, diff), [&] { return PrintDiff(diff); }},
       {&AddCheck(app, check), [&] { return CheckLimits(check); }},
@@ -233,7 +234,7 @@ int Main(std::vector<std::string> words) {
   for (const auto& [command, execute] : commands) {
     if (command->parsed()) return execute();
   }
-  throw Error("name a command: " + Join(names, ", ") + " (see 'tfmon --help')");
+  throw Error("name a command: " + report::Join(names, ", ") + " (see 'tfmon --help')");
 }
 
 }  // namespace

@@ -2,17 +2,19 @@ prefix = get_option('prefix')
 cpp.has_header('CLI/CLI.hpp', required: true)
 
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
-verdicts_sources = files('comparison.cc', 'verdicts.cc')
+verdicts_sources = files('owner_pairs.cc', 'verdicts.cc')
 
 tfmon_command = executable('tfmon',
   'captures.cc',
   'check.cc',
   'child.cc',
+  'comparison.cc',
   'diff.cc',
   'export.cc',
   'launch.cc',
   'live_terminal.cc',
   'main.cc',
+  'output_file.cc',
   'pause.cc',
   'report.cc',
   'run.cc',

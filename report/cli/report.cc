@@ -7,8 +7,8 @@
 #include "report/cli/terminal.h"
 #include "report/export/symbolizer.h"
 #include "report/names.h"
-#include "report/text/records.h"
 #include "report/text/screen.h"
+#include "report/text/units.h"
 #include "report/text/views.h"
 
 namespace tfmon::cli {
@@ -85,9 +85,8 @@ std::string Overview(const std::vector<Process>& processes, const report::Style&
   for (const auto& [path, report] : processes) {
     table.rows.push_back({std::filesystem::path(path).filename(), std::to_string(report.pid),
                           report.forked_from == 0 ? "" : std::to_string(report.forked_from),
-                          std::string(NameOf(report.ended)),
-                          Screen::Count(static_cast<int64_t>(report.cycles.invokes)),
-                          screen.Bytes(IfHeapSeen(report, report.total.peak_bytes)),
+                          std::string(NameOf(report.ended)), Screen::Count(report.cycles.invokes),
+                          screen.Bytes(report.IfHeapSeen(report.total.peak_bytes)),
                           std::to_string(report.findings.size())});
   }
   screen.Table(std::move(table));
@@ -123,7 +122,6 @@ int PrintReport(const ReportOptions& options) {
       continue;
     }
     const std::vector<std::string> found = CapturesIn(path);
-    if (found.empty()) throw Error(path + ": this directory has no captures (*.tfmon)");
     paths.insert(paths.end(), found.begin(), found.end());
     is_list = true;
   }

@@ -13,10 +13,11 @@
 #include "report/cli/commands.h"
 #include "report/cli/live_terminal.h"
 #include "report/cli/terminal.h"
-#include "report/names.h"
-#include "report/text/owners.h"
-#include "report/text/records.h"
+#include "report/owners.h"
+#include "report/text/labels.h"
+#include "report/text/op_rows.h"
 #include "report/text/screen.h"
+#include "report/text/units.h"
 
 namespace tfmon::cli {
 namespace {
@@ -56,7 +57,7 @@ class Monitor {
       view_.query.grouping = Next(view_.query.grouping, report::kGroupingNames.size());
   }
 
-  // With a height, it fills the screen and shows the keys.
+  // With a window, it fills the screen and shows the keys.
   std::string Frame(std::optional<WindowSize> window) const {
     report::Style style = view_.style;
     if (window && window->columns > 0) style.width = std::max(window->columns, kNarrowestWidth);
@@ -108,11 +109,11 @@ class Monitor {
                     (now.is_paused ? "; counting is paused" : ""),
                 0, report::Tone::kStrong);
     const std::optional<int64_t> resident = ResidentBytes();
-    screen.Paragraph("Live " + screen.Bytes(IfHeapSeen(now, now.total.live_bytes)) + " (heap " +
-                     screen.Bytes(IfHeapSeen(now, now[Allocator::kHeap].live_bytes)) + ", arena " +
+    screen.Paragraph("Live " + screen.Bytes(now.IfHeapSeen(now.total.live_bytes)) + " (heap " +
+                     screen.Bytes(now.IfHeapSeen(now[Allocator::kHeap].live_bytes)) + ", arena " +
                      screen.Bytes(now[Allocator::kArena].live_bytes) + ", dynamic " +
                      screen.Bytes(now[Allocator::kDynamic].live_bytes) + "), peak " +
-                     screen.Bytes(IfHeapSeen(now, now.total.peak_bytes)) +
+                     screen.Bytes(now.IfHeapSeen(now.total.peak_bytes)) +
                      (resident ? ", RSS " + screen.Bytes(resident) : ""));
     std::string activity = CountAndRate(static_cast<int64_t>(now.cycles.invokes),
                                         static_cast<int64_t>(earlier.cycles.invokes), "invoke");
@@ -121,11 +122,11 @@ class Monitor {
           ", " + CountAndRate(now.total.allocations, earlier.total.allocations, "allocation");
     screen.Paragraph(activity);
 
-    std::string places;
+    std::vector<std::string> places;
     for (const report::InFlight& thread : BusyThreads(now)) {
-      places.append(places.empty() ? "" : ", ").append(PlaceOf(now, now.owners[thread.owner]));
+      places.push_back(PlaceOf(now, now.owners[thread.owner]));
     }
-    screen.Line("In: " + (places.empty() ? "no op" : places));
+    screen.Line("In: " + (places.empty() ? "no op" : report::Join(places, ", ")));
     for (const report::Note& note : now.notes)
       screen.Paragraph("Note: " + note.text, 0, report::Tone::kWarning);
     for (size_t index = 0; index < std::min<size_t>(now.findings.size(), 3); ++index) {
@@ -168,11 +169,11 @@ class Monitor {
       };
       const std::optional<int64_t> rate =
           now.sees_malloc ? Rate(allocations(op), allocations(old)) : std::nullopt;
-      table.rows.push_back(
-          {PlaceOf(now, op, grouping), screen.Bytes(IfHeapSeen(now, HeldNow(op))),
-           screen.Bytes(IfHeapSeen(now, op.heap.peak_bytes)), Screen::Count(op.calls),
-           Screen::Count(IfHeapSeen(now, allocations(op))), rate ? Screen::Count(rate) : "",
-           rate ? screen.Bytes(Rate(bytes(op), bytes(old))) : ""});
+      table.rows.push_back({PlaceOf(now, op, grouping), screen.Bytes(now.IfHeapSeen(HeldNow(op))),
+                            screen.Bytes(now.IfHeapSeen(op.heap.peak_bytes)),
+                            Screen::Count(op.calls), Screen::Count(now.IfHeapSeen(allocations(op))),
+                            rate ? Screen::Count(rate) : "",
+                            rate ? screen.Bytes(Rate(bytes(op), bytes(old))) : ""});
     }
     screen.Table(std::move(table));
   }

@@ -17,11 +17,9 @@ namespace {
 }
 
 std::string Folded(const std::string& text) {
-  std::string folded;
-  for (const unsigned char letter : text) {
-    if (std::isspace(letter) == 0)
-      folded += letter == '_' ? '-' : static_cast<char>(std::tolower(letter));
-  }
+  std::string folded = report::Lowered(text);
+  std::erase_if(folded, [](unsigned char letter) { return std::isspace(letter) != 0; });
+  std::replace(folded.begin(), folded.end(), '_', '-');
   return folded;
 }
 
@@ -40,7 +38,7 @@ Quantity ReadQuantity(const std::string& text) {
 
 size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices) {
   const auto choice = std::find(choices.begin(), choices.end(), Folded(text));
-  if (choice == choices.end()) Refuse(flag, text, "one of " + Join(choices, ", "));
+  if (choice == choices.end()) Refuse(flag, text, "one of " + report::Join(choices, ", "));
   return choice - choices.begin();
 }
 
@@ -77,18 +75,11 @@ double ParseSeconds(const std::string& flag, const std::string& text) {
   return seconds;
 }
 
-Growth ParseGrowth(const std::string& flag, const std::string& text) {
+AllowedGrowth ParseGrowth(const std::string& flag, const std::string& text) {
   const auto [number, unit] = ReadQuantity(text);
   if (unit == "%" && number >= 0 && std::isfinite(number)) return {.percent = number};
   if (!report::ParseSize(text)) Refuse(flag, text, "a percentage or a size, such as 5% or 2M");
   return {.bytes = ParseBytes(flag, text)};
-}
-
-std::string Join(const Choices& choices, const std::string& separator) {
-  std::string text;
-  for (const std::string& choice : choices)
-    text.append(text.empty() ? "" : separator).append(choice);
-  return text;
 }
 
 }  // namespace tfmon::cli

@@ -20,8 +20,6 @@ int64_t ParseCount(const std::string& flag, const std::string& text, int64_t lea
 // "2", "0.5s" or "250ms", from 10 ms to an hour.
 double ParseSeconds(const std::string& flag, const std::string& text);
 // "5%" or a size.
-Growth ParseGrowth(const std::string& flag, const std::string& text);
-
-std::string Join(const Choices& choices, const std::string& separator);
+AllowedGrowth ParseGrowth(const std::string& flag, const std::string& text);
 
 }  // namespace tfmon::cli

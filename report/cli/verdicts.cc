@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "report/cli/comparison.h"
+#include "report/cli/owner_pairs.h"
 #include "report/names.h"
-#include "report/text/owners.h"
+#include "report/owners.h"
+#include "report/text/labels.h"
 #include "report/text/units.h"
 
 namespace tfmon::cli {
@@ -64,13 +65,12 @@ std::string Exactly(int64_t bytes) {
 
 Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int64_t limit) {
   const std::string figure = what + " " + Exactly(bytes);
-  if (bytes - uncertainty > limit)
-    return {"", Outcome::kBroken, figure + " is over " + Exactly(limit)};
+  if (bytes - uncertainty > limit) return {Outcome::kBroken, figure + " is over " + Exactly(limit)};
   if (bytes + uncertainty <= limit)
-    return {"", Outcome::kKept, figure + " is within " + Exactly(limit)};
-  return {"", Outcome::kUnjudged,
-          figure + " is too near " + Exactly(limit) +
-              ": with several threads it is only known to " + FormatBytes(uncertainty)};
+    return {Outcome::kKept, figure + " is within " + Exactly(limit)};
+  return {Outcome::kUnjudged, figure + " is too near " + Exactly(limit) +
+                                  ": with several threads it is only known to " +
+                                  FormatBytes(uncertainty)};
 }
 
 // The largest few, and the largest op even if the application dwarfs it.
@@ -130,9 +130,9 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
   worst_rate += per_invoke(sums[0], -1);
 
   const bool is_over = worst_rate > static_cast<double>(limit);
-  Verdict verdict{"", is_over ? Outcome::kBroken : Outcome::kKept,
+  Verdict verdict{is_over ? Outcome::kBroken : Outcome::kKept,
                   FormatRate(worst_rate) + " allocations per invoke, over " +
-                      FormatCountOf(static_cast<int64_t>(invokes_of(worst)), "steady invoke") +
+                      FormatCountOf(invokes_of(worst), "steady invoke") +
                       (is_over ? ", is more than " : ", is within ") + std::to_string(limit)};
   const auto rate_of = [&](const Owner& owner) {
     return owner.model == worst || owner.model < 0
@@ -145,36 +145,32 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
       });
   if (is_over) return verdict;
   if (std::string reason = WhyUnattributed(report); !reason.empty())
-    return {"", Outcome::kUnjudged, reason};
+    return {Outcome::kUnjudged, reason};
 
   const std::string too_few = "too few invokes: an interpreter's first is warm-up, and ";
-  if (invokes_of(-1) == 0) return {"", Outcome::kUnjudged, too_few + "none had a second"};
+  if (invokes_of(-1) == 0) return {Outcome::kUnjudged, too_few + "none had a second"};
   for (int model = 0; model < std::ssize(report.models); ++model) {
     if (report.models[model].cycles.invokes > 0 && invokes_of(model) == 0) {
-      return {"", Outcome::kUnjudged,
-              too_few + "model " + std::to_string(model) + " had no second"};
+      return {Outcome::kUnjudged, too_few + "model " + std::to_string(model) + " had no second"};
     }
   }
   return verdict;
 }
 
 std::string TextOf(const Cycles& cycles) {
-  return FormatCountOf(static_cast<int64_t>(cycles.invokes), "invoke") + " and " +
-         FormatCountOf(static_cast<int64_t>(cycles.interpreters_ended), "ended interpreter");
+  return FormatCountOf(cycles.invokes, "invoke") + " and " +
+         FormatCountOf(cycles.interpreters_ended, "ended interpreter");
 }
 
 Verdict JudgeLeaks(const Report& report) {
-  Verdict verdict{"", Outcome::kBroken};
+  Verdict verdict{Outcome::kBroken};
   for (const report::Finding& finding : report.findings) {
-    if (finding.kind == report::FindingKind::kLeakPerInvoke ||
-        finding.kind == report::FindingKind::kLeakPerInterpreter) {
-      verdict.culprits.push_back(HeadlineOf(report, finding));
-    }
+    if (finding.IsLeak()) verdict.culprits.push_back(HeadlineOf(report, finding));
   }
   verdict.reason = "found " + FormatCountOf(std::ssize(verdict.culprits), "leak");
   if (!verdict.culprits.empty()) return verdict;
   if (std::string reason = WhyUnattributed(report); !reason.empty())
-    return {"", Outcome::kUnjudged, reason};
+    return {Outcome::kUnjudged, reason};
 
   // An op's growth is measured over its own model's cycles, and the application's over all.
   bool has_invokes = true;
@@ -186,19 +182,19 @@ Verdict JudgeLeaks(const Report& report) {
     has_interpreters = has_interpreters && cycles.interpreters_ended >= report::kCyclesToJudgeLeaks;
     if (std::max(cycles.invokes, cycles.interpreters_ended) >= report::kCyclesToJudgeLeaks)
       continue;
-    return {"", Outcome::kUnjudged,
+    return {Outcome::kUnjudged,
             "too few invokes: " + (model < 0 ? "the run" : "model " + std::to_string(model)) +
                 " had " + TextOf(cycles) + ", and a leak shows after " +
                 std::to_string(report::kCyclesToJudgeLeaks) + " of either"};
   }
   std::string reason = "no leak";
   if (has_invokes != has_interpreters) reason += has_invokes ? " per invoke" : " per interpreter";
-  return {"", Outcome::kKept, reason + " in " + TextOf(report.cycles)};
+  return {Outcome::kKept, reason + " in " + TextOf(report.cycles)};
 }
 
 Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOptions& options) {
   for (const std::string& reason : {WhyUnusable(baseline), WhyShort(baseline, options)}) {
-    if (!reason.empty()) return {"", Outcome::kUnjudged, "in the baseline, " + reason};
+    if (!reason.empty()) return {Outcome::kUnjudged, "in the baseline, " + reason};
   }
   const double allowed =
       static_cast<double>(baseline.total.peak_bytes) * options.max_growth.percent / 100;
@@ -211,8 +207,7 @@ Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOpt
   // A program that failed before it loaded its model is smaller than any baseline.
   if (verdict.outcome == Outcome::kKept && baseline.cycles.invokes > 0 &&
       report.cycles.invokes == 0) {
-    return {"", Outcome::kUnjudged,
-            "the baseline has invokes, and this run has none that tfmon saw"};
+    return {Outcome::kUnjudged, "the baseline has invokes, and this run has none that tfmon saw"};
   }
   const auto growth_of = [](const OwnerPair& pair) {
     return HeldAtPeak(pair.after) - HeldAtPeak(pair.before);
@@ -234,10 +229,10 @@ std::vector<Verdict> Judge(const Report& report, const Report* baseline,
   std::vector<Verdict> verdicts;
   const auto add = [&](const char* limit, Verdict verdict) {
     if (const std::string reason = WhyUnusable(report); !reason.empty()) {
-      verdict = {"", Outcome::kUnjudged, reason};
+      verdict = {Outcome::kUnjudged, reason};
     } else if (const std::string lack = WhyShort(report, options);
                !lack.empty() && verdict.outcome == Outcome::kKept) {
-      verdict = {"", Outcome::kUnjudged, lack};
+      verdict = {Outcome::kUnjudged, lack};
     }
     if (verdict.outcome != Outcome::kBroken) verdict.culprits.clear();
     verdict.limit = limit;

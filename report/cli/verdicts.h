@@ -15,10 +15,10 @@ enum class Outcome : uint8_t { kKept, kBroken, kUnjudged };
 
 // Not escaped.
 struct Verdict {
-  std::string limit;
   Outcome outcome = Outcome::kUnjudged;
   std::string reason;
   std::vector<std::string> culprits;
+  std::string limit;  // Its flag.
 };
 
 // One for each limit that the options set. `baseline` is null without one.

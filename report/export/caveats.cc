@@ -33,8 +33,7 @@ Caveats EventCaveats(const Report& report) {
   caveats.push_back(fmt::format(
       "The {} {} of {} events are missing, as the buffer was full. Live totals and peaks still "
       "count them. To keep them, raise TFMON_BUFFER_EVENTS or set TFMON_BUFFER_FULL=grow.",
-      events.when_full == WhenFull::kOverwrite ? "oldest" : "newest", events.lost,
-      events.lost + events.kept));
+      events.LacksOldest() ? "oldest" : "newest", events.lost, events.lost + events.kept));
   return caveats;
 }
 

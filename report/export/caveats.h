@@ -10,7 +10,7 @@ namespace tfmon::report {
 Caveats FigureCaveats(const Report& report);
 // What the event buffer did not keep. The counters have it all the same.
 Caveats EventCaveats(const Report& report);
-// Which blocks have no stack, and which modules were not resolved.
+// That stacks were off, or which modules were not resolved.
 Caveats StackCaveats(const Report& report, const Symbolizer& symbolizer);
 
 void Append(Caveats& caveats, const Caveats& more);

@@ -3,13 +3,14 @@
 #include <cxxabi.h>
 #include <dwarf.h>
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
+
+#include "report/text/units.h"
 
 namespace tfmon::report {
 namespace {
@@ -112,9 +113,8 @@ std::string DebugFile::BuildId() const {
   const unsigned char* bits = nullptr;
   GElf_Addr address = 0;
   const int size = dwfl_module_build_id(module_, &bits, &address);
-  std::string hex;
-  for (int index = 0; index < size; ++index) hex += fmt::format("{:02x}", bits[index]);
-  return hex;
+  return FormatHexBytes(
+      {reinterpret_cast<const char*>(bits), static_cast<size_t>(std::max(size, 0))});
 }
 
 uint64_t DebugFile::EndAddress() const {

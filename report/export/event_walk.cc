@@ -28,9 +28,7 @@ TimeWindow WindowOf(const OpenCapture& capture) {
       report.seconds > 0 ? std::min(report.seconds * 1e9, kMaxNanoseconds) : 0);
   const std::optional<int64_t> first = FirstEventTime(*capture.timeline);
   if (!first) return {end, end};
-  const bool lacks_start =
-      report.events.lost > 0 && report.events.when_full == WhenFull::kOverwrite;
-  return {lacks_start ? *first : 0, std::max(end, *first)};
+  return {report.events.LacksOldest() ? *first : 0, std::max(end, *first)};
 }
 
 Caveats WalkEvents(const OpenCapture& capture, const std::ostream& out,

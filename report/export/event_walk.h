@@ -18,6 +18,7 @@ struct TimeWindow {
 TimeWindow WindowOf(const OpenCapture& capture);
 
 // Visits the readable events, oldest first, and returns the caveats of the figures and the events.
+// It stops early if `out` has failed.
 //
 // Each allocator that was ever used also gets a kLevel event at the window's two ends, so its
 // curve starts and ends at the true total whatever the buffer lost. Events that are not spans

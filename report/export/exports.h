@@ -3,9 +3,7 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <iosfwd>
 #include <optional>
 #include <stdexcept>
@@ -24,8 +22,7 @@ class ExportError : public std::runtime_error {
 };
 
 struct ExportOptions {
-  // Called every few thousand events, and last with done == total. May be empty.
-  std::function<void(uint64_t done, uint64_t total)> progress;
+  ProgressCallback progress;  // May be empty.
   // For Model Explorer, which shows one model: its number in the report. By default, the one whose
   // ops allocated most.
   std::optional<int> model;

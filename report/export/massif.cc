@@ -10,6 +10,7 @@
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
 #include "report/export/holders.h"
+#include "report/export/labels.h"
 #include "report/names.h"
 #include "report/text/escape.h"
 
@@ -82,7 +83,7 @@ class Tree {
 
 enum class Detail : uint8_t { kNone, kPeak, kEnd };
 
-struct Snapshot {
+struct MassifSnapshot {
   int64_t nanoseconds = 0;
   int64_t bytes = 0;
   Detail detail = Detail::kNone;
@@ -105,24 +106,25 @@ class Curve {
       return;
     }
     levels_[static_cast<size_t>(event.allocator)] = event.live_bytes;
-    const Snapshot now = {std::min(event.nanoseconds, window_.end), Total()};
+    const MassifSnapshot now = {std::min(event.nanoseconds, window_.end), Total()};
     const int64_t interval = (now.nanoseconds - window_.begin) / interval_nanoseconds_;
     if (interval != interval_) snapshots_.insert(snapshots_.end(), 2, now);
     interval_ = interval;
-    if (Snapshot& highest = snapshots_.end()[-2]; now.bytes > highest.bytes) highest = now;
+    if (MassifSnapshot& highest = snapshots_.end()[-2]; now.bytes > highest.bytes) highest = now;
     snapshots_.back() = now;
   }
 
   // The peak's bytes and holders come from the counters, which do not say when it was.
-  std::vector<Snapshot> Finish(const Report& report, Caveats& caveats) {
-    const auto is_same = [](const Snapshot& left, const Snapshot& right) {
+  std::vector<MassifSnapshot> Finish(const Report& report, Caveats& caveats) {
+    const auto is_same = [](const MassifSnapshot& left, const MassifSnapshot& right) {
       return left.nanoseconds == right.nanoseconds && left.bytes == right.bytes;
     };
     snapshots_.erase(std::unique(snapshots_.begin(), snapshots_.end(), is_same), snapshots_.end());
-    auto place = std::max_element(
-        snapshots_.begin(), snapshots_.end(),
-        [](const Snapshot& left, const Snapshot& right) { return left.bytes < right.bytes; });
-    Snapshot peak = {window_.end, report.total.peak_bytes, Detail::kPeak};
+    auto place = std::max_element(snapshots_.begin(), snapshots_.end(),
+                                  [](const MassifSnapshot& left, const MassifSnapshot& right) {
+                                    return left.bytes < right.bytes;
+                                  });
+    MassifSnapshot peak = {window_.end, report.total.peak_bytes, Detail::kPeak};
     if (place != snapshots_.end() && (place->bytes >= peak.bytes || report.events.lost == 0)) {
       peak.nanoseconds = place->nanoseconds;
     } else {
@@ -144,7 +146,7 @@ class Curve {
   const int64_t interval_nanoseconds_;
   std::array<int64_t, kAllocatorCount> levels_;
   int64_t interval_ = -1;
-  std::vector<Snapshot> snapshots_;
+  std::vector<MassifSnapshot> snapshots_;
 };
 
 }  // namespace
@@ -154,7 +156,7 @@ Caveats ExportMassif(const OpenCapture& capture, std::ostream& out, const Export
   Curve curve(capture);
   Caveats caveats =
       WalkEvents(capture, out, options, [&](const TimelineEvent& event) { curve.Add(event); });
-  const std::vector<Snapshot> snapshots = curve.Finish(report, caveats);
+  const std::vector<MassifSnapshot> snapshots = curve.Finish(report, caveats);
   Symbolizer symbolizer(report.modules);
   Tree at_peak(report, &Figures::bytes_at_peak, symbolizer);
   Tree at_end(report, &Figures::live_bytes, symbolizer);
@@ -165,7 +167,7 @@ Caveats ExportMassif(const OpenCapture& capture, std::ostream& out, const Export
   for (const std::string& caveat : caveats) out << ' ' << ForMassif(ForTerminal(caveat));
   out << "\ncmd: " << ForMassif(ForTerminal(report.command_line)) << "\ntime_unit: ms\n";
   int number = 0;
-  for (const Snapshot& snapshot : snapshots) {
+  for (const MassifSnapshot& snapshot : snapshots) {
     constexpr std::array kTreeKinds = {"empty", "peak", "detailed"};
     const int64_t bytes = std::max<int64_t>(snapshot.bytes, 0);
     out << fmt::format(

@@ -8,8 +8,9 @@
 
 #include "report/export/caveats.h"
 #include "report/export/exports.h"
-#include "report/export/holders.h"
+#include "report/export/labels.h"
 #include "report/text/escape.h"
+#include "report/text/units.h"
 
 namespace tfmon::report {
 namespace {
@@ -32,10 +33,10 @@ int ChooseModel(const Report& report, std::optional<int> wanted, Caveats& caveat
     allocated[owner.model] += owner.heap.allocated_bytes + owner.tensors.allocated_bytes;
   }
   if (allocated.empty()) throw ExportError("the capture has no ops to colour; its report says why");
-  std::string choices;
-  for (const auto& [model, bytes] : allocated) {
-    choices += (choices.empty() ? "" : ", ") + ModelLabel(report, model);
-  }
+  std::vector<std::string> labels;
+  labels.reserve(allocated.size());
+  for (const auto& [model, bytes] : allocated) labels.push_back(ModelLabel(report, model));
+  const std::string choices = Join(labels, ", ");
   if (wanted) {
     if (allocated.contains(*wanted)) return *wanted;
     throw ExportError(fmt::format("there is no model {}; the capture has {}", *wanted, choices));

@@ -11,6 +11,7 @@
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
 #include "report/export/holders.h"
+#include "report/export/labels.h"
 #include "report/names.h"
 #include "report/text/escape.h"
 

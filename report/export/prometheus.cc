@@ -6,7 +6,6 @@
 
 #include "report/export/caveats.h"
 #include "report/export/exports.h"
-#include "report/export/holders.h"
 #include "report/names.h"
 #include "report/text/escape.h"
 
@@ -125,7 +124,7 @@ void WriteOwners(const Report& report, const MetricWriter& metrics) {
       if (metric.figure == &Figures::peak_bytes && allocator != Allocator::kHeap) continue;
       const std::string allocator_label = Label("allocator", NameOf(allocator));
       for (const auto& [labels, owner] : owners) {
-        const Figures& figures = FiguresOf(*owner, allocator);
+        const Figures& figures = (*owner)[allocator];
         if (figures.allocations != 0) series[labels + allocator_label] += figures.*metric.figure;
       }
     }

@@ -8,11 +8,10 @@
 #include <utility>
 
 #include "report/export/debug_file.h"
+#include "report/names.h"
 
 namespace tfmon::report {
 namespace {
-
-std::string_view BaseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 // Where distributions and `objcopy --only-keep-debug` leave a module's symbols.
 std::vector<std::string> SeparateDebugPaths(const ModuleInfo& module) {

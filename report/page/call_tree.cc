@@ -7,26 +7,23 @@
 #include <utility>
 
 #include "report/export/symbolizer.h"
-#include "report/text/owners.h"
+#include "report/owners.h"
+#include "report/text/labels.h"
 
 namespace tfmon::report {
 namespace {
 
 constexpr size_t kMostNodes = 100'000;
-constexpr std::array kSummed = {&Figures::bytes_at_peak, &Figures::live_bytes,
-                                &Figures::allocated_bytes, &Figures::allocations};
-
-void Add(Figures& sum, const Figures& more) {
-  for (const auto figure : kSummed) sum.*figure += more.*figure;
-}
+constexpr std::array kDrawn = {&Figures::bytes_at_peak, &Figures::live_bytes,
+                               &Figures::allocated_bytes, &Figures::allocations};
 
 // By the largest share that a stack has of any figure, so that every view keeps its wide frames.
 std::vector<const CallSite*> LargestFirst(const std::vector<CallSite>& sites) {
   Figures all;
-  for (const CallSite& site : sites) Add(all, site.figures);
+  for (const CallSite& site : sites) all += site.figures;
   return Ranked(sites, [&](const CallSite& site) {
     double share = 0;
-    for (const auto figure : kSummed) {
+    for (const auto figure : kDrawn) {
       const auto whole = static_cast<double>(std::max<int64_t>(all.*figure, 1));
       share = std::max(share, static_cast<double>(site.figures.*figure) / whole);
     }
@@ -75,7 +72,7 @@ CallTree BuildCallTree(const Report& report) {
       node = builder.Child(node, "(smaller stacks)");
       ++tree.folded_stacks;
     }
-    Add(tree.nodes[node].own, site->figures);
+    tree.nodes[node].own += site->figures;
   }
   tree.caveats = symbolizer.Caveats();
   return tree;

@@ -11,12 +11,12 @@ namespace tfmon::report {
 struct CallNode {
   size_t parent = 0;  // Always earlier than the node. Node 0 is the root.
   size_t name = 0;    // In CallTree::names.
-  Figures own;        // Of the stacks that end here. Peaks cannot be summed, and stay 0.
+  Figures own;        // Of the stacks that end here.
 };
 
 struct CallTree {
-  std::vector<CallNode>
-      nodes;  // The root's children are the owners, and theirs the outermost frames.
+  // The root's children are the owners, and theirs the outermost frames.
+  std::vector<CallNode> nodes;
   std::vector<std::string> names;  // Not escaped.
   size_t folded_stacks = 0;        // The smallest, merged into one node once the tree is full.
   std::vector<std::string> caveats;

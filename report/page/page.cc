@@ -5,11 +5,11 @@
 #include <ostream>
 
 #include "report/names.h"
+#include "report/owners.h"
 #include "report/page/call_tree.h"
 #include "report/page/reduced_timeline.h"
 #include "report/page/template.h"
 #include "report/text/escape.h"
-#include "report/text/owners.h"
 
 namespace tfmon::report {
 namespace {
@@ -203,7 +203,7 @@ void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTime
                         {"unreadable", timeline.unreadable},
                         {"capacity", events.capacity},
                         {"lost", events.lost},
-                        {"lostOldest", events.when_full == WhenFull::kOverwrite},
+                        {"lostOldest", events.LacksOldest()},
                         {"minBlockBytes", events.min_block_bytes}});
   // A running process may have overwritten an event since the first reading.
   data.AddTable("points", {"time", "heap", "arena", "dynamic", "change", "owner", "tensor"},
@@ -252,8 +252,7 @@ void AddStacks(DataWriter& data, const Report& report) {
 
 }  // namespace
 
-void WritePage(const OpenCapture& capture, std::ostream& out,
-               const std::function<void(uint64_t, uint64_t)>& progress) {
+void WritePage(const OpenCapture& capture, std::ostream& out, const ProgressCallback& progress) {
   const ReducedTimeline timeline = Reduce(capture, progress);
   DataWriter data(out);
   AddOverview(data, capture.report);

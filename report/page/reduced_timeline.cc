@@ -7,6 +7,8 @@
 namespace tfmon::report {
 namespace {
 
+// Up to this many points, and this many spans, nothing is thinned.
+constexpr uint64_t kMostDrawnInFull = 50'000;
 constexpr uint64_t kStretches = 5'000;
 constexpr size_t kLanes = 12;
 constexpr uint64_t kEventsPerProgress = 1 << 16;
@@ -115,7 +117,7 @@ class SpanThinner {
 // Reads the events twice: first for their number and their times, then to thin them.
 class Passes {
  public:
-  Passes(const Timeline& timeline, const std::function<void(uint64_t, uint64_t)>& progress)
+  Passes(const Timeline& timeline, const ProgressCallback& progress)
       : timeline_(timeline), progress_(progress), size_(timeline.Size()) {}
 
   template <class Visit>
@@ -128,15 +130,14 @@ class Passes {
 
  private:
   const Timeline& timeline_;
-  const std::function<void(uint64_t, uint64_t)>& progress_;
+  const ProgressCallback& progress_;
   const uint64_t size_;
   uint64_t done_ = 0;
 };
 
 }  // namespace
 
-ReducedTimeline Reduce(const OpenCapture& capture,
-                       const std::function<void(uint64_t, uint64_t)>& progress) {
+ReducedTimeline Reduce(const OpenCapture& capture, const ProgressCallback& progress) {
   const Report& report = capture.report;
   ReducedTimeline out{.begin = kLatest, .starting_bytes = capture.timeline->StartingLiveBytes()};
   Passes passes(*capture.timeline, progress);
@@ -149,11 +150,9 @@ ReducedTimeline Reduce(const OpenCapture& capture,
   out.unreadable = capture.timeline->Size() - out.all_spans - out.all_points;
 
   // The curves reach the run's two ends only where no event is missing.
-  const bool lost_oldest = report.events.lost && report.events.when_full == WhenFull::kOverwrite;
-  const bool lost_newest = report.events.lost && !lost_oldest;
-  out.begin = lost_oldest ? std::min(out.begin, out.end) : 0;
+  out.begin = report.events.LacksOldest() ? std::min(out.begin, out.end) : 0;
   if (const double last = report.seconds * 1e9;
-      !lost_newest && last > 0 && last < double{kLatest}) {
+      !report.events.LacksNewest() && last > 0 && last < double{kLatest}) {
     out.end = std::max(out.end, static_cast<int64_t>(last));
   }
 

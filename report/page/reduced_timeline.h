@@ -3,15 +3,11 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <vector>
 
 #include "report/capture_file.h"
 
 namespace tfmon::report {
-
-// Up to this many points, and this many spans, nothing is thinned.
-inline constexpr uint64_t kMostDrawnInFull = 50'000;
 
 // The three allocators' live bytes from this moment to the next point.
 struct LevelPoint {
@@ -38,7 +34,6 @@ struct ReducedTimeline {
   uint64_t unreadable = 0;
 };
 
-ReducedTimeline Reduce(const OpenCapture& capture,
-                       const std::function<void(uint64_t done, uint64_t total)>& progress);
+ReducedTimeline Reduce(const OpenCapture& capture, const ProgressCallback& progress);
 
 }  // namespace tfmon::report

@@ -6,13 +6,14 @@
 
 #include "buffer/books.h"
 #include "report/names.h"
+#include "report/owners.h"
 #include "report/read/leaks.h"
 #include "report/text/units.h"
 
 namespace tfmon::report {
 namespace {
 
-constexpr int64_t kLeastBytes = 256'000;
+constexpr int64_t kLeastHighWaterBytes = 256'000;
 constexpr int64_t kLeastDuplicateBytes = 1'000'000;
 constexpr int64_t kLeastRetainedBytes = 16'000'000;
 constexpr int64_t kLeastSteadyInvokes = 2;
@@ -23,8 +24,7 @@ void FindRetention(const Header& header, Report& report) {
   // One interpreter's memory, freed and about to be used again by the next, is not a fault.
   int64_t working_bytes = 0;
   for (const Owner& owner : report.owners) {
-    if (!owner.IsOp() && owner.kind != RowKind::kSubgraph) continue;
-    working_bytes += owner.heap.peak_bytes + owner.tensors.peak_bytes + owner.arenas.peak_bytes;
+    if (owner.IsOp() || owner.kind == RowKind::kSubgraph) working_bytes += PeakOf(owner);
   }
   working_bytes = std::min(working_bytes, report.total.peak_bytes);
   // Any allocator keeps some. It matters when it is a good part of the process.
@@ -50,7 +50,7 @@ void FindHighWater(const Snapshot& snapshot, Report& report) {
     const Subgraph record = snapshot.source().At<Table::kSubgraphs>(index);
     for (const HighWater& kept : record.high_water) {
       const int64_t bytes = kept.arena_bytes + kept.workspace_bytes;
-      if (bytes < kLeastBytes || record.row >= report.owners.size()) continue;
+      if (bytes < kLeastHighWaterBytes || record.row >= report.owners.size()) continue;
       std::string evidence = "After the input shrank from " + TextOf(kept.largest_input) + " to " +
                              TextOf(kept.later_input) + ", the arena kept " +
                              FormatBytes(kept.arena_bytes) + " more than it needs";

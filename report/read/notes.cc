@@ -34,34 +34,29 @@ constexpr std::array<LimitationText, 16> kTexts = {{
      "dynamically."},
     {"new_unseen",
      "An interpreter was not allocated through malloc, so it was left alone: the runtime has its "
-     "own "
-     "operator new, or was loaded with RTLD_DEEPBIND. Load it without, or use the profiler hooks."},
+     "own operator new, or was loaded with RTLD_DEEPBIND. Load it without, or use the profiler "
+     "hooks."},
     {"runtime_in_program",
      "TFLite is linked into the program, so what it allocates outside ops and invokes counts as "
-     "the "
-     "application's."},
+     "the application's."},
     {"late_attachment",
      "Attached as an external delegate: what was allocated before, such as the kernels' init, "
-     "counts "
-     "as the application's."},
+     "counts as the application's."},
     {"was_paused",
      "Counting was paused for a time. Blocks allocated then are in no figure, and the breakdown "
-     "shows "
-     "them as unexplained."},
+     "shows them as unexplained."},
     {"block_map_full",
      "tfmon got no memory for its map of blocks, so some blocks were not counted. Raise the "
      "address-space limit."},
     {"tables_full",
      "One of tfmon's tables is full, or it got no memory: later ops, scopes or stacks are missing, "
-     "and "
-     "their blocks count under the runtime or the application."},
+     "and their blocks count under the runtime or the application."},
     {"too_many_kernels",
      "The process has more distinct kernels than tfmon can wrap: the later ones count as the "
      "runtime."},
     {"file_incomplete",
      "The capture file could not grow (a full disk, or it was moved or is out of reach), so it "
-     "lacks "
-     "later ops until the process exits. The log is complete."},
+     "lacks later ops until the process exits. The log is complete."},
     {"mappings_full", "tfmon's table of mappings is full: later ones show as unexplained."},
     {"opaque_kernels",
      "Some kernels could not be wrapped: what they allocate counts as the runtime's."},
@@ -81,13 +76,13 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
   const bool has_no_ops = header.route == Route::kNone;
   if (snapshot.is_damaged) {
     report.notes.push_back({"damaged",
-                            "The capture is truncated or damaged: this report is partial, "
-                            "and its figures may be wrong."});
+                            "The capture is truncated or damaged: this report is partial, and its "
+                            "figures may be wrong."});
   }
   if (snapshot.was_moving) {
     report.notes.push_back({"moving",
-                            "The process was too busy to be read at one instant: figures "
-                            "are approximate. Read it again for exact ones."});
+                            "The process was too busy to be read at one instant: figures are "
+                            "approximate. Read it again for exact ones."});
   }
   for (size_t index = 0; index < kTexts.size(); ++index) {
     if (has(static_cast<Limitation>(index)) && (has_no_ops || !kTexts[index].is_only_without_ops)) {
@@ -104,11 +99,10 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
                             "tfmon saw. It may have refused the model. If the program has an op "
                             "resolver of its own, also load libtfmon.so as an external delegate."});
   } else if (has_no_ops && !is_explained) {
-    report.notes.push_back(
-        {"no_runtime",
-         "No ops: no TFLite runtime was found in this process. A child process "
-         "that has one writes its own log. For a runtime built without RTTI, also "
-         "load libtfmon.so as an external delegate."});
+    report.notes.push_back({"no_runtime",
+                            "No ops: no TFLite runtime was found in this process. A child process "
+                            "that has one writes its own log. For a runtime built without RTTI, "
+                            "also load libtfmon.so as an external delegate."});
   }
   report.is_partial = snapshot.is_damaged || has(Limitation::kFileIncomplete);
   report.sees_malloc = !has(Limitation::kMallocUnseen);

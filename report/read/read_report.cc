@@ -11,6 +11,7 @@
 #include "report/read/notes.h"
 #include "report/read/rss_parts.h"
 #include "report/read/time_scale.h"
+#include "report/text/units.h"
 
 namespace tfmon::report {
 namespace {
@@ -24,13 +25,11 @@ Figures FiguresOf(const Counters& counters) {
           .bytes_at_peak = counters.bytes_at_peak};
 }
 
+// The sum keeps the largest peak of any one part.
 void Add(Figures& sum, const Figures& part) {
-  sum.allocations += part.allocations;
-  sum.frees += part.frees;
-  sum.allocated_bytes += part.allocated_bytes;
-  sum.live_bytes += part.live_bytes;
-  sum.peak_bytes = std::max(sum.peak_bytes, part.peak_bytes);
-  sum.bytes_at_peak += part.bytes_at_peak;
+  const int64_t peak_bytes = std::max(sum.peak_bytes, part.peak_bytes);
+  sum += part;
+  sum.peak_bytes = peak_bytes;
 }
 
 template <class Item>
@@ -123,13 +122,9 @@ void ReadThreads(const Snapshot& snapshot, Report& report) {
 void ReadModules(Snapshot& snapshot, Report& report) {
   for (uint64_t index = 0; index < snapshot.Available(Table::kModules); ++index) {
     const Module module = snapshot.source().At<Table::kModules>(index);
-    std::string build_id;
-    for (const unsigned char byte : snapshot.Copy(module.build_id)) {
-      build_id += "0123456789abcdef"[byte >> 4];
-      build_id += "0123456789abcdef"[byte & 15];
-    }
-    report.modules.push_back(
-        {snapshot.Copy(module.path), build_id, module.begin, module.end, module.load_bias});
+    report.modules.push_back({snapshot.Copy(module.path),
+                              FormatHexBytes(snapshot.Copy(module.build_id)), module.begin,
+                              module.end, module.load_bias});
   }
 }
 

@@ -81,7 +81,6 @@ class StoredTimeline : public Timeline {
     }
     if (stored.value >= 0) event.duration_nanoseconds = scale_.Nanoseconds(stored.value);
     if (CarriesUsage(stored.type)) {
-      event.begin_usage = window_.Usage(stored.usage[0]);
       event.end_usage = window_.Usage(stored.usage[1]);
     }
     return event.owner < row_count_;

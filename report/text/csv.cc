@@ -2,6 +2,7 @@
 
 #include "report/text/escape.h"
 #include "report/text/records.h"
+#include "report/text/units.h"
 #include "report/text/views.h"
 
 namespace tfmon::report {
@@ -11,11 +12,7 @@ std::string CellOf(const Field& field) {
   if (field.type == Field::Type::kUnknown) return "unknown";
   if (field.type == Field::Type::kText) return ForCsv(field.value);
   if (field.items.empty()) return field.value;
-  std::string list = field.items[0];
-  for (size_t index = 1; index < field.items.size(); ++index) {
-    list.append(field.type == Field::Type::kTexts ? "; " : " ").append(field.items[index]);
-  }
-  return ForCsv(list);
+  return ForCsv(Join(field.items, field.type == Field::Type::kTexts ? "; " : " "));
 }
 
 // Where each of the keys stands in `columns`, which gains those that it lacks.

@@ -80,19 +80,6 @@ size_t WidthOf(const Character& character) {
 
 }  // namespace
 
-std::string ValidUtf8(std::string_view text) {
-  std::string out;
-  while (!text.empty()) {
-    const Character character = Take(text);
-    if (character.is_valid) {
-      out += character.bytes;
-    } else {
-      AppendCode(out, "\\x", character.code, 2);
-    }
-  }
-  return out;
-}
-
 std::string ForTerminal(std::string_view text) {
   std::string out;
   while (!text.empty()) {

@@ -7,9 +7,8 @@
 
 namespace tfmon::report {
 
-// Each byte that is not part of valid UTF-8 becomes \xff, so that different names stay different.
-std::string ValidUtf8(std::string_view text);
-// As ValidUtf8. Control, invisible and direction-changing characters become \n, \x1b or \u202e.
+// Control, invisible and direction-changing characters become \n, \x1b or \u202e, and each byte
+// that is not part of valid UTF-8 becomes \xff.
 std::string ForTerminal(std::string_view text);
 // ForTerminal in double quotes, with an apostrophe before what a spreadsheet would evaluate.
 std::string ForCsv(std::string_view text);

@@ -1,8 +1,9 @@
-// Written by hand because the library links it: JSON libraries bring iostreams and locales.
+// Written without a JSON library, because libtfmon.so links it and those bring iostreams and
+// locales.
 #include "report/names.h"
+#include "report/owners.h"
 #include "report/text/escape.h"
 #include "report/text/micro.h"
-#include "report/text/owners.h"
 #include "report/text/records.h"
 #include "report/text/views.h"
 
@@ -60,9 +61,8 @@ Record BreakdownRecord(const std::optional<RssBreakdown>& breakdown) {
 void AddTotals(JsonDocument& json, const Report& report) {
   json.Add("total", FiguresRecord(report.total, report.sees_malloc));
   Record allocators;
-  for (const Allocator allocator : {Allocator::kHeap, Allocator::kArena, Allocator::kDynamic}) {
-    const bool is_known = report.sees_malloc || allocator != Allocator::kHeap;
-    allocators.Object(NameOf(allocator), FiguresRecord(report[allocator], is_known));
+  for (const Allocator allocator : kAllocators) {
+    allocators.Object(NameOf(allocator), FiguresRecord(report[allocator], report.Knows(allocator)));
   }
   json.Add("allocators", allocators);
   Record peak;

@@ -1,8 +1,9 @@
 #include <array>
 
+#include "report/owners.h"
 #include "report/text/escape.h"
+#include "report/text/labels.h"
 #include "report/text/log_sections.h"
-#include "report/text/owners.h"
 #include "report/text/units.h"
 #include "report/text/views.h"
 

@@ -1,10 +1,11 @@
 #include <map>
 
 #include "report/names.h"
+#include "report/owners.h"
 #include "report/text/escape.h"
+#include "report/text/labels.h"
 #include "report/text/log_sections.h"
 #include "report/text/micro.h"
-#include "report/text/owners.h"
 #include "report/text/units.h"
 
 namespace tfmon::report {
@@ -160,9 +161,8 @@ void WriteModels(const LogContext& log) {
   TextTable table{{{"Model"}, {"Interpreters", kFigure, 1}, {"Invokes"}, {"File", kText, 0, true}}};
   for (size_t index = 0; index < log.Rows(report.models.size(), 8); ++index) {
     const ModelInfo& model = report.models[index];
-    table.rows.push_back({std::to_string(index),
-                          FormatCount(static_cast<int64_t>(model.cycles.interpreters_created)),
-                          FormatCount(static_cast<int64_t>(model.cycles.invokes)), model.path});
+    table.rows.push_back({std::to_string(index), FormatCount(model.cycles.interpreters_created),
+                          FormatCount(model.cycles.invokes), model.path});
   }
   screen.Table(table);
   screen.More(table.rows.size(), report.models.size(), "model");

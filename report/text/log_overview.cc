@@ -1,16 +1,13 @@
 #include <cmath>
 
 #include "report/names.h"
+#include "report/owners.h"
+#include "report/text/labels.h"
 #include "report/text/log_sections.h"
-#include "report/text/owners.h"
 #include "report/text/units.h"
 
 namespace tfmon::report {
 namespace {
-
-std::string CountOf(uint64_t count, std::string_view noun) {
-  return FormatCountOf(static_cast<int64_t>(count), noun);
-}
 
 void WriteTitle(const LogContext& log) {
   const Report& report = log.report;
@@ -62,10 +59,10 @@ void WritePeak(const LogContext& log) {
 void WriteActivity(const LogContext& log) {
   const Report& report = log.report;
   if (report.attached != Route::kNone) {
-    log.screen.Paragraph(CountOf(report.models.size(), "model") + ", " +
-                             CountOf(report.cycles.interpreters_created, "interpreter") + ", " +
-                             CountOf(report.cycles.invokes, "invoke") + ", seen through the " +
-                             std::string(NameOf(report.attached)) + ".",
+    log.screen.Paragraph(FormatCountOf(report.models.size(), "model") + ", " +
+                             FormatCountOf(report.cycles.interpreters_created, "interpreter") +
+                             ", " + FormatCountOf(report.cycles.invokes, "invoke") +
+                             ", seen through the " + std::string(NameOf(report.attached)) + ".",
                          2);
   }
   if (report.forked_from != 0) {
@@ -113,21 +110,16 @@ void WriteEnding(const LogContext& log) {
   }
 }
 
-std::string OwnerOf(const Report& report, const Finding& finding) {
-  return finding.owner ? PlaceOf(report, report.owners[*finding.owner]) : "the allocator";
-}
-
 // The first in full, and those with the same kind and advice by name only.
 void WriteAlike(const LogContext& log, const std::vector<const Finding*>& alike) {
   constexpr size_t kMostNamed = 4;
   const Finding& first = *alike[0];
-  log.screen.Paragraph(
-      HeadlineOf(log.report, first), 2,
-      first.kind <= FindingKind::kLeakPerInterpreter ? Tone::kBad : Tone::kWarning);
+  log.screen.Paragraph(HeadlineOf(log.report, first), 2,
+                       first.IsLeak() ? Tone::kBad : Tone::kWarning);
   log.screen.Paragraph(first.evidence, 4);
   std::string others;
   for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {
-    others += (index == 1 ? "Also " : ", ") + OwnerOf(log.report, *alike[index]) + " (" +
+    others += (index == 1 ? "Also " : ", ") + PlaceOf(log.report, *alike[index]) + " (" +
               log.screen.Bytes(alike[index]->bytes) + ")";
   }
   if (alike.size() > kMostNamed)
@@ -192,8 +184,8 @@ void WriteFindings(const LogContext& log) {
     screen.Paragraph("Leaks were not judged, because the heap is unknown.", 2, Tone::kFaint);
   } else if (report.cycles.invokes < kCyclesToJudgeLeaks &&
              report.cycles.interpreters_ended < kCyclesToJudgeLeaks) {
-    screen.Paragraph("Leaks were not judged: that takes " + CountOf(kCyclesToJudgeLeaks, "invoke") +
-                         " or interpreters.",
+    screen.Paragraph("Leaks were not judged: that takes " +
+                         FormatCountOf(kCyclesToJudgeLeaks, "invoke") + " or interpreters.",
                      2, Tone::kFaint);
   }
 }
@@ -225,10 +217,10 @@ void WriteProcess(const LogContext& log) {
   }
   const EventSummary& events = report.events;
   if (events.capacity == 0) return screen.Paragraph("Events: off", 2);
-  std::string text = "Events: " + FormatCount(static_cast<int64_t>(events.kept)) + " kept, " +
-                     FormatCount(static_cast<int64_t>(events.lost)) + " lost";
+  std::string text =
+      "Events: " + FormatCount(events.kept) + " kept, " + FormatCount(events.lost) + " lost";
   if (events.lost > 0) {
-    text += events.when_full == WhenFull::kOverwrite ? " (the oldest)" : " (the newest)";
+    text += events.LacksOldest() ? " (the oldest)" : " (the newest)";
     text += ". Only timelines lack them; TFMON_BUFFER_EVENTS keeps more.";
   }
   screen.Paragraph(text, 2);

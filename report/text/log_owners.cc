@@ -1,9 +1,11 @@
 #include <map>
 
 #include "report/names.h"
+#include "report/owners.h"
+#include "report/text/frames.h"
+#include "report/text/labels.h"
 #include "report/text/log_sections.h"
-#include "report/text/owners.h"
-#include "report/text/records.h"
+#include "report/text/op_rows.h"
 #include "report/text/units.h"
 
 namespace tfmon::report {
@@ -49,10 +51,10 @@ void WriteOwnerTable(const LogContext& log, const std::string& heading, Grouping
          shows_model && owner->model >= 0 ? std::to_string(owner->model) : "",
          shows_subgraph && owner->subgraph >= 0 ? std::to_string(owner->subgraph) : "",
          has_calls ? FormatCount(owner->calls) : "",
-         Screen::Count(IfHeapSeen(report, owner->heap.allocations)),
-         screen.Bytes(IfHeapSeen(report, owner->heap.allocated_bytes)),
-         screen.Bytes(IfHeapSeen(report, owner->heap.peak_bytes)),
-         screen.Bytes(IfHeapSeen(report, owner->heap.live_bytes)),
+         Screen::Count(report.IfHeapSeen(owner->heap.allocations)),
+         screen.Bytes(report.IfHeapSeen(owner->heap.allocated_bytes)),
+         screen.Bytes(report.IfHeapSeen(owner->heap.peak_bytes)),
+         screen.Bytes(report.IfHeapSeen(owner->heap.live_bytes)),
          screen.BytesIfAny(owner->tensors.peak_bytes),
          screen.BytesIfAny(owner->mappings.peak_bytes)});
   }
@@ -139,8 +141,8 @@ void WriteAllocators(const LogContext& log) {
          Screen::Count(known(figures.frees)), screen.Bytes(known(figures.allocated_bytes)),
          screen.Bytes(known(figures.peak_bytes)), screen.Bytes(known(figures.live_bytes))});
   };
-  for (const Allocator allocator : {Allocator::kHeap, Allocator::kArena, Allocator::kDynamic}) {
-    add(NameOf(allocator), report[allocator], report.sees_malloc || allocator != Allocator::kHeap);
+  for (const Allocator allocator : kAllocators) {
+    add(NameOf(allocator), report[allocator], report.Knows(allocator));
   }
   add("total", report.total, report.sees_malloc);
   screen.Heading("Allocators");

@@ -23,7 +23,7 @@ struct LogContext {
 inline constexpr Column::Kind kText = Column::Kind::kText;
 inline constexpr Column::Kind kFigure = Column::Kind::kFigure;
 
-// log_overview.cc: the first screen.
+// log_overview.cc: the process as a whole.
 void WriteSummary(const LogContext& log);
 void WriteFindings(const LogContext& log);
 void WriteBreakdown(const LogContext& log);

@@ -3,8 +3,11 @@
 #include <memory>
 
 #include "report/names.h"
+#include "report/owners.h"
+#include "report/text/frames.h"
+#include "report/text/labels.h"
 #include "report/text/micro.h"
-#include "report/text/owners.h"
+#include "report/text/op_rows.h"
 
 namespace tfmon::report {
 namespace {
@@ -47,13 +50,13 @@ Record OwnerRecord(const Report& report, const Owner& owner, Grouping grouping) 
   AddOwner(record, owner, grouping);
   record.Text("kind", NameOf(owner.kind))
       .Number("calls", owner.calls)
-      .Number("allocations", IfHeapSeen(report, owner.heap.allocations))
-      .Number("frees", IfHeapSeen(report, owner.heap.frees))
-      .Number("allocated_bytes", IfHeapSeen(report, owner.heap.allocated_bytes))
-      .Number("live_bytes", IfHeapSeen(report, owner.heap.live_bytes))
+      .Number("allocations", report.IfHeapSeen(owner.heap.allocations))
+      .Number("frees", report.IfHeapSeen(owner.heap.frees))
+      .Number("allocated_bytes", report.IfHeapSeen(owner.heap.allocated_bytes))
+      .Number("live_bytes", report.IfHeapSeen(owner.heap.live_bytes))
       .Number(is_group ? "peak_bytes_at_most" : "peak_bytes",
-              IfHeapSeen(report, owner.heap.peak_bytes))
-      .Number("bytes_at_peak", IfHeapSeen(report, owner.heap.bytes_at_peak))
+              report.IfHeapSeen(owner.heap.peak_bytes))
+      .Number("bytes_at_peak", report.IfHeapSeen(owner.heap.bytes_at_peak))
       .Number("tensor_allocations", owner.tensors.allocations)
       .Number("tensor_bytes", owner.tensors.allocated_bytes)
       .Number("tensor_live_bytes", owner.tensors.live_bytes)
@@ -62,8 +65,8 @@ Record OwnerRecord(const Report& report, const Owner& owner, Grouping grouping) 
       .Number("arena_bytes_at_peak", owner.arenas.bytes_at_peak)
       .Number("mapped_bytes", owner.mappings.allocated_bytes)
       .Number("mapped_live_bytes", owner.mappings.live_bytes)
-      .Number("steady_allocations", IfHeapSeen(report, owner.steady_allocations))
-      .Number("steady_bytes", IfHeapSeen(report, owner.steady_bytes));
+      .Number("steady_allocations", report.IfHeapSeen(owner.steady_allocations))
+      .Number("steady_bytes", report.IfHeapSeen(owner.steady_bytes));
   return record;
 }
 
@@ -134,9 +137,9 @@ RecordTable Parts(const std::optional<RssBreakdown>& breakdown) {
 
 RecordTable Allocators(const Report& report) {
   std::vector<Record> rows;
-  for (const Allocator allocator : {Allocator::kHeap, Allocator::kArena, Allocator::kDynamic}) {
+  for (const Allocator allocator : kAllocators) {
     AddFigures(rows.emplace_back().Text("allocator", NameOf(allocator)), report[allocator],
-               report.sees_malloc || allocator != Allocator::kHeap);
+               report.Knows(allocator));
   }
   AddFigures(rows.emplace_back().Text("allocator", "total"), report.total, report.sees_malloc);
   return TableOf(rows);
@@ -145,7 +148,7 @@ RecordTable Allocators(const Report& report) {
 RecordTable PeakHolders(const Report& report) {
   return TableOf(Ranked(report.owners, HeldAtPeak), [&report](const Owner& owner) {
     Record record = About(owner);
-    record.Number("bytes_at_peak", IfHeapSeen(report, owner.heap.bytes_at_peak))
+    record.Number("bytes_at_peak", report.IfHeapSeen(owner.heap.bytes_at_peak))
         .Number("tensor_bytes_at_peak", owner.tensors.bytes_at_peak)
         .Number("arena_bytes_at_peak", owner.arenas.bytes_at_peak);
     return record;
@@ -281,10 +284,6 @@ RecordTable RecordsOf(const Report& report, Section section, const ViewOptions& 
       break;
   }
   return Summary(report);
-}
-
-std::optional<int64_t> IfHeapSeen(const Report& report, int64_t figure) {
-  return report.sees_malloc ? std::optional(figure) : std::nullopt;
 }
 
 void AddFigures(Record& record, const Figures& figures, bool is_known) {

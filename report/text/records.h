@@ -18,8 +18,6 @@ struct RecordTable {
 // The report and the options must outlive the result.
 RecordTable RecordsOf(const Report& report, Section section, const ViewOptions& options);
 
-// Empty when tfmon did not see malloc, since every figure that includes the heap is then unknown.
-std::optional<int64_t> IfHeapSeen(const Report& report, int64_t figure);
 // Adds the five keys of a total.
 void AddFigures(Record& record, const Figures& figures, bool is_known);
 // Adds model, subgraph, node, name, phase and label.

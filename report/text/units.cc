@@ -22,10 +22,7 @@ std::string_view Trim(std::string_view text) {
 }
 
 std::optional<uint64_t> ParseUnit(std::string_view text) {
-  std::string unit(text);
-  for (char& letter : unit) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string unit = Lowered(text);
   if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") return 1;
   const size_t power = std::string_view("kmgt").find(unit[0]);
   const std::string_view rest = std::string_view(unit).substr(1);
@@ -113,6 +110,29 @@ std::string FormatHex(uint64_t value) {
   std::array<char, 16> digits{};
   char* end = std::to_chars(digits.data(), digits.data() + digits.size(), value, 16).ptr;
   return std::string("0x").append(digits.data(), end);
+}
+
+std::string FormatHexBytes(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : bytes) text += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return text;
+}
+
+std::string Join(const std::vector<std::string>& items, std::string_view separator) {
+  std::string text;
+  for (size_t index = 0; index < items.size(); ++index) {
+    text.append(index == 0 ? "" : separator).append(items[index]);
+  }
+  return text;
+}
+
+std::string Lowered(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lowered;
 }
 
 }  // namespace tfmon::report

@@ -1,10 +1,11 @@
-// Sizes, counts and times as people type and read them. Nothing here depends on the locale.
+// Sizes, counts, times and lists as people type and read them. Nothing here depends on the locale.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tfmon::report {
 
@@ -24,5 +25,11 @@ std::string FormatDecimal(double value, int decimals);
 std::string FormatSeconds(double seconds);
 // "0x7f3a".
 std::string FormatHex(uint64_t value);
+// "7f3a": two digits for each byte.
+std::string FormatHexBytes(std::string_view bytes);
+std::string Join(const std::vector<std::string>& items, std::string_view separator);
+
+// ASCII letters only.
+std::string Lowered(std::string_view text);
 
 }  // namespace tfmon::report

@@ -17,13 +17,13 @@ TEST(ForTerminal, ShowsWhatATerminalWouldObey) {
   EXPECT_EQ(ForTerminal("\u009b\u202e\u202c\u2028\ufeff"), R"(\u009b\u202e\u202c\u2028\ufeff)");
 }
 
-TEST(ValidUtf8, ShowsEachInvalidByte) {
-  EXPECT_EQ(ValidUtf8("\né\xff"), "\né\\xff");
-  EXPECT_EQ(ValidUtf8("\xc0\xaf"), R"(\xc0\xaf)");                  // Overlong.
-  EXPECT_EQ(ValidUtf8("\xe0\x80\xaf"), R"(\xe0\x80\xaf)");          // Overlong.
-  EXPECT_EQ(ValidUtf8("\xed\xa0\x80"), R"(\xed\xa0\x80)");          // A surrogate.
-  EXPECT_EQ(ValidUtf8("\xf4\x90\x80\x80"), R"(\xf4\x90\x80\x80)");  // Beyond Unicode.
-  EXPECT_EQ(ValidUtf8("\xe2\x82"), R"(\xe2\x82)");                  // Cut short.
+TEST(ForTerminal, ShowsEachInvalidByte) {
+  EXPECT_EQ(ForTerminal("é\xff"), "é\\xff");
+  EXPECT_EQ(ForTerminal("\xc0\xaf"), R"(\xc0\xaf)");                  // Overlong.
+  EXPECT_EQ(ForTerminal("\xe0\x80\xaf"), R"(\xe0\x80\xaf)");          // Overlong.
+  EXPECT_EQ(ForTerminal("\xed\xa0\x80"), R"(\xed\xa0\x80)");          // A surrogate.
+  EXPECT_EQ(ForTerminal("\xf4\x90\x80\x80"), R"(\xf4\x90\x80\x80)");  // Beyond Unicode.
+  EXPECT_EQ(ForTerminal("\xe2\x82"), R"(\xe2\x82)");                  // Cut short.
 }
 
 TEST(ForCsv, QuotesAndDisarmsFormulas) {
@@ -56,7 +56,7 @@ TEST(Escape, AnyBytesBecomeValidTextThatFits) {
     const size_t width = random() % 20;
     const std::string shown = Shorten(ForTerminal(name), width);
     ASSERT_LE(DisplayWidth(shown), width);
-    ASSERT_EQ(ValidUtf8(shown), shown);
+    ASSERT_EQ(ForTerminal(shown), shown);
     for (const unsigned char byte : shown) ASSERT_GE(byte, ' ');
   }
 }

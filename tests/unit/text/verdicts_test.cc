@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "report/cli/comparison.h"
+#include "report/cli/owner_pairs.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::cli {

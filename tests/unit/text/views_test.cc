@@ -6,7 +6,8 @@
 #include <sstream>
 
 #include "report/text/escape.h"
-#include "report/text/owners.h"
+#include "report/text/labels.h"
+#include "report/text/op_rows.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::report {

@@ -1,0 +1,34 @@
+#include "report/export/labels.h"
+
+#include <fmt/format.h>
+
+#include "report/names.h"
+#include "report/text/escape.h"
+
+namespace tfmon::report {
+
+std::string DistinctLabel(const Report& report, const Owner& owner) {
+  std::string place;
+  if (report.models.size() > 1 && owner.model >= 0) place = fmt::format("model {}", owner.model);
+  if (owner.IsOp() && owner.subgraph != 0) {
+    place += fmt::format("{}subgraph {}", place.empty() ? "" : ", ", owner.subgraph);
+  }
+  return ForTerminal(LabelOf(owner)) + (place.empty() ? "" : " (" + place + ")");
+}
+
+std::vector<std::string> DistinctLabels(const Report& report) {
+  std::vector<std::string> labels;
+  labels.reserve(report.owners.size());
+  for (const Owner& owner : report.owners) labels.push_back(DistinctLabel(report, owner));
+  return labels;
+}
+
+std::string ModelLabel(const Report& report, int model) {
+  const auto index = static_cast<size_t>(model);
+  if (index >= report.models.size() || report.models[index].path.empty()) {
+    return fmt::format("model {}", model);
+  }
+  return fmt::format("model {} ({})", model, ForTerminal(BaseName(report.models[index].path)));
+}
+
+}  // namespace tfmon::report

@@ -1,0 +1,18 @@
+// What the exports call owners and models.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/report.h"
+
+namespace tfmon::report {
+
+// LabelOf, fit for one line of a terminal, with the model and the subgraph where the
+// label alone would be ambiguous: "CONV_2D_3 (model 1, subgraph 2)".
+std::string DistinctLabel(const Report& report, const Owner& owner);
+std::vector<std::string> DistinctLabels(const Report& report);
+// "model 0 (detector.tflite)", likewise.
+std::string ModelLabel(const Report& report, int model);
+
+}  // namespace tfmon::report
