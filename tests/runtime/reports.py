@@ -1,7 +1,13 @@
 """Questions that the tests ask of `tfmon report --json`."""
 
+import pytest
+
 XNNPACK = "TfLiteXNNPackDelegate"
 FIGURES = ["allocations", "frees", "allocated_bytes", "live_bytes"]
+SAMPLES = ["dynamic_where", "while_growing", "tiny_ops", "mobilenet_v2"]
+MOBILENET_WEIGHTS = 14e6
+# XNNPACK pads them as it packs.
+PACKED_WEIGHTS = pytest.approx(MOBILENET_WEIGHTS, rel=0.1)
 
 
 def select(rows, **fields):
@@ -25,6 +31,10 @@ def total(rows, key):
 def problems(report):
     """The kinds of finding, less the one that most healthy models have."""
     return {finding["kind"] for finding in report["findings"]} - {"steady_state_allocation"}
+
+
+def assert_explained(breakdown):
+    assert abs(breakdown["parts"]["unexplained"]) < 0.05 * breakdown["rss_bytes"]
 
 
 def assert_consistent(report):

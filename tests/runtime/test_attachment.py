@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, assert_consistent, one, op, select
+from tests.runtime.reports import PACKED_WEIGHTS, XNNPACK, assert_consistent, one, op, select
 
 RTTI_NAME = b"N6tflite17MutableOpResolverE"
 
@@ -80,7 +80,14 @@ def test_external_delegate_gives_the_same_figures(
     for key in ["subgraph", "node", "calls", "steady_allocations", "steady_bytes"]:
         assert op(run.report, kernel)[key] == op(usual.report, kernel)[key], key
     if kernel == XNNPACK:
-        assert op(run.report, kernel, "init")["bytes_at_peak"] == pytest.approx(14e6, rel=0.1)
+        assert op(run.report, kernel, "init")["bytes_at_peak"] == PACKED_WEIGHTS
+
+
+def test_runtime_is_found_inside_a_stripped_program(run, wheel, model):
+    """The wheel's one executable links the runtime statically, but builds no interpreter."""
+    tool = wheel / "tools/apply_plugin_main"
+    report = run(tool, "--cmd=noop", f"--model={model('conv')}", "--o=copy.tflite").report
+    assert (report["runtime_path"], report["ops"]) == (tool.name, [])
 
 
 def test_log_is_written_when_an_interpreter_ends(program, model):

@@ -5,9 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, one, select, total
-
-WEIGHTS = 14e6
+from tests.runtime.reports import (
+    MOBILENET_WEIGHTS,
+    PACKED_WEIGHTS,
+    SAMPLES,
+    XNNPACK,
+    assert_explained,
+    one,
+    select,
+    total,
+)
 
 
 def resident(smaps, matches):
@@ -15,14 +22,14 @@ def resident(smaps, matches):
 
 
 @pytest.mark.parametrize("builtin", [False, True])
-@pytest.mark.parametrize("name", ["dynamic_where", "while_growing", "tiny_ops", "mobilenet_v2"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_parts_agree_with_smaps(loop, model, name, builtin):
     run = loop(name, builtin=builtin)
     smaps, breakdown = run.result["smaps"], run.report["breakdown"]
     parts, rss = breakdown["parts"], breakdown["rss_bytes"]
     assert "1 interpreter" in breakdown["moment"]
     assert rss == pytest.approx(sum(smaps.values()), rel=0.1)
-    assert abs(parts["unexplained"]) < 0.05 * rss
+    assert_explained(breakdown)
     assert all(size >= 0 for key, size in parts.items() if key != "unexplained")
     assert parts["model_mappings"] == pytest.approx(smaps[model(name)], rel=0.02)
     python = str(Path(sys.executable).resolve())
@@ -35,8 +42,8 @@ def test_parts_agree_with_smaps(loop, model, name, builtin):
 
 def test_mobilenet_with_xnnpack(loop):
     parts = loop("mobilenet_v2", builtin=False).report["breakdown"]["parts"]
-    assert parts["model_mappings"] == pytest.approx(WEIGHTS, rel=0.02)
-    assert parts["delegate_setup"] == pytest.approx(WEIGHTS, rel=0.1)
+    assert parts["model_mappings"] == pytest.approx(MOBILENET_WEIGHTS, rel=0.02)
+    assert parts["delegate_setup"] == PACKED_WEIGHTS
     # The widest layer takes 112 x 112 x 16 floats to 112 x 112 x 96.
     assert 112 * 112 * 96 * 4 < parts["delegate_workspace"] < 9e6
     assert parts["arenas"] == pytest.approx(224 * 224 * 3 * 4, rel=0.03)
@@ -47,7 +54,7 @@ def test_model_from_a_buffer_is_the_applications(loop):
     mapped = loop("mobilenet_v2", builtin=False).report["breakdown"]
     assert breakdown["parts"]["model_mappings"] == 0
     more = breakdown["parts"]["application_heap"] - mapped["parts"]["application_heap"]
-    assert more == pytest.approx(WEIGHTS, rel=0.05)
+    assert more == pytest.approx(MOBILENET_WEIGHTS, rel=0.05)
 
 
 def test_untouched_arena_is_reserved_and_not_resident(program, model):
@@ -66,7 +73,7 @@ def test_weight_cache_counts_as_delegate_setup(program, model, tmp_path):
         )
         parts = run.report["breakdown"]["parts"]
         assert parts["delegate_setup"] == pytest.approx(run.result["smaps"][str(cache)], rel=0.1)
-        assert abs(parts["unexplained"]) < 0.05 * run.report["breakdown"]["rss_bytes"]
+        assert_explained(run.report["breakdown"])
         delegate = select(run.report["ops"], name=XNNPACK)
         # XNNPACK maps the cache outside its kernel, so no op owns it.
         assert one(run.report["owners"], kind="runtime")["mapped_bytes"] >= cache.stat().st_size

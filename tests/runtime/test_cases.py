@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, one, problems
+from tests.runtime.reports import SAMPLES, XNNPACK, one, problems
 
 
 def finding(run, kind):
@@ -11,7 +11,7 @@ def finding(run, kind):
 
 
 @pytest.mark.parametrize("builtin", [False, True])
-@pytest.mark.parametrize("name", ["dynamic_where", "while_growing", "tiny_ops", "mobilenet_v2"])
+@pytest.mark.parametrize("name", SAMPLES)
 def test_clean_loop_raises_no_alarm(loop, name, builtin):
     assert problems(loop(name, builtin=builtin).report) == set()
 
@@ -35,6 +35,14 @@ def test_reload_in_threads_is_retention_and_no_leak(program, model):
     assert run.result["anonymous"] > 50e6 and run.result["heap"] < 1e6
     retained = finding(run, "allocator_retention")
     assert retained["bytes"] == pytest.approx(run.result["anonymous"], rel=0.1)
+
+
+def test_memory_freed_on_the_way_out_is_no_retention(program, model):
+    run = program("cases.held_until_exit", model=model("wide"), held_bytes=200_000_000)
+    at_exit = run.report["latest_breakdown"]
+    assert "exit" in at_exit["moment"]
+    assert at_exit["parts"]["allocator_free"] > 190e6
+    assert problems(run.report) == set()
 
 
 @pytest.mark.parametrize("builtin", [False, True])

@@ -4,7 +4,15 @@ import subprocess
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, assert_consistent, one, op, problems
+from tests.runtime.reports import (
+    PACKED_WEIGHTS,
+    XNNPACK,
+    assert_consistent,
+    assert_explained,
+    one,
+    op,
+    problems,
+)
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +25,7 @@ def host(build, wheel, tmp_path_factory):
 
 def assert_mobilenet(report, invokes):
     assert report["attached"] == "kernels"
-    assert op(report, XNNPACK, "init")["bytes_at_peak"] == pytest.approx(14e6, rel=0.1)
+    assert op(report, XNNPACK, "init")["bytes_at_peak"] == PACKED_WEIGHTS
     assert op(report, XNNPACK)["calls"] == report["invokes"] == invokes
     assert problems(report) == set()
     assert_consistent(report)
@@ -36,8 +44,7 @@ def test_c_host(run, host, model):
     assert watched.stdout == run(host, model("mobilenet_v2"), 15, preload=[]).stdout != ""
     assert_mobilenet(watched.report, 15)
     assert watched.report["runtime_path"].endswith("libLiteRt.so")
-    breakdown = watched.report["breakdown"]
-    assert abs(breakdown["parts"]["unexplained"]) < 0.05 * breakdown["rss_bytes"]
+    assert_explained(watched.report["breakdown"])
 
 
 def test_leak_in_a_custom_op_of_the_c_api(run, host, model):

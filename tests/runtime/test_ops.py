@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.runtime.reports import XNNPACK, assert_consistent, one, op, select, total
-
-SAMPLES = ["dynamic_where", "while_growing", "tiny_ops", "mobilenet_v2"]
+from tests.runtime.reports import SAMPLES, XNNPACK, assert_consistent, one, op, select, total
 
 
 @pytest.mark.parametrize("builtin", [False, True])

@@ -4,7 +4,7 @@ import collections
 
 import pytest
 
-from tests.runtime.reports import XNNPACK, assert_consistent, op, select
+from tests.runtime.reports import PACKED_WEIGHTS, XNNPACK, assert_consistent, op, select
 
 WARM_UP = 3
 
@@ -55,12 +55,12 @@ def test_running_then_killed(start, model, build):
         assert run.process.stdout.readline() == "2\n"
         report = build.report(run.capture)
         assert (report["ended"], report["invokes"]) == ("running", invokes)
-        assert op(report, XNNPACK, "init")["live_bytes"] == pytest.approx(14e6, rel=0.1)
+        assert op(report, XNNPACK, "init")["live_bytes"] == PACKED_WEIGHTS
         assert_consistent(report)
     run.process.kill()
     killed = run.wait().report
     assert (killed["ended"], killed["total"]) == ("killed", report["total"])
-    assert killed["latest_breakdown"]["parts"]["delegate_setup"] == pytest.approx(14e6, rel=0.1)
+    assert killed["latest_breakdown"]["parts"]["delegate_setup"] == PACKED_WEIGHTS
 
 
 def test_preforking_server(program, model, per_invoke):

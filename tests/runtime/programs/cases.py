@@ -1,11 +1,15 @@
 """Memory problems that TFLite users report. Each returns what it measured of itself."""
 
+import atexit
 import gc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import infer
 import measure
+
+# Too large for Python's own pools, and too small for a mapping of its own.
+BLOCK_BYTES = 100_000
 
 
 def interpreter_per_call(model, calls, kept_bytes=0, **options):
@@ -35,6 +39,7 @@ def reload_in_threads(model, threads, reloads):
         infer.run(interpreter)
         results.append(bytearray(2000))  # Above the interpreter's blocks, so glibc cannot trim.
 
+    infer.import_runtime()  # TensorFlow's import keeps its callers' frames, and so their locals.
     reload()
     workers = [ThreadPoolExecutor(1) for _ in range(threads)]
     measure.settle()
@@ -42,6 +47,14 @@ def reload_in_threads(model, threads, reloads):
     for turn in range(reloads):
         workers[turn % threads].submit(reload).result()
     return {"heap": measure.heap() - heap, "anonymous": measure.anonymous() - anonymous}
+
+
+def held_until_exit(model, held_bytes):
+    """Frees its blocks only as it exits."""
+    blocks = [bytearray(BLOCK_BYTES) for _ in range(held_bytes // BLOCK_BYTES)]
+    measure.libc.malloc(BLOCK_BYTES + 1000)  # Above them for good, so glibc cannot trim.
+    infer.run(infer.load(model), 20)
+    atexit.register(blocks.clear)
 
 
 def resize(model, sides, **options):
