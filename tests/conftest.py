@@ -1,10 +1,14 @@
 """Fixtures for every end-to-end test."""
 
+import functools
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
-from tests.support import Build, Runner
+from tests.replay.playing import Player
+from tests.support import MODELS, Build, Runner
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +39,28 @@ def shared_run(build, tmp_path_factory):
     """`run` for fixtures that several tests share."""
     with closing(Runner(build, tmp_path_factory.mktemp("shared"))) as runner:
         yield runner
+
+
+@pytest.fixture
+def play(run):
+    """`play(script)` makes the calls of a script (see replay/script.py) under the preload."""
+    return Player(run)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """`model(name, size)` gives the path of a sample model, or of one from make_model.py."""
+
+    @functools.cache
+    def make(name, size=0):
+        path = MODELS / f"{name}.tflite"
+        if not path.exists():
+            path = tmp_path_factory.mktemp("model") / path.name
+            command = [sys.executable, MODELS / "make_model.py", name, path, f"--size={size}"]
+            subprocess.run(command, check=True)
+        return str(path)
+
+    return make
 
 
 def pytest_collection_modifyitems(config, items):

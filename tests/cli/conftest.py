@@ -1,24 +1,9 @@
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.cli.tools import INFER, MODELS, ONE_THREAD, SERVICE, WHERE, Terminal
-
-
-@pytest.fixture(scope="session")
-def model(tmp_path_factory):
-    """`model("dense")` gives the path of one of make_model.py's models."""
-    directory = tmp_path_factory.mktemp("models")
-
-    def make(name):
-        path = directory / f"{name}.tflite"
-        if not path.exists():
-            subprocess.run([sys.executable, MODELS / "make_model.py", name, path], check=True)
-        return path
-
-    return make
+from tests.cli.tools import ONE_THREAD, SERVICE, WHERE, Terminal
+from tests.support import INFER
 
 
 @pytest.fixture(scope="session")

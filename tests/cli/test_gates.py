@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.cli.tools import INFER, ONE_THREAD, SERVICE, WHERE, output_of, refusal_of, rows_of
+from tests.cli.tools import ONE_THREAD, SERVICE, WHERE, output_of, refusal_of, rows_of
+from tests.support import INFER
 
 
 @pytest.fixture

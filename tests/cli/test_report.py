@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from tests.cli.tools import INFER, MODELS, output_of, refusal_of, rows_of
-from tests.support import ROOT
+from tests.cli.tools import output_of, refusal_of, rows_of
+from tests.support import INFER, MODELS, ROOT
 
 HOSTILE = '=1+1,"</script>\x1b[31m\n'
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.tools import INFER, WHERE, refusal_of
+from tests.cli.tools import WHERE, refusal_of
+from tests.support import INFER
 
 # Counts the signals that it gets until a line comes in.
 LISTENER = """

@@ -14,11 +14,9 @@ import time
 
 import pyte
 
-from tests.support import ROOT
+from tests.support import MODELS, ROOT
 
-MODELS = ROOT / "tests/models"
 WHERE = MODELS / "dynamic_where.tflite"
-INFER = (sys.executable, MODELS / "infer.py")
 SERVICE = (sys.executable, ROOT / "tests/cli/service.py", WHERE)
 # A BLAS thread would make peaks approximate.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": 1, "PYTHONPATH": ROOT}

@@ -1,13 +1,12 @@
 """Captures of the real runtime, shared by the tests of each format."""
 
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from tests.export.samples import HOSTILE, INVOKES, MODELS
+from tests.export.samples import HOSTILE, INVOKES
+from tests.support import INFER, MODELS
 
 
 @dataclass
@@ -30,21 +29,11 @@ def export(tfmon, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def make_model(tmp_path_factory):
-    def make(name, *flags):
-        path = tmp_path_factory.mktemp("models") / f"{name}.tflite"
-        subprocess.run([sys.executable, MODELS / "make_model.py", name, path, *flags], check=True)
-        return path
-
-    return make
-
-
-@pytest.fixture(scope="session")
 def infer(shared_run):
     """Runs a model, by default with a buffer that loses nothing."""
 
     def run_model(model, *flags, invokes=INVOKES, **settings):
-        argv = [sys.executable, MODELS / "infer.py", model, "--invokes", invokes, *flags]
+        argv = [*INFER, model, "--invokes", invokes, *flags]
         return shared_run(*argv, env={"TFMON_BUFFER_FULL": "grow"} | settings)
 
     return run_model
@@ -70,9 +59,9 @@ def wrapped(infer):
 
 
 @pytest.fixture(scope="session")
-def hostile(infer, make_model):
+def hostile(infer, model):
     """The subgraph and a dynamic tensor have hostile names."""
-    return infer(make_model("hostile"), "--builtin")
+    return infer(model("hostile"), "--builtin")
 
 
 @pytest.fixture(scope="session")

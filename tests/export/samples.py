@@ -2,9 +2,6 @@
 
 import os
 
-from tests.support import ROOT
-
-MODELS = ROOT / "tests/models"
 INVOKES = 5
 ALLOCATORS = ("heap", "arena", "dynamic")
 

@@ -7,10 +7,10 @@ from tests.export.samples import (
     HOSTILE_AS_TEXT,
     KEPT_BYTES,
     MODEL_HOSTILE_AS_TEXT,
-    MODELS,
     PASSING_BYTES,
     label_of,
 )
+from tests.support import MODELS
 
 
 def number(text):
@@ -51,8 +51,8 @@ def test_the_peak_and_the_end_are_the_reports(export, request, capture):
         assert sum(size for size, _ in entries(printed.end_tree, depth)) == total["live_bytes"]
 
 
-def test_the_peak_tree_names_the_ops(export, infer, make_model):
-    run = infer(make_model("mobilenet_v2"), invokes=1)
+def test_the_peak_tree_names_the_ops(export, infer, model):
+    run = infer(model("mobilenet_v2"), invokes=1)
     owners = entries(Printed(export(run, "massif").path).peak_tree, 1)
     holding = [op for op in run.report["ops"] if op["bytes_at_peak"] > 0]
     assert holding
@@ -92,11 +92,11 @@ def test_stacks_hang_below_their_owner(export, known_blocks):
     assert re.fullmatch(r"shop::Reserve\(int\) \(known_blocks.cc:\d+\)", frame)
 
 
-def test_hostile_names_stay_text(export, hostile_scope, infer, make_model):
+def test_hostile_names_stay_text(export, hostile_scope, infer, model):
     printed = Printed(export(hostile_scope, "massif").path)
     name = HOSTILE_AS_TEXT.replace("#", "\\x23")
     assert (KEPT_BYTES, name) in entries(printed.end_tree, 1)
     assert re.search(rf"^Command: .* {re.escape(name)}$", printed.text, re.MULTILINE)
     # Large enough for the tensor to be alive at the peak.
-    run = infer(make_model("hostile", "--size", "2000000"), "--builtin", invokes=1)
+    run = infer(model("hostile", 2_000_000), "--builtin", invokes=1)
     assert f"tensor {MODEL_HOSTILE_AS_TEXT}" in Printed(export(run, "massif").path).peak_tree

@@ -8,7 +8,7 @@ import pytest
 from model_explorer.builtin_tflite_flatbuffer_adapter import BuiltinTfliteFlatbufferAdapter
 from model_explorer.node_data_builder import ModelNodeData
 
-from tests.export.samples import MODELS
+from tests.support import MODELS
 
 RUN_EACH_MODEL = """
 import sys
@@ -68,11 +68,10 @@ def test_a_dynamic_tensor_counts_for_its_op(export, dynamic):
     assert value == sum(op["peak_bytes"] for op in where) + tensor
 
 
-def test_delegated_ops_name_their_delegate_and_no_constant_is_coloured(export, infer, make_model):
-    model = make_model("conv")
-    run = infer(model)
+def test_delegated_ops_name_their_delegate_and_no_constant_is_coloured(export, infer, model):
+    run = infer(model("conv"))
     result = export(run, "model-explorer")
-    nodes = ops_of(model)["main"]
+    nodes = ops_of(model("conv"))["main"]
     delegate = [op for op in run.report["ops"] if op["node"] == len(nodes)]
     size = sum(op["peak_bytes"] for op in delegate)
     text = f"in {delegate[0]['name']} {len(nodes)}: {size} bytes for {len(nodes)} ops"
@@ -81,10 +80,9 @@ def test_delegated_ops_name_their_delegate_and_no_constant_is_coloured(export, i
 
 
 @pytest.mark.parametrize("name", ["hostile", "two_signatures"])
-def test_graph_ids_are_model_explorers(export, infer, make_model, name):
-    model = make_model(name)
-    path = export(infer(model, "--builtin"), "model-explorer").path
-    assert set(values_in(path)) == set(ops_of(model))
+def test_graph_ids_are_model_explorers(export, infer, model, name):
+    path = export(infer(model(name), "--builtin"), "model-explorer").path
+    assert set(values_in(path)) == set(ops_of(model(name)))
     assert path.read_text().replace("\n", "").isprintable()
 
 

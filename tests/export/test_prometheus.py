@@ -1,25 +1,9 @@
 import json
 import re
 import subprocess
-import sys
 
-from tests.export.samples import (
-    ALLOCATORS,
-    HOSTILE_AS_TEXT,
-    INVOKES,
-    KEPT_BYTES,
-    MODELS,
-    PASSING_BYTES,
-)
-
-INVOKE_ON_EACH_LINE = """
-import sys
-import infer
-interpreter = infer.load(sys.argv[1], builtin=True)
-for line in sys.stdin:
-    infer.run(interpreter, int(line))
-    print("done", flush=True)
-"""
+from tests.cli.tools import ONE_THREAD, SERVICE, ask
+from tests.export.samples import ALLOCATORS, HOSTILE_AS_TEXT, INVOKES, KEPT_BYTES, PASSING_BYTES
 
 
 class Metrics:
@@ -91,12 +75,11 @@ def test_findings_are_the_reports(export, wrapped):
 
 
 def test_a_running_process_can_be_scraped_again_and_again(export, run):
-    model = MODELS / "dynamic_where.tflite"
-    live = run.start(sys.executable, "-c", INVOKE_ON_EACH_LINE, model, env={"PYTHONPATH": MODELS})
+    live = run.start(*SERVICE, env=ONE_THREAD)
+    assert live.process.stdout.readline() == "ready\n"
     allocated = []
-    for invokes in (3, 6, 9):
-        print(3, file=live.process.stdin, flush=True)
-        assert live.process.stdout.readline() == "done\n"
+    for invokes in (20, 40, 60):
+        ask(live)
         metrics = Metrics(export(live, "prometheus").path)
         unique = {"op": "UNIQUE", "phase": "invoke"}
         assert metrics.values("info", ended="running") == [1]

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.export.pprof_reader import pprof, top
-from tests.export.samples import KEPT_BYTES, MODELS, PASSING_BYTES
+from tests.export.samples import KEPT_BYTES, PASSING_BYTES
+from tests.support import MODELS
 
 SOURCE = Path(__file__).with_name("known_blocks.cc")
 

@@ -145,8 +145,9 @@ def test_a_killed_scope_is_marked_unfinished(export, known_blocks):
 def test_hostile_names_stay_text(export, hostile, hostile_scope, known_blocks):
     tensors = holders_at_peak(memory_profiles(export(hostile, "xprof").path)["dynamic"])
     assert any(name.startswith(f"WHERE_1:{MODEL_HOSTILE_AS_TEXT}") for name in tensors)
-    for run, name in [(hostile_scope, HOSTILE_AS_TEXT), (known_blocks("addr"), "addr")] + [
-        (known_blocks("MemoryAllocation"), "MemoryAllocation")
+    for run, name in [
+        (hostile_scope, HOSTILE_AS_TEXT),
+        *((known_blocks(word), word) for word in ("addr", "MemoryAllocation")),
     ]:
         heap = memory_profiles(export(run, "xprof").path)["heap"]
         assert holders_at_peak(heap)[name] == KEPT_BYTES + PASSING_BYTES

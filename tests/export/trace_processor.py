@@ -7,14 +7,14 @@ import contextlib
 import functools
 import http.server
 import importlib.metadata
-import shutil
 import threading
 
 from google.protobuf.message import DecodeError
 from perfetto.common.query_result_iterator import QueryResultIterator
 from perfetto.trace_processor.platform import PlatformDelegate
 from perfetto.trace_processor.protos import ProtoFactory
-from selenium import webdriver
+
+from tests.support.chromium import start_chromium
 
 PROTOS = ProtoFactory(PlatformDelegate())
 Rpc = PROTOS.TraceProcessorRpc
@@ -88,18 +88,9 @@ def start_trace_processor(folder):
         if file.name.startswith(("engine_bundle", "trace_processor")):
             (folder / file.name).symlink_to(file.locate())
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    options = webdriver.ChromeOptions()
-    for flag in (
-        "--headless=new",
-        "--no-sandbox",
-        "--disable-dev-shm-usage",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ):
-        options.add_argument(flag)
-    service = webdriver.ChromeService(shutil.which("chromedriver") or "chromedriver")
     with (
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server,
-        webdriver.Chrome(options, service) as browser,
+        start_chromium() as browser,
     ):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         browser.set_script_timeout(120)

@@ -1,38 +1,15 @@
 """A headless Chromium that has no network, and pages made by the real command."""
 
-import shutil
-import sys
-
 import pytest
-from selenium import webdriver
 
 from tests.page.page import Page
-from tests.support import ROOT
-
-MODELS = ROOT / "tests/models"
+from tests.support import INFER
+from tests.support.chromium import start_chromium
 
 
 @pytest.fixture(scope="session")
 def browser():
-    options = webdriver.ChromeOptions()
-    # With both paths given, Selenium looks for no browser or driver to download.
-    options.binary_location = shutil.which("chromium")
-    service = webdriver.ChromeService(shutil.which("chromedriver"))
-    assert options.binary_location and service.path, "install chromium and chromium-driver"
-    for flag in (
-        "--headless=new",
-        "--no-sandbox",  # Chromium's sandbox does not start as root, as CI runs.
-        "--disable-gpu",
-        "--disable-dev-shm-usage",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--no-proxy-server",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--window-size=1360,1000",
-    ):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, service) as driver:
+    with start_chromium() as driver:
         yield driver
 
 
@@ -55,16 +32,11 @@ def open_page(browser, tfmon, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def infer(shared_run, tmp_path_factory):
-    """`infer(model, *flags, size=, env=)` runs a sample or a generated model on LiteRT."""
+def infer(shared_run, model):
+    """`infer(name, *flags, size=, env=)` runs a sample or a generated model on LiteRT."""
 
-    def infer(name, *flags, size=None, env=None):
-        model = MODELS / f"{name}.tflite"
-        if not model.exists():
-            model = tmp_path_factory.mktemp("model") / model.name
-            sizing = ["--size", size] if size else []
-            shared_run(sys.executable, MODELS / "make_model.py", name, model, *sizing, preload=[])
-        return shared_run(sys.executable, MODELS / "infer.py", model, *flags, env=env)
+    def infer(name, *flags, size=0, env=None):
+        return shared_run(*INFER, model(name, size), *flags, env=env)
 
     return infer
 

@@ -4,10 +4,13 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+MODELS = ROOT / "tests/models"
+INFER = (sys.executable, MODELS / "infer.py")
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-from tests.replay.conftest import play  # noqa: F401
