@@ -12,6 +12,7 @@ report_sources = files(
   'read/read_report.cc',
   'read/rss_parts.cc',
   'read/snapshot.cc',
+  'read/steady_allocation.cc',
   'read/stored_timeline.cc',
 )
 report_lib = static_library('report', report_sources, text_sources,

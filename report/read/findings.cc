@@ -1,13 +1,12 @@
 #include "report/read/findings.h"
 
 #include <algorithm>
-#include <map>
 #include <tuple>
 
-#include "buffer/books.h"
 #include "report/names.h"
 #include "report/owners.h"
 #include "report/read/leaks.h"
+#include "report/read/steady_allocation.h"
 #include "report/text/units.h"
 
 namespace tfmon::report {
@@ -16,7 +15,6 @@ namespace {
 constexpr int64_t kLeastHighWaterBytes = 256'000;
 constexpr int64_t kLeastDuplicateBytes = 1'000'000;
 constexpr int64_t kLeastRetainedBytes = 16'000'000;
-constexpr int64_t kLeastSteadyInvokes = 2;
 
 void FindRetention(const Header& header, Report& report) {
   const Breakdown& worst = header.most_retained.Get();
@@ -54,14 +52,16 @@ void FindHighWater(const Snapshot& snapshot, Report& report) {
       std::string evidence = "After the input shrank from " + TextOf(kept.largest_input) + " to " +
                              TextOf(kept.later_input) + ", the arena kept " +
                              FormatBytes(kept.arena_bytes) + " more than it needs";
-      if (kept.workspace_bytes > 0)
-        evidence += " and the delegate " + FormatBytes(kept.workspace_bytes);
-      report.findings.push_back({.kind = FindingKind::kHighWater,
-                                 .bytes = bytes,
-                                 .owner = record.row,
-                                 .evidence = evidence + '.',
-                                 .advice = "Arenas never shrink: build a new interpreter after a "
-                                           "large input, or cap its size."});
+      const bool has_workspace = kept.workspace_bytes > 0;
+      if (has_workspace) evidence += " and the delegate " + FormatBytes(kept.workspace_bytes);
+      report.findings.push_back(
+          {.kind = FindingKind::kHighWater,
+           .bytes = bytes,
+           .owner = record.row,
+           .evidence = evidence + '.',
+           .advice =
+               std::string(has_workspace ? "Workspaces" : "Arenas") +
+               " never shrink: build a new interpreter after a large input, or cap its size."});
     }
   }
 }
@@ -90,45 +90,6 @@ void FindDuplicateWeights(const Snapshot& snapshot, Report& report) {
            .evidence = "Signatures that share weights each packed their own copy (an estimate).",
            .advice = "Turn on XNNPACK's weight cache, which packs each weight once."});
     }
-  }
-}
-
-void FindSteadyAllocation(const Snapshot& snapshot, Report& report) {
-  std::map<RowId, int64_t> invokes_that_allocated;
-  for (const Account& account : snapshot.accounts) {
-    const auto allocator = AllocatorOf(account.kind);
-    if (account.steady_cycles == 0 || !allocator || allocator == Allocator::kArena) continue;
-    int64_t& count = invokes_that_allocated[account.row];
-    count = std::max(count, static_cast<int64_t>(account.steady_cycles));
-  }
-  // The signatures of one model take turns, so an op is held to its own subgraph's invokes.
-  std::map<std::pair<int, int>, int64_t> subgraph_calls;
-  for (const Owner& owner : report.owners) {
-    if (owner.kind == RowKind::kSubgraph)
-      subgraph_calls[{owner.model, owner.subgraph}] = owner.calls;
-  }
-  for (const auto& [row, seen] : invokes_that_allocated) {
-    const Owner& owner = report.owners[row];
-    if (!owner.IsOp() || owner.model < 0) continue;
-    const Cycles& cycles = report.models[owner.model].cycles;
-    const auto first_invokes = static_cast<int64_t>(cycles.invokes - cycles.steady_invokes);
-    const int64_t calls = subgraph_calls[{owner.model, owner.subgraph}];
-    const int64_t invokes = std::min(static_cast<int64_t>(cycles.steady_invokes),
-                                     std::max(calls - first_invokes, seen));
-    // Invokes that overlap can share a cycle.
-    const int64_t busy_invokes =
-        cycles.interpreters_created > 1 ? std::min(owner.steady_allocations, 2 * seen) : seen;
-    if (invokes < kLeastSteadyInvokes || busy_invokes < invokes - invokes / 10) continue;
-    const auto per_invoke = [&](int64_t sum) { return (sum + invokes / 2) / invokes; };
-    report.findings.push_back(
-        {.kind = FindingKind::kSteadyStateAllocation,
-         .bytes = per_invoke(owner.steady_bytes),
-         .owner = row,
-         .evidence = FormatCountOf(per_invoke(owner.steady_allocations), "allocation") +
-                     " per invoke, averaged over " + FormatCountOf(invokes, "invoke") +
-                     " after the first.",
-         .advice =
-             "For real-time use, give the model static shapes, or replace or delegate the op."});
   }
 }
 
