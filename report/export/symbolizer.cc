@@ -9,6 +9,7 @@
 
 #include "report/export/debug_file.h"
 #include "report/names.h"
+#include "report/text/frames.h"
 
 namespace tfmon::report {
 namespace {
@@ -30,8 +31,7 @@ bool IsTheBuildThatRan(const DebugFile& file, const ModuleInfo& module) {
 }  // namespace
 
 std::string Frame::Name() const {
-  if (!function.empty()) return function;
-  return fmt::format("{}{}{:#x}", BaseName(module), module.empty() ? "" : "+", offset);
+  return function.empty() ? ModuleAndOffset(module, offset) : function;
 }
 
 std::string Frame::Text() const {
@@ -48,19 +48,6 @@ struct Symbolizer::State {
     if (std::find(caveats.begin(), caveats.end(), caveat) == caveats.end()) {
       caveats.push_back(std::move(caveat));
     }
-  }
-
-  const ModuleInfo* ModuleAt(uint64_t address) {
-    const ModuleInfo* found = nullptr;
-    for (const ModuleInfo& module : modules) {
-      if (address < module.begin || address >= module.end) continue;
-      if (found == nullptr) found = &module;
-      if (found->path != module.path || found->load_bias != module.load_bias) {
-        Warn("Libraries were unloaded and others took their addresses; those frames stay numbers.");
-        return nullptr;
-      }
-    }
-    return found;
   }
 
   std::unique_ptr<DebugFile> Open(const ModuleInfo& module) {
@@ -81,13 +68,16 @@ struct Symbolizer::State {
   }
 
   std::vector<Frame> LookUp(uint64_t return_address) {
-    // The call is the instruction before, which may be the last of its function or its module.
-    const uint64_t call = return_address - 1;
-    const ModuleInfo* module = ModuleAt(call);
+    const auto [module, is_ambiguous] = FindModule(modules, return_address);
+    if (is_ambiguous) {
+      Warn("Libraries were unloaded and others took their addresses; those frames stay numbers.");
+    }
     if (module == nullptr) return {Frame{.offset = return_address}};
 
     const auto [file, is_new] = files.try_emplace(module);
     if (is_new) file->second = Open(*module);
+    // The instruction after the call may be of another line or function.
+    const uint64_t call = return_address - 1;
     std::vector<Frame> found =
         file->second ? file->second->FramesAt(call - module->load_bias) : std::vector<Frame>(1);
     for (Frame& frame : found) {

@@ -4,24 +4,36 @@
 #include "report/text/units.h"
 
 namespace tfmon::report {
-namespace {
 
-std::string ModuleAndOffset(const Report& report, uint64_t address) {
-  for (const ModuleInfo& module : report.modules) {
-    if (address < module.begin || address >= module.end) continue;
-    return BaseName(module.path) + '+' + FormatHex(address - module.load_bias);
+ModuleSearch FindModule(const std::vector<ModuleInfo>& modules, uint64_t return_address) {
+  // The call is the instruction before, which may be the last of its module.
+  const uint64_t call = return_address - 1;
+  const ModuleInfo* found = nullptr;
+  for (const ModuleInfo& module : modules) {
+    if (call < module.begin || call >= module.end) continue;
+    if (found == nullptr) found = &module;
+    if (found->path != module.path || found->load_bias != module.load_bias) {
+      return {.is_ambiguous = true};
+    }
   }
-  return FormatHex(address);
+  return {.module = found};
 }
 
-}  // namespace
+std::string ModuleAndOffset(const std::string& module_path, uint64_t offset) {
+  return (module_path.empty() ? "" : BaseName(module_path) + '+') + FormatHex(offset);
+}
 
 std::vector<std::string> FramesOf(const Report& report, const CallSite& site,
                                   const FrameResolver& resolve) {
   std::vector<std::string> frames;
   for (const uint64_t address : site.frames) {
     std::vector<std::string> functions = resolve ? resolve(address) : std::vector<std::string>();
-    if (functions.empty()) functions.push_back(ModuleAndOffset(report, address));
+    if (functions.empty()) {
+      const ModuleInfo* module = FindModule(report.modules, address).module;
+      functions.push_back(module != nullptr
+                              ? ModuleAndOffset(module->path, address - module->load_bias)
+                              : FormatHex(address));
+    }
     frames.insert(frames.end(), functions.begin(), functions.end());
   }
   return frames;

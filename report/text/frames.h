@@ -9,7 +9,18 @@
 
 namespace tfmon::report {
 
-// A call site's frames, as resolved or else as "libfoo.so+0x1a2b". Not escaped.
+struct ModuleSearch {
+  const ModuleInfo* module = nullptr;  // Null if none has the address, or if it is ambiguous.
+  bool is_ambiguous = false;           // One library was unloaded, and another took its place.
+};
+
+// The module with the call that returns to this address.
+ModuleSearch FindModule(const std::vector<ModuleInfo>& modules, uint64_t return_address);
+
+// "libfoo.so+0x1a2b", or with no module "0x1a2b". Not escaped.
+std::string ModuleAndOffset(const std::string& module_path, uint64_t offset);
+
+// A call site's frames, as resolved or else as ModuleAndOffset. Not escaped.
 std::vector<std::string> FramesOf(const Report& report, const CallSite& site,
                                   const FrameResolver& resolve);
 

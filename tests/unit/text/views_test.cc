@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "report/text/escape.h"
+#include "report/text/frames.h"
 #include "report/text/labels.h"
 #include "report/text/op_rows.h"
 #include "tests/unit/text/sample_report.h"
@@ -130,6 +131,15 @@ TEST(Views, TheLogTellsHowARunEnded) {
         "grew from 100 B after 3 invokes, for an input of [1,32]", "and 96 more"}) {
     EXPECT_THAT(log, HasSubstr(text));
   }
+}
+
+TEST(Views, AnAddressThatTwoLibrariesHadIsGivenToNeither) {
+  Report report = SampleReport();
+  report.modules = {{"/lib/first.so", "", 0x1000, 0x3000, 0x1000},
+                    {"/lib/second.so", "", 0x2000, 0x4000, 0x2000},
+                    {"/lib/first.so", "", 0x1000, 0x3000, 0x1000}};
+  EXPECT_THAT(FramesOf(report, {.frames = {0x1010, 0x2010, 0x4000, 0x4001}}, {}),
+              ElementsAre("first.so+0x10", "0x2010", "second.so+0x2000", "0x4001"));
 }
 
 TEST(Views, TheFirstScreenReachesTheEndOfTheBreakdown) {
