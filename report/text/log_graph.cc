@@ -161,7 +161,10 @@ void WriteModels(const LogContext& log) {
   TextTable table{{{"Model"}, {"Interpreters", kFigure, 1}, {"Invokes"}, {"File", kText, 0, true}}};
   for (size_t index = 0; index < log.Rows(report.models.size(), 8); ++index) {
     const ModelInfo& model = report.models[index];
-    table.rows.push_back({std::to_string(index), FormatCount(model.cycles.interpreters_created),
+    table.rows.push_back({std::to_string(index),
+                          report.attached == Route::kHooks
+                              ? "unknown"
+                              : FormatCount(model.cycles.interpreters_created),
                           FormatCount(model.cycles.invokes), model.path});
   }
   screen.Table(table);

@@ -58,12 +58,15 @@ void WritePeak(const LogContext& log) {
 
 void WriteActivity(const LogContext& log) {
   const Report& report = log.report;
+  std::string counts = FormatCountOf(report.cycles.invokes, "invoke");
+  // The hooks tell neither models apart nor when an interpreter is built.
+  if (report.attached == Route::kKernels) {
+    counts = FormatCountOf(std::ssize(report.models), "model") + ", " +
+             FormatCountOf(report.cycles.interpreters_created, "interpreter") + ", " + counts;
+  }
   if (report.attached != Route::kNone) {
-    log.screen.Paragraph(FormatCountOf(report.models.size(), "model") + ", " +
-                             FormatCountOf(report.cycles.interpreters_created, "interpreter") +
-                             ", " + FormatCountOf(report.cycles.invokes, "invoke") +
-                             ", seen through the " + std::string(NameOf(report.attached)) + ".",
-                         2);
+    log.screen.Paragraph(
+        counts + ", seen through the " + std::string(NameOf(report.attached)) + ".", 2);
   }
   if (report.forked_from != 0) {
     log.screen.Paragraph("Forked from pid " + std::to_string(report.forked_from) +

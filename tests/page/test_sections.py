@@ -121,6 +121,11 @@ def test_killed_run(open_page, spike):
     assert "Leaks were not judged" in page.text("#findings")
 
 
+def test_the_hooks_do_not_count_interpreters(open_page, play):
+    page = open_page(play("subgraph_begin 0 main; op_begin ADD 0 0; op_end; subgraph_end").capture)
+    assert page.text("#facts").split(" · ")[2:] == ["1 invoke"]
+
+
 def test_running_process(open_page, run):
     process = run.start("sh", "-c", "echo ready; read line")
     assert process.process.stdout.readline() == "ready\n"

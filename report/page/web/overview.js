@@ -24,8 +24,8 @@ function drawHeader(run) {
     .attr("id", "ended")
     .text(ending.word + (run.isPaused ? ", paused" : ""));
   const facts = [`pid ${run.pid}`, formatTime(run.seconds * 1e9)];
-  if (run.attached === "none") facts.push("ops were not seen");
-  else facts.push(countOf(run.interpreters, "interpreter"), countOf(run.invokes, "invoke"));
+  if (run.attached === "kernels") facts.push(countOf(run.interpreters, "interpreter"));
+  facts.push(run.attached === "none" ? "ops were not seen" : countOf(run.invokes, "invoke"));
   d3.select("#facts").text(facts.join(" · "));
 
   const addTile = (title, figure, detail) => {

@@ -123,6 +123,14 @@ TEST(Views, AnUnseenHeapIsUnknownAndNotZero) {
   EXPECT_THAT(RenderOneLine(report), HasSubstr("peak unknown"));
 }
 
+TEST(Views, TheHooksDoNotCountInterpreters) {
+  Report report = SampleReport();
+  EXPECT_THAT(RenderLog(report), HasSubstr("  1 model, 1 interpreter, 21 invokes, seen through"));
+  report.attached = Route::kHooks;
+  EXPECT_THAT(RenderLog(report), HasSubstr("  21 invokes, seen through the hooks."));
+  EXPECT_THAT(RenderLog(report, {.sections = {Section::kModels}}), ContainsRegex("0 +unknown +21"));
+}
+
 TEST(Views, TheLogTellsHowARunEnded) {
   const std::string log = RenderLog(FullReport("X", 5'000'000));
   for (const char* text :
