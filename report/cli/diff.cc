@@ -1,5 +1,6 @@
 // tfmon diff.
 #include <algorithm>
+#include <set>
 
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
@@ -47,19 +48,16 @@ void WriteRows(Screen& screen, const std::string& heading, const std::vector<Dif
   screen.More(limit, rows.size(), "change");
 }
 
-// The kinds of finding that only one of the runs has.
+// The kinds of finding that `run` has and `other` lacks.
 void WriteFindings(Screen& screen, const std::string& title, const Report& run,
                    const Report& other) {
-  std::string kinds;
+  std::set<report::FindingKind> told;
+  for (const report::Finding& finding : other.findings) told.insert(finding.kind);
+  std::vector<std::string> kinds;
   for (const report::Finding& finding : run.findings) {
-    const std::string_view kind = NameOf(finding.kind);
-    const auto is_alike = [&](const report::Finding& found) { return found.kind == finding.kind; };
-    if (std::none_of(other.findings.begin(), other.findings.end(), is_alike) &&
-        kinds.find(kind) == std::string::npos) {
-      kinds.append(kinds.empty() ? "" : ", ").append(kind);
-    }
+    if (told.insert(finding.kind).second) kinds.emplace_back(NameOf(finding.kind));
   }
-  if (!kinds.empty()) screen.Heading(title + kinds);
+  if (!kinds.empty()) screen.Heading(title + report::Join(kinds, ", "));
 }
 
 std::string AsTable(Comparison comparison, const DiffOptions& options) {

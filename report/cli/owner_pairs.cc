@@ -13,20 +13,23 @@ using report::Report;
 std::vector<int> MatchModels(const Report& before, const Report& after) {
   std::vector<int> matches(before.models.size(), -1);
   std::vector<bool> is_taken(after.models.size());
-  for (const bool needs_fingerprint : {true, false}) {
-    for (size_t old = 0; old < matches.size(); ++old) {
-      const uint64_t fingerprint = before.models[old].fingerprint;
-      for (size_t now = 0; now < is_taken.size() && matches[old] < 0; ++now) {
-        const bool is_same = fingerprint != 0 && fingerprint == after.models[now].fingerprint;
-        if (is_taken[now] || (needs_fingerprint && !is_same)) continue;
-        matches[old] = static_cast<int>(now);
-        is_taken[now] = true;
-      }
-    }
+  std::multimap<uint64_t, int> by_fingerprint;
+  for (int now = 0; now < std::ssize(after.models); ++now) {
+    if (after.models[now].fingerprint != 0)
+      by_fingerprint.emplace(after.models[now].fingerprint, now);
   }
-  auto next = static_cast<int>(after.models.size());
+  for (size_t old = 0; old < matches.size(); ++old) {
+    const auto same = by_fingerprint.lower_bound(before.models[old].fingerprint);
+    if (same == by_fingerprint.end() || same->first != before.models[old].fingerprint) continue;
+    matches[old] = same->second;
+    is_taken[same->second] = true;
+    by_fingerprint.erase(same);
+  }
+  int next = 0;
   for (int& match : matches) {
-    if (match < 0) match = next++;
+    if (match >= 0) continue;
+    while (next < std::ssize(is_taken) && is_taken[next]) ++next;
+    match = next++;
   }
   return matches;
 }

@@ -66,11 +66,12 @@ class DataWriter {
  private:
   // Without '<', no name can end the <script> element that holds the data.
   void Write(const Json& value) {
-    std::string text = value.dump();
-    for (size_t at = 0; (at = text.find('<', at)) != std::string::npos;) {
-      text.replace(at, 1, "\\u003c");
+    const std::string text = value.dump();
+    std::string_view rest = text;
+    for (size_t at = 0; (at = rest.find('<')) != std::string::npos; rest.remove_prefix(at + 1)) {
+      out_ << rest.substr(0, at) << "\\u003c";
     }
-    out_ << text;
+    out_ << rest;
   }
 
   std::ostream& out_;
