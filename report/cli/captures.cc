@@ -18,7 +18,12 @@ std::string CaptureOfProcess(int pid) {
   const std::string process = "process " + std::to_string(pid);
   const std::string folder = "/proc/" + std::to_string(pid);
   std::ifstream maps(folder + "/maps");
-  if (!maps && errno == ENOENT) throw Error("there is no " + process);
+  if (!maps && errno == ENOENT) {
+    const std::string path = "./" + std::to_string(pid);
+    std::error_code ignored;
+    throw Error("there is no " + process +
+                (fs::exists(path, ignored) ? " (try " + path + ")" : ""));
+  }
   if (!maps) ThrowErrno("cannot look into " + process);
 
   std::string why_not = " is not running under tfmon";
@@ -51,6 +56,15 @@ report::OpenCapture Open(const std::string& path) {
     std::error_code ignored;
     const bool has_hint = beside != path && fs::exists(beside, ignored);
     throw Error(path + ": " + error.what() + (has_hint ? " (try " + beside.string() + ")" : ""));
+  }
+}
+
+void PauseOrResume(const std::string& path, bool is_paused) {
+  try {
+    report::SetCapturePaused(path, is_paused);
+  } catch (const report::CaptureError& error) {
+    throw Error(std::string(is_paused ? "cannot pause " : "cannot resume ") + path + ": " +
+                error.what());
   }
 }
 

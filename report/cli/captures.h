@@ -11,6 +11,7 @@ namespace tfmon::cli {
 
 // These throw Error, which names the path.
 report::OpenCapture Open(const std::string& path);
+void PauseOrResume(const std::string& path, bool is_paused);
 // The *.tfmon files, sorted by name: at least one.
 std::vector<std::string> CapturesIn(const std::string& directory);
 // The file itself; or a directory's only capture, or its only one that saw TFLite.

@@ -45,7 +45,9 @@ std::vector<Difference> CompareParts(const Report& before, const Report& after) 
   for (size_t index = 0; index < after.breakdown->parts.size(); ++index) {
     const report::BreakdownPart& old = before.breakdown->parts.at(index);
     const report::BreakdownPart& now = after.breakdown->parts[index];
-    rows.push_back({now.key, now.title, {old.resident_bytes, now.resident_bytes}});
+    rows.push_back({now.key,
+                    now.title + (now.is_inferred ? " ~" : ""),
+                    {old.resident_bytes, now.resident_bytes}});
   }
   SortByChange(rows);
   rows.insert(rows.begin(),

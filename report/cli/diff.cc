@@ -75,7 +75,7 @@ std::string AsTable(Comparison comparison, const DiffOptions& options) {
     std::erase_if(comparison.parts,
                   [](const Difference& row) { return row.key != "rss" && row.bytes.Size() == 0; });
     screen.Heading("Resident memory by category");
-    WriteRows(screen, "Part", comparison.parts, SIZE_MAX);
+    WriteRows(screen, "Part (~ is inferred)", comparison.parts, SIZE_MAX);
   }
   const report::OpQuery& query = options.view.query;
   const bool is_bound =

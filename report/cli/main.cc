@@ -24,20 +24,19 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
     flags.Choice(flag, help, choices,
                  [&settings, name, choices](size_t choice) { settings[name] = choices[choice]; });
   };
-  const auto add_size = [&](const char* flag, const char* name, const char* help) {
-    flags.Value(flag, "SIZE", help, [&settings, name](auto& flag, auto& text) {
-      settings[name] = std::to_string(ParseBytes(flag, text));
-    });
-  };
   flags.Value("-o,--output", "DIR", "Directory for the results (default: this one)",
               [&](auto& /*flag*/, auto& text) { settings["TFMON_OUTPUT"] = text; });
-  flags.List("--format", "WORD", "Files beside the capture: table, csv, json",
+  flags.List("--format", "WORD", "Files beside the capture: table, csv, json, none",
              [&](auto& flag, auto& text) {
-               const Choices formats = {"table", "csv", "json"};
+               const Choices formats = {"table", "csv", "json", "none"};
                std::string& list = settings["TFMON_FORMAT"];
                list += (list.empty() ? "" : ",") + formats[ParseChoice(flag, text, formats)];
              });
-  add_size("--stacks", "TFMON_STACKS", "Record call stacks for blocks from this size");
+  flags.Value("--stacks", "SIZE", "Record call stacks for blocks from this size; or off",
+              [&](auto& flag, auto& text) {
+                settings["TFMON_STACKS"] =
+                    IsOff(text) ? "off" : std::to_string(ParseBytes(flag, text));
+              });
   flags.Switch("--start-paused", "Count nothing until 'tfmon resume'",
                [&] { settings["TFMON_START_PAUSED"] = "1"; });
   add_choice("--attach", "TFMON_ATTACH", "How to find ops", {"auto", "hooks", "off"});
@@ -46,11 +45,16 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
               [&](auto& flag, auto& text) {
                 const bool has_unit = text.find_first_of("kKmM") != std::string::npos;
                 settings["TFMON_BUFFER_EVENTS"] =
-                    std::to_string(has_unit ? ParseBytes(flag, text) : ParseCount(flag, text));
+                    IsOff(text) ? "0"
+                                : std::to_string(has_unit ? ParseBytes(flag, text)
+                                                          : ParseCount(flag, text));
               });
   add_choice("--buffer-full", "TFMON_BUFFER_FULL", "When it is full",
              {"overwrite", "drop", "grow"});
-  add_size("--event-min-bytes", "TFMON_EVENT_MIN_BYTES", "Smallest block that gets an event");
+  flags.Value("--event-min-bytes", "SIZE", "Smallest block that gets an event",
+              [&](auto& flag, auto& text) {
+                settings["TFMON_EVENT_MIN_BYTES"] = std::to_string(ParseBytes(flag, text));
+              });
   add_choice("--log-level", "TFMON_LOG_LEVEL", "The library's messages",
              {"trace", "debug", "info", "warn", "error", "critical", "off"});
 }
@@ -172,14 +176,26 @@ CLI::App& AddExport(CLI::App& app, ExportRequest& request) {
   return flags.app();
 }
 
+// Whether the next word is this one's value, as after --output, -o and -qo but not -oDIR.
+bool AwaitsValue(const CLI::App& command, const std::string& word) {
+  const auto takes_value = [&](const std::string& flag) {
+    const CLI::Option* option = command.get_option_no_throw(flag);
+    return option != nullptr && option->get_items_expected_min() > 0;
+  };
+  if (word.starts_with("--")) return takes_value(word);
+  for (size_t letter = 1; letter < word.size(); ++letter) {
+    if (takes_value({'-', word[letter]})) return letter + 1 == word.size();
+  }
+  return false;
+}
+
 // Removes and returns the program's words, which the parser must not read: they may look like
 // tfmon's own flags, and CLI11 would split one such as "[1,2]".
 std::vector<std::string> TakeProgram(const CLI::App& run, std::vector<std::string>& words) {
   if (words.empty() || words[0] != "run") return {};
   size_t end = 1;
   while (end < words.size() && words[end] != "--" && words[end].starts_with('-')) {
-    const CLI::Option* option = run.get_option_no_throw(words[end]);
-    end += option != nullptr && option->get_items_expected_min() > 0 ? 2 : 1;
+    end += AwaitsValue(run, words[end]) ? 2 : 1;
   }
   if (end >= words.size()) return {};
   std::vector<std::string> program(words.begin() + end + (words[end] == "--" ? 1 : 0), words.end());

@@ -11,11 +11,7 @@ int SetPaused(const std::string& target, bool is_paused) {
   const report::Report before = Open(path).report;
   const std::string process = before.program + " (pid " + std::to_string(before.pid) + ")";
   if (before.ended != report::Ending::kRunning) throw Error(process + " is no longer running");
-  try {
-    report::SetCapturePaused(path, is_paused);
-  } catch (const report::CaptureError& error) {
-    throw Error(path + ": " + error.what());
-  }
+  PauseOrResume(path, is_paused);
   Print(std::string("Counting ") + (before.is_paused == is_paused ? "was already " : "is now ") +
         (is_paused ? "paused" : "on") + " in " + report::ForTerminal(process) + ".\n");
   return kFine;

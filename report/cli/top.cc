@@ -1,4 +1,5 @@
 // tfmon top.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -40,7 +41,12 @@ class Monitor {
       : path_(CaptureOf(options.target)),
         pid_(AsPid(options.target)),
         view_(options.view),
-        now_{Open(path_).report} {}
+        now_{Open(path_).report} {
+    // The path can go away: into a container it leads through the process, which may end.
+    const int descriptor = open(path_.c_str(), O_PATH | O_CLOEXEC);
+    if (descriptor < 0) ThrowErrno(path_);
+    path_ = "/proc/self/fd/" + std::to_string(descriptor);
+  }
 
   bool IsRunning() const { return now_.report.ended == report::Ending::kRunning; }
 
@@ -50,7 +56,11 @@ class Monitor {
   }
 
   void Press(char key) {
-    if (key == 'p' && IsRunning()) report::SetCapturePaused(path_, !now_.report.is_paused);
+    if (key == 'p') {
+      // The frame on the screen may be older than the process's end.
+      const Report latest = Open(path_).report;
+      if (latest.ended == report::Ending::kRunning) PauseOrResume(path_, !latest.is_paused);
+    }
     if (key == 's')
       view_.query.sort = Next(view_.query.sort, static_cast<size_t>(SortKey::kTensors) + 1);
     if (key == 'g')

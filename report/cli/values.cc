@@ -42,6 +42,8 @@ size_t ParseChoice(const std::string& flag, const std::string& text, const Choic
   return choice - choices.begin();
 }
 
+bool IsOff(const std::string& text) { return Folded(text) == "off"; }
+
 int64_t ParseBytes(const std::string& flag, const std::string& text) {
   const std::optional<uint64_t> bytes = report::ParseSize(text);
   if (!bytes || *bytes > INT64_MAX)

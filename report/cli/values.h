@@ -13,6 +13,7 @@ using Choices = std::vector<std::string>;
 
 // The choice's index. Case does not matter, and _ may stand for -.
 size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices);
+bool IsOff(const std::string& text);
 int64_t ParseBytes(const std::string& flag, const std::string& text);
 // "5000", "5,000" or "5_000".
 int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least = 0,

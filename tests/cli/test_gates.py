@@ -37,7 +37,16 @@ def test_diff_shows_what_xnnpack_costs(tfmon, builtin, xnnpack):
     parts = {row["key"]: int(row["change_bytes"]) for row in rows if row["table"] == "parts"}
     assert parts.pop("rss") == sum(parts.values())
     assert parts["delegate_setup"] > 10e6
-    assert "CONV_2D " in output_of(tfmon("diff", builtin.capture, xnnpack.capture, "-g", "type"))
+    text = output_of(tfmon("diff", builtin.capture, xnnpack.capture, "-g", "type"))
+    assert "CONV_2D " in text
+    assert "Delegate workspace ~" in text and "Arenas ~" not in text
+
+
+def test_diff_names_each_kind_of_finding_that_one_run_lacks(tfmon, where, xnnpack):
+    assert len(where.report["findings"]) > 1
+    text = output_of(tfmon("diff", where.capture, xnnpack.capture))
+    assert text.endswith("\nFound only before: steady_state_allocation\n")
+    assert "Found only" not in output_of(tfmon("diff", where.capture, where.capture))
 
 
 def test_diff_matches_models_that_were_loaded_in_another_order(tfmon, run):

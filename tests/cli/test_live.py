@@ -77,3 +77,14 @@ def test_top_gives_the_terminal_back(terminal, service, ending):
     assert screen.finish() == 0
     assert screen.echoes
     assert not screen.screen.cursor.hidden
+
+
+def test_top_outlasts_the_process_and_the_path_to_its_capture(terminal, service):
+    screen = terminal("top", service.pid, "-d", "1000")
+    screen.expect("is running")
+    service.capture.unlink()
+    service.process.kill()
+    service.process.wait()
+    screen.type("p")
+    assert screen.finish() == 0
+    assert "was killed" in screen.text

@@ -84,6 +84,20 @@ def test_turns_flags_into_settings_and_keeps_the_environment(launch, library, tm
     }
 
 
+@pytest.mark.parametrize("flags", [["-qo", "place"], ["-qoplace"], ["-q", "-oplace"]], ids=" ".join)
+def test_short_flags_can_be_run_together(launch, tmp_path, flags):
+    result = launch(*flags, "printenv", "TFMON_OUTPUT")
+    assert (result.stdout, result.stderr) == (f"{tmp_path / 'place'}\n", "")
+
+
+def test_flags_turn_off_what_the_environment_turns_on(build, launch, two_ops):
+    flags = ["--stacks", "Off", "--buffer-events", "off", "--format", "none"]
+    env = {"TFMON_STACKS": 0, "TFMON_BUFFER_EVENTS": 64, "TFMON_FORMAT": "csv"}
+    (capture,) = launch(*flags, two_ops, "FIRST", 100, env=env).output.iterdir()
+    report = build.report(capture)
+    assert (report["stack_min_bytes"], report["events"]["capacity"]) == (None, 0)
+
+
 def test_passes_signals_on(build, run):
     started = run.start(build.command, "run", "-q", sys.executable, "-c", LISTENER, preload=[])
     assert started.process.stdout.readline().startswith("ready")

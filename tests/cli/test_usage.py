@@ -59,6 +59,11 @@ def test_a_mistake_gets_one_line_that_names_it(tfmon, tmp_path, arguments, cause
     assert cause in refusal_of(tfmon(*arguments, cwd=tmp_path))
 
 
+def test_a_number_is_a_pid_even_if_a_directory_has_that_name(tfmon, tmp_path):
+    (tmp_path / "20240131").mkdir()
+    assert "(try ./20240131)" in refusal_of(tfmon("top", "20240131", cwd=tmp_path))
+
+
 @pytest.mark.parametrize(
     ("words", "offers"),
     [
