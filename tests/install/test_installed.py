@@ -7,10 +7,9 @@ import sys
 import pytest
 
 from tests.install.tools import installed, output_of
-from tests.support import ROOT
+from tests.support import INFER, MODELS
 
-MODELS = ROOT / "tests/models"
-INFERENCE = (sys.executable, MODELS / "infer.py", MODELS / "dynamic_where.tflite")
+INFERENCE = (*INFER, MODELS / "dynamic_where.tflite")
 
 
 @pytest.mark.parametrize(

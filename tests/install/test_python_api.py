@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import MODELS
 
 PRELUDE = """
 import os, threading, tfmon
@@ -132,9 +132,9 @@ def test_figures_follow_the_heap_and_the_runtime(python):
         assert tfmon.figures().live_bytes < 50_000_000 <= tfmon.figures().peak_bytes
 
         import sys
-        sys.path.append({str(ROOT / "tests/models")!r})
+        sys.path.append({str(MODELS)!r})
         import infer
-        interpreter = infer.load({str(ROOT / "tests/models/dynamic_where.tflite")!r})
+        interpreter = infer.load({str(MODELS / "dynamic_where.tflite")!r})
         infer.run(interpreter)
         now = tfmon.figures()
         assert now.allocations > now.frees > 0 and now.allocated_bytes > now.live_bytes

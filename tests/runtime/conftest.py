@@ -4,32 +4,10 @@ import functools
 import importlib.util
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-from tests.support import ROOT
-
-MODELS = ROOT / "tests/models"
-
-
-@pytest.fixture(scope="session")
-def model(tmp_path_factory):
-    """`model(name, size)` gives the path of a sample model, or of one from make_model.py."""
-    directory = tmp_path_factory.mktemp("models")
-
-    @functools.cache
-    def make(name, size=0):
-        path = MODELS / f"{name}.tflite"
-        if not path.exists():
-            path = directory / f"{name}_{size}.tflite"
-            command = [sys.executable, MODELS / "make_model.py", name, path, f"--size={size}"]
-            subprocess.run(command, check=True)
-        return str(path)
-
-    return make
 
 
 @pytest.fixture(scope="session")

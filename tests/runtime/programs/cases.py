@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -32,12 +33,13 @@ def interpreter_per_call(model, calls, kept_bytes=0, **options):
 def reload_in_threads(model, threads, reloads):
     """The growth of the heap and of RSS, with strictly one interpreter alive at a time."""
     content = Path(model).read_bytes()
-    results = []
+    pins = {}
 
     def reload():
         interpreter = infer.load(content)
         infer.run(interpreter)
-        results.append(bytearray(2000))  # Above the interpreter's blocks, so glibc cannot trim.
+        # One a thread, above the interpreter's blocks, so that glibc cannot trim.
+        pins.setdefault(threading.get_ident(), bytearray(2000))
 
     infer.import_runtime()  # TensorFlow's import keeps its callers' frames, and so their locals.
     reload()
