@@ -45,16 +45,18 @@ struct ByValue {
 }
 
 template <class Argument>
-int ReplaceNodes(abi::Context* context, Argument argument, const abi::IntArray* nodes,
+int ReplaceNodes(abi::Context* context, const Argument argument, const abi::IntArray* nodes,
                  void* delegate) {
   constexpr size_t kBytes = std::min(sizeof argument, sizeof(abi::Registration));
   abi::Registration registration{};
   std::memcpy(&registration, &argument, kBytes);
   EventBuffer::Handle span = EventBuffer::kNoEvent;
   void* real = PrepareReplacement(context, registration, span);
-  std::memcpy(&argument, &registration, kBytes);
+  // Never write to `argument`: past the runtime's shorter registration, it is the caller's frame.
+  Argument wrapped = argument;
+  std::memcpy(&wrapped, &registration, kBytes);
   const int status =
-      reinterpret_cast<decltype(&ReplaceNodes<Argument>)>(real)(context, argument, nodes, delegate);
+      reinterpret_cast<decltype(&ReplaceNodes<Argument>)>(real)(context, wrapped, nodes, delegate);
   FinishReplacement(context, span);
   return status;
 }
