@@ -16,6 +16,10 @@ add_project_arguments(
   '-DTFMON_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
 add_project_arguments(cpp.get_supported_arguments('-Wno-psabi'), language: 'cpp')
+# Intel's cores from Skylake to Comet Lake decode a jump afresh each time if it ends on or crosses a
+# 32-byte boundary. GCC and Clang spell the remedy differently.
+library_args = cpp.first_supported_argument(
+  '-mbranches-within-32B-boundaries', '-Wa,-mbranches-within-32B-boundaries')
 # A subproject's default options are ignored.
 if meson.is_subproject()
   add_project_arguments('-std=c++20', '-O2', language: 'cpp')

@@ -6,6 +6,7 @@ namespace tfmon {
 
 void BlockMap::Open(uint32_t granule_shift) {
   granule_shift_ = granule_shift;
+  granule_scale_ = uintptr_t{1} << (kWidestGranuleShift - granule_shift);
   SetKeptAcrossFork(false);
   Store(directory_.is_open, true);
 }
@@ -21,6 +22,19 @@ void BlockMap::Close() {
   SetKeptAcrossFork(true);
 }
 
+void BlockMap::Abandon() {
+  Store(directory_.is_open, false);
+  SetFrozen(true);
+}
+
+void BlockMap::SetFrozen(bool is_frozen) {
+  Store(frozen_bit_, is_frozen ? kFrozenBit : 0);
+  for (size_t index = 0; index < span_count_; ++index) {
+    const size_t place = used_places_[index];
+    Store(directory_.keys[place], KeyAt(place) | frozen_bit_, __ATOMIC_SEQ_CST);
+  }
+}
+
 void BlockMap::SetKeptAcrossFork(bool is_kept) {
   const uintptr_t begin = reinterpret_cast<uintptr_t>(&directory_.is_open) & -PageBytes();
   const uintptr_t end = RoundUpToPages(reinterpret_cast<uintptr_t>(&directory_.margin_after));
@@ -30,7 +44,7 @@ void BlockMap::SetKeptAcrossFork(bool is_kept) {
 size_t BlockMap::Find(uintptr_t address) const {
   const uintptr_t key = KeyOf(address);
   for (size_t place = key % kPlaces;; place = (place + 1) % kPlaces) {
-    const uintptr_t found = Load(directory_.keys[place], __ATOMIC_ACQUIRE);
+    const uintptr_t found = KeyAt(place);
     if (found == key) return place;
     if (found == 0) return kNowhere;
   }
@@ -39,14 +53,17 @@ size_t BlockMap::Find(uintptr_t address) const {
 size_t BlockMap::AddSpan(uintptr_t address) {
   const Lock lock(mutex_);
   if (const size_t place = Find(address); place != kNowhere) return place;
-  // One place stays empty, to end every search.
-  if (span_count_ + 1 == kPlaces) return kNowhere;
+  // A place stays empty, to end every search.
+  if (span_count_ == kMaxSpans) return kNowhere;
   const auto leaf = reinterpret_cast<uintptr_t>(MapOwnPages(LeafBytes()));
   if (leaf == 0) return kNowhere;
   size_t place = KeyOf(address) % kPlaces;
   while (directory_.keys[place] != 0) place = (place + 1) % kPlaces;
-  directory_.cells[place] = leaf + kLargeBytes - ((address & -kSpanBytes) >> granule_shift_) * 4;
-  Store(directory_.keys[place], KeyOf(address), __ATOMIC_RELEASE);
+  directory_.cells[place] = leaf + kLargeBytes - GranuleOf(address & -kSpanBytes) * 4;
+  directory_.leaves[place] = reinterpret_cast<Large*>(leaf);
+  // So the hot path needs no test for a refusal.
+  if (address < kSpanBytes) *CellOf(place, 0) = kWatched << kSizeBits;
+  Store(directory_.keys[place], KeyOf(address) | frozen_bit_, __ATOMIC_RELEASE);
   used_places_[span_count_] = place;
   Store(span_count_, span_count_ + 1, __ATOMIC_RELEASE);
   return place;
@@ -73,6 +90,9 @@ bool BlockMap::Put(const void* address, Block block, Block& displaced) {
     displaced = {cell >> kSizeBits, cell % kSmallLimit};
     cell = block.account << kSizeBits | block.bytes;
     return true;
+  }
+  if ((Load(directory_.used_parts[place]) & PartBitOf(start)) == 0) {
+    __atomic_fetch_or(&directory_.used_parts[place], PartBitOf(start), __ATOMIC_RELAXED);
   }
   Large& large = LargeOf(place, start);
   displaced = {Load(large.tag) >> kSizeBits, Load(large.bytes)};

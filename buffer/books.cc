@@ -1,11 +1,15 @@
 #include "buffer/books.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "buffer/trend.h"
 
 namespace tfmon {
 namespace {
+
+// A lane that was left made no new peak of the totals: the thread would have published it then.
+constexpr int64_t kNoPeak = INT64_MIN / 2;
 
 void Move(Level& level, const Change& change) {
   level.peak_bytes = std::max(level.peak_bytes, level.live_bytes + change.high);
@@ -100,48 +104,65 @@ void Transaction::Transfer(AccountId from, AccountId to, int64_t bytes, bool is_
   Apply(to, Change::Allocation(bytes, is_steady));
 }
 
-void Transaction::Publish(uint32_t slot_index) {
+ThreadSlot& Transaction::TouchSlot(uint32_t slot_index, uint32_t lane_index) {
   ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
-  Batch& batch = slot.batch;
   Journal& journal = header_.journal;
-  journal.batch = batch;
+  journal.lane = slot.lanes[lane_index];
+  journal.lane_index = lane_index;
   journal.undecided = slot.undecided;
   Store(journal.slot, slot_index, __ATOMIC_RELEASE);
   KeepOrder();
-
-  // These frees came before `high` was reached, and no earlier moment was a new peak of the totals:
-  // the thread publishes before a free to another account if it was.
-  for (size_t other = 0; other < Batch::kOtherAccounts; ++other) {
-    const uint64_t freed = batch.other_freed[other];
-    if (freed == 0) continue;
-    Apply(batch.other_accounts[other],
-          {.frees = Tally::Blocks(freed), .freed_bytes = Tally::Bytes(freed)});
-    batch.other_freed[other] = 0;
-  }
-  if ((batch.allocated | batch.freed) != 0) {
-    Counters& counters = tables_.account(batch.account).counters;
-    const int64_t earlier_top = counters.live_bytes + batch.earlier_high;
-    Apply(batch.account, {.allocations = Tally::Blocks(batch.allocated),
-                          .allocated_bytes = Tally::Bytes(batch.allocated),
-                          .frees = Tally::Blocks(batch.freed),
-                          .freed_bytes = Tally::Bytes(batch.freed),
-                          .high = batch.high,
-                          .is_steady = batch.is_steady != 0});
-    counters.peak_bytes = std::max(counters.peak_bytes, earlier_top);
-  }
-  batch.allocated = batch.freed = 0;
-  batch.high = batch.earlier_high = 0;
+  return slot;
 }
 
-void Transaction::SettleSlot(uint32_t slot_index) {
-  ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
-  const bool is_pending = slot.undecided.IsPending(slot.batch);
-  Publish(slot_index);
-  if (is_pending) {
-    Apply(slot.undecided.account, Change::Allocation(static_cast<int64_t>(slot.undecided.bytes),
-                                                     slot.batch.is_steady != 0));
-  }
+void Transaction::PublishLane(uint32_t slot_index, uint32_t lane_index) {
+  ThreadSlot& slot = TouchSlot(slot_index, lane_index);
+  Lane& lane = slot.lanes[lane_index];
+  const bool is_open = lane_index == slot.open_lane;
+  // A kill can come between a tally and the high that it makes.
+  const int64_t high = std::max(lane.high, lane.Drift());
+  Counters& counters = tables_.account(lane.account).counters;
+  const int64_t own_top = counters.live_bytes + std::max<int64_t>(high, lane.earlier_high);
+  Apply(lane.account, {.allocations = Tally::Blocks(lane.allocated),
+                       .allocated_bytes = Tally::Bytes(lane.allocated),
+                       .frees = Tally::Blocks(lane.freed),
+                       .freed_bytes = Tally::Bytes(lane.freed),
+                       .high = is_open ? high : kNoPeak,
+                       .is_steady = slot.is_steady != 0});
+  counters.peak_bytes = std::max(counters.peak_bytes, own_top);
+  lane.allocated = lane.freed = 0;
+  lane.high = lane.earlier_high = 0;
+  if (!is_open) return;
+  // Other threads may have taken the room that the lanes counted on.
+  for (Level& level : header_.totals.by_allocator) Move(level, {});
+}
+
+void Transaction::ChargeUndecided(uint32_t slot_index, AccountId id) {
+  ThreadSlot& slot = TouchSlot(slot_index, 0);
+  Apply(id, Change::Allocation(static_cast<int64_t>(slot.undecided.bytes), slot.is_steady != 0));
   slot.undecided = {};
+}
+
+[[gnu::flatten]] void PublishSlot(const Tables& tables, uint32_t slot_index, uint64_t lanes) {
+  const ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
+  bool has_changed = !slot.lanes[slot.open_lane].IsEmpty();
+  for (lanes &= ~(uint64_t{1} << slot.open_lane); lanes != 0; lanes &= lanes - 1) {
+    const int index = std::countr_zero(lanes);
+    if (slot.lanes[index].IsEmpty()) continue;
+    Transaction(tables).PublishLane(slot_index, index);
+    has_changed = true;
+  }
+  if (has_changed) Transaction(tables).PublishLane(slot_index, slot.open_lane);
+}
+
+void SettleSlot(const Tables& tables, uint32_t slot_index) {
+  ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
+  UndecidedBlock& undecided = slot.undecided;
+  if (!undecided.IsPending(slot.lanes[slot.open_lane])) undecided.account = 0;
+  KeepOrder();
+  undecided.place_in_lane = 0;
+  PublishSlot(tables, slot_index, ~uint64_t{0});
+  if (undecided.account != 0) Transaction(tables).ChargeUndecided(slot_index, undecided.account);
 }
 
 void RollBack(const Tables& tables) {
@@ -154,7 +175,7 @@ void RollBack(const Tables& tables) {
   }
   if (journal.slot != Journal::kNoSlot) {
     ThreadSlot& slot = tables.At<Table::kThreads>(journal.slot);
-    slot.batch = journal.batch;
+    slot.lanes[journal.lane_index] = journal.lane;
     slot.undecided = journal.undecided;
   }
   ++journal.version;

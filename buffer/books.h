@@ -1,5 +1,5 @@
 // The arithmetic of accounts and peaks. The writer runs it under the ledger's lock; the reader runs
-// it on a copy, to settle the batches that threads had not published.
+// it on a copy, to settle the lanes that threads had not published.
 #pragma once
 
 #include <cstdint>
@@ -51,12 +51,12 @@ class Transaction {
   void Apply(AccountId id, const Change& change);
   // Moves a block that was counted under `from` to `to`, as if it had always been there.
   void Transfer(AccountId from, AccountId to, int64_t bytes, bool is_steady);
-  // Empties the slot's batch into the accounts. Its undecided block may then be changed too.
-  void Publish(uint32_t slot_index);
-  // For a thread that will not go on: its undecided block is charged too.
-  void SettleSlot(uint32_t slot_index);
+  // One of these two at most, and once. The open lane comes last: see PublishSlot.
+  void PublishLane(uint32_t slot_index, uint32_t lane_index);
+  void ChargeUndecided(uint32_t slot_index, AccountId id);
 
  private:
+  ThreadSlot& TouchSlot(uint32_t slot_index, uint32_t lane_index);
   Account& Touch(AccountId id);
   void Count(Account& account, const Change& change, bool is_new_peak) const;
   const Cycles& CyclesOf(const Account& account) const;
@@ -64,6 +64,12 @@ class Transaction {
   const Tables& tables_;
   Header& header_;
 };
+
+// Empties a slot's lanes into the accounts: those with a bit in `lanes`, and then the open one,
+// whose highest point came after every change to the others.
+void PublishSlot(const Tables& tables, uint32_t slot_index, uint64_t lanes);
+// For a thread that will not go on: its undecided block is charged too.
+void SettleSlot(const Tables& tables, uint32_t slot_index);
 
 // Undoes the transaction that a kill interrupted, if there is one. Its ids must have been checked.
 void RollBack(const Tables& tables);

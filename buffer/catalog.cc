@@ -53,8 +53,8 @@ void Catalog::Open(Storage& storage) {
                                                     .kind = kind,
                                                     .phase = Phase::kInvoke}));
   }
-  overflow_accounts_[0] = storage.row(kRuntimeRow).heap_account;
-  for (auto kind = static_cast<size_t>(AccountKind::kTensor); kind < 8; ++kind) {
+  overflow_accounts_[0] = kRuntimeAccount;
+  for (auto kind = static_cast<size_t>(AccountKind::kTensor); kind < kAccountKindCount; ++kind) {
     overflow_accounts_[kind] = AppendAccount(kRuntimeRow, static_cast<AccountKind>(kind), 0, 0);
   }
 }
@@ -110,13 +110,14 @@ RowId Catalog::FindRow(const RowKey& key) {
   return rows[key] = id;
 }
 
-ModelId Catalog::FindModel(uint64_t fingerprint) {
+ModelId Catalog::FindModel(uint64_t fingerprint, uint64_t variant) {
   const Lock lock(mutex_);
   auto& models = indexes().models;
-  if (const auto found = models.find(fingerprint); found != models.end()) return found->second;
+  if (const auto found = models.find(fingerprint ^ variant); found != models.end())
+    return found->second;
   const int64_t id = storage_->Append<Table::kModels>({.fingerprint = fingerprint});
   if (id < 0) return kNoModel;
-  return models[fingerprint] = id;
+  return models[fingerprint ^ variant] = id;
 }
 
 Subgraph* Catalog::FindSubgraph(RowId row) {

@@ -9,6 +9,10 @@
 
 namespace tfmon {
 
+// The heap accounts of the first two rows.
+inline constexpr AccountId kApplicationAccount = 1;
+inline constexpr AccountId kRuntimeAccount = 2;
+
 struct RowKey {
   RowKind kind = RowKind::kOp;
   ModelId model = kNoModel;
@@ -31,7 +35,8 @@ class Catalog {
   BlobId Intern(std::string_view bytes);
   BlobId InternName(std::string_view name) { return Intern(name.substr(0, kMaxNameBytes)); }
   RowId FindRow(const RowKey& key);
-  ModelId FindModel(uint64_t fingerprint);
+  // `variant` keeps apart models that have one fingerprint. The capture does not hold it.
+  ModelId FindModel(uint64_t fingerprint, uint64_t variant = 0);
   // Null when the table is full.
   Subgraph* FindSubgraph(RowId row);
 
@@ -55,7 +60,7 @@ class Catalog {
   Storage* storage_ = nullptr;
   Indexes* indexes_ = nullptr;
   // One for each kind, in the runtime's row, for when the table of accounts is full.
-  std::array<AccountId, 8> overflow_accounts_{};
+  std::array<AccountId, kAccountKindCount> overflow_accounts_{};
 };
 
 }  // namespace tfmon

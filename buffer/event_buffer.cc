@@ -44,7 +44,7 @@ bool Claim(Event& place, uint64_t expected) {
 }
 
 uint64_t Wrap(uint64_t number, uint64_t capacity) {
-  return std::has_single_bit(capacity) ? number & (capacity - 1) : number % capacity;
+  return (capacity & (capacity - 1)) == 0 ? number & (capacity - 1) : number % capacity;
 }
 
 }  // namespace
@@ -137,13 +137,13 @@ int64_t EventBuffer::EndEvent(Handle handle, const int64_t* metadata1, const int
   const uint64_t now = clock_->Ticks();
   Event& place = PlaceOf(handle - 1);
   if (!Claim(place, handle)) return Event::kStillOpen;
-  Event event = *ReadEntry(place, kClaimed);
-  event.value = std::max<int64_t>(0, static_cast<int64_t>(now - event.begin_ticks));
-  if (metadata1 != nullptr) event.metadata1 = *metadata1;
-  if (metadata2 != nullptr) event.metadata2 = *metadata2;
-  if (CarriesUsage(event.type)) event.usage[1] = LatestUsage();
-  WriteEntry(place, event, handle);
-  return event.value;
+  const int64_t elapsed = std::max<int64_t>(0, static_cast<int64_t>(now - place.begin_ticks));
+  Store(place.value, elapsed, __ATOMIC_RELEASE);
+  if (metadata1 != nullptr) Store(place.metadata1, *metadata1, __ATOMIC_RELEASE);
+  if (metadata2 != nullptr) Store(place.metadata2, *metadata2, __ATOMIC_RELEASE);
+  if (CarriesUsage(place.type)) Store(place.usage[1], LatestUsage(), __ATOMIC_RELEASE);
+  Store(place.sequence, handle, __ATOMIC_RELEASE);
+  return elapsed;
 }
 
 void EventBuffer::AddEvent(Event event) {

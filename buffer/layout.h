@@ -1,4 +1,4 @@
-// The capture's header, and the per-thread state that a reader needs after a kill.
+// The capture's header.
 //
 //   | Header | chunk | chunk | ...        chunks of any table, in the order they were needed
 //
@@ -12,11 +12,12 @@
 #include "buffer/breakdown.h"
 #include "buffer/event.h"
 #include "buffer/records.h"
+#include "buffer/tallies.h"
 
 namespace tfmon {
 
 inline constexpr std::array<char, 8> kMagic = {'T', 'F', 'M', 'O', 'N', '\r', '\n', '\x1a'};
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 enum class Table : uint8_t {
   kThreads,
@@ -55,64 +56,18 @@ struct Totals {
   uint32_t unused;
 };
 
-// A count and a byte sum in one word, so that one store records a block.
-struct Tally {
-  static constexpr uint64_t kOneBlock = uint64_t{1} << 40;
-  static constexpr uint64_t Blocks(uint64_t tally) { return tally >> 40; }
-  static constexpr int64_t Bytes(uint64_t tally) {
-    return static_cast<int64_t>(tally & (kOneBlock - 1));
-  }
-};
-
-// What one thread has done since it last published to the accounts. Only that thread writes it.
-struct Batch {
-  static constexpr size_t kOtherAccounts = 4;
-
-  uint64_t allocated;  // A Tally, for `account`.
-  uint64_t freed;      // The same.
-  int32_t high;  // The highest of allocated less freed, since the last free to another account.
-  int32_t earlier_high;  // The highest before that.
-  AccountId account;
-  uint32_t is_steady;
-  std::array<AccountId, kOtherAccounts> other_accounts;
-  std::array<uint64_t, kOtherAccounts> other_freed;
-};
-
-// A block that has been allocated, but not yet charged because it may be a tensor or an arena.
-struct UndecidedBlock {
-  uint64_t bytes;
-  AccountId account;  // Charged if nothing claims the block. 0: there is no such block.
-  // Set while the block moves to the batch. If the batch has this many blocks, it has arrived.
-  uint32_t place_in_batch;
-
-  bool IsPending(const Batch& batch) const {
-    return account != 0 && (place_in_batch == 0 || Tally::Blocks(batch.allocated) < place_in_batch);
-  }
-};
-
-struct alignas(64) ThreadSlot {
-  // No block's cell matches this, so the thread's next call takes the slow path.
-  static constexpr uint32_t kClosed = 0xFFFFF000;
-
-  uint32_t open_account;  // The batch's account, shifted as in a cell, or kClosed.
-  int32_t allowance;      // How far the batch may drift, in bytes.
-  Batch batch;
-  UndecidedBlock undecided;
-  uint64_t requested_bytes;  // A large request that the allocator has not answered yet.
-  uint32_t thread;           // The kernel's id. 0: the slot is free.
-  RowId row;                 // The innermost open scope.
-};
-
 // Old values, saved before a change of the accounts. A reader restores them if `version` is odd.
 struct Journal {
-  static constexpr size_t kMaxAccounts = Batch::kOtherAccounts + 4;
+  static constexpr size_t kMaxAccounts = 8;
   static constexpr uint32_t kNoSlot = 0xFFFFFFFF;
 
   uint64_t version;
   uint32_t slot;
   uint32_t account_count;
   Totals totals;
-  Batch batch;
+  Lane lane;  // This and `undecided` are the slot's, unless that is kNoSlot.
+  uint32_t lane_index;
+  std::array<uint32_t, 11> unused;
   UndecidedBlock undecided;
   std::array<AccountId, kMaxAccounts> accounts;
   std::array<Counters, kMaxAccounts> counters;
@@ -142,6 +97,11 @@ enum class Limitation : uint32_t {
 
 // In Header::limitations.
 constexpr uint32_t BitOf(Limitation limitation) { return 1U << static_cast<uint32_t>(limitation); }
+
+// With any of these, some blocks are in no figure.
+inline constexpr uint32_t kUncountedBlocks =
+    BitOf(Limitation::kWasPaused) | BitOf(Limitation::kMallocUnseen) |
+    BitOf(Limitation::kBlockMapFull) | BitOf(Limitation::kNewUnseen);
 
 struct Refusal {
   uint64_t count;
@@ -199,6 +159,6 @@ inline constexpr std::array<size_t, kTableCount> kItemBytes = {
     sizeof(Module),     sizeof(UsageSample),
     sizeof(Event)};
 
-static_assert(sizeof(ThreadSlot) == 128 && sizeof(Header) == 4784);
+static_assert(sizeof(ThreadSlot) == 2112 && sizeof(Header) == 4784);
 
 }  // namespace tfmon

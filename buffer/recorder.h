@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "buffer/block_map.h"
+#include "buffer/books.h"
 #include "buffer/catalog.h"
 #include "buffer/clock.h"
 #include "buffer/event_buffer.h"
@@ -24,11 +25,18 @@ struct Recorder {
     return block_bytes >= event_min_bytes && events.IsEnabled();
   }
 
-  // Sends every thread's next call to the slow path, where it waits for the ledger.
-  void CloseSlots() const;
+  // Once the settings are known. Blocks of `least_slow_bytes` or more never take the hot path.
+  void AllowQuickPaths(uint64_t least_slow_bytes);
+
   // The ledger must be locked for these.
+  int64_t FindFreeSlot();  // -1: there is none.
   void AddAllowance(int64_t bytes, int threads);
   void ReleaseSlot(uint32_t index);
+  // For each allocator whose live bytes have moved far from its last event's.
+  void AddLevelEvents(uint32_t thread);
+  // After the change has been applied. It also keeps a tensor's largest shape.
+  void AddBlockEvent(uint32_t thread, const void* address, AccountId account, const Change& change,
+                     const Shape& shape);
 
   BlockMap blocks;
   Storage storage;
@@ -36,6 +44,8 @@ struct Recorder {
   Clock clock;
   EventBuffer events;
   uint64_t event_min_bytes = 0;
+  size_t quick_bytes = 0;  // Smaller blocks may take the hot path.
+  bool has_quick_frees = false;
 
   // Guards the accounts, the totals, the cycles, the giving out of slots, and what follows here.
   alignas(64) Mutex ledger;
@@ -45,6 +55,6 @@ struct Recorder {
 };
 
 // The process-wide switch. It also works on the mapped capture of another process.
-void SetProcessPaused(const Tables& tables, bool is_paused);
+void SetProcessPaused(Header& header, bool is_paused);
 
 }  // namespace tfmon

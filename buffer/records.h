@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace tfmon {
@@ -61,6 +62,7 @@ enum class AccountKind : uint8_t {
   kAnonymousMapping,
   kFileMapping,
 };
+inline constexpr size_t kAccountKindCount = 8;
 
 struct Counters {
   uint64_t allocations;
@@ -146,15 +148,28 @@ struct KindUsage {
   int64_t count;
 };
 // The seven kinds of TFLite Micro's allocation table, by their id there.
+enum AllocationKind : size_t {
+  kEvalTensors,        // The array of TfLiteTensor.
+  kPersistentTensors,  // Their shapes.
+  kQuantization,
+  kPersistentBuffers,  // The persistent arena, less the variables.
+  kVariables,
+  kNodes,  // The array of nodes and registrations, and the nodes' lists of tensors.
+  kOpData  // Builtin options, and what kernels other than delegates keep from their init.
+};
 inline constexpr int kAllocationKindCount = 7;
+
+enum class Survey : uint32_t {
+  kNone,       // Through the hooks: head_bytes is both arenas, and nothing else is known.
+  kAsPlanned,  // Without the kinds of allocation.
+  kAfterInvoke,
+};
 
 // One subgraph of one model, as it was when its arena was largest in any interpreter.
 struct Subgraph {
   static constexpr int kMaxArenaTensors = 8;
   RowId row;
-  // 0: through the hooks, where head_bytes is both arenas and nothing else is known.
-  // 1: as planned, without `kinds`. 2: after an invoke.
-  uint32_t is_surveyed;
+  Survey survey;
   int64_t head_bytes;
   int64_t tail_bytes;
   int64_t head_bytes_before;  // Before the growth that set head_bytes.

@@ -92,16 +92,25 @@ size_t Storage::ForEachPiece(Visit visit) const {
   return offset;
 }
 
+// One mapping, in the file's order, since each one costs system calls now and at the move.
 bool Storage::Open() {
-  header = static_cast<Header*>(MapOwnPages(sizeof(Header)));
-  if (header == nullptr) return false;
+  const auto first_bytes = [](size_t index) {
+    return RoundUpToPages(kSizes[index].first_items * kItemBytes[index]);
+  };
+  size_t bytes = RoundUpToPages(sizeof(Header));
+  for (size_t index = 0; index < kTableCount; ++index) bytes += first_bytes(index);
+  auto* start = static_cast<std::byte*>(MapOwnPages(bytes));
+  if (start == nullptr) return false;
+  header = reinterpret_cast<Header*>(start);
   header->magic = kMagic;
   header->format_version = kFormatVersion;
   header->header_bytes = sizeof(Header);
   header->stack_min_bytes = kUnknown;
+  start += RoundUpToPages(sizeof(Header));
   for (size_t index = 0; index < kTableCount; ++index) {
-    const uint64_t items = kSizes[index].first_items;
-    if (items != 0 && !OpenTable(static_cast<Table>(index), items)) return false;
+    const uint64_t items = header->tables[index].first_chunk_items = kSizes[index].first_items;
+    if (items != 0) chunks[index] = {.first_items = items, .capacity = items, .starts = {start}};
+    start += first_bytes(index);
   }
   return true;
 }
@@ -170,8 +179,7 @@ bool Storage::AddChunk(Table table) {
 
 std::byte* Storage::MapNextInFile(size_t bytes) {
   // Tables grow inside malloc, which must not become a cancellation point.
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  const NoCancellation no_cancellation;
   std::byte* start = nullptr;
   const int file = open64(path_.data(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file >= 0) {
@@ -182,7 +190,6 @@ std::byte* Storage::MapNextInFile(size_t bytes) {
     }
     close(file);
   }
-  pthread_setcancelstate(cancel_state, nullptr);
   return start;
 }
 
@@ -207,16 +214,29 @@ int Storage::MoveToFile(int file, const char* absolute_path) {
   // The mapping holds this lock until the process dies or execs: it tells readers that it runs.
   flock(file, LOCK_EX | LOCK_NB);
 
+  // Pieces that lie side by side in memory too are moved as one.
+  Piece run{};
+  const auto move_run = [&] {
+    if (run.bytes == 0 || MoveOver(mapped + run.offset, run.start, run.bytes)) return;
+    SystemUnmap(mapped + run.offset, run.bytes);
+    Note(Limitation::kFileIncomplete);
+    ForEachPiece([&](const Piece& piece) {
+      if (piece.offset - run.offset < run.bytes)
+        (*header)[piece.table].chunk_offsets[piece.chunk] = 0;
+    });
+  };
   ForEachPiece([&](const Piece& piece) {
     if (piece.offset == 0) return;
     std::memcpy(mapped + piece.offset, piece.start, piece.used_bytes);
-    if (MoveOver(mapped + piece.offset, piece.start, piece.bytes)) {
-      (*header)[piece.table].chunk_offsets[piece.chunk] = piece.offset;
+    (*header)[piece.table].chunk_offsets[piece.chunk] = piece.offset;
+    if (run.start + run.bytes == piece.start) {
+      run.bytes += piece.bytes;
     } else {
-      SystemUnmap(mapped + piece.offset, piece.bytes);
-      Note(Limitation::kFileIncomplete);
+      move_run();
+      run = piece;
     }
   });
+  move_run();
   std::memcpy(mapped, header, sizeof(Header));
   if (!MoveOver(mapped, reinterpret_cast<std::byte*>(header), RoundUpToPages(sizeof(Header)))) {
     Note(Limitation::kFileIncomplete);

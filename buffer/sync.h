@@ -36,4 +36,16 @@ class Mutex {
 
 using Lock = std::lock_guard<Mutex>;
 
+// For system calls on paths that the host does not expect to be cancellation points.
+class NoCancellation {
+ public:
+  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
+  ~NoCancellation() { pthread_setcancelstate(previous_, nullptr); }
+  NoCancellation(const NoCancellation&) = delete;
+  NoCancellation& operator=(const NoCancellation&) = delete;
+
+ private:
+  int previous_ = 0;
+};
+
 }  // namespace tfmon

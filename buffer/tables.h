@@ -1,6 +1,7 @@
 // Finds a capture's items in memory, for the writer and the reader alike.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -42,6 +43,9 @@ struct Tables {
 
   uint64_t Count(Table table) const { return Load((*header)[table].count, __ATOMIC_ACQUIRE); }
   uint64_t Capacity(Table table) const { return Load((*this)[table].capacity, __ATOMIC_ACQUIRE); }
+
+  // The items that are both written and there.
+  uint64_t Available(Table table) const { return std::min(Count(table), Capacity(table)); }
 
   // The index must be below the capacity.
   template <Table kTable>

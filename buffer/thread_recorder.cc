@@ -1,11 +1,7 @@
 #include "buffer/thread_recorder.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
 #include <cstdlib>
+#include <utility>
 
 namespace tfmon {
 namespace {
@@ -14,56 +10,32 @@ namespace {
 // the uncertainty of the peaks.
 constexpr int32_t kFirstAllowance = 1 << 10;
 constexpr int32_t kLargestAllowance = 32 << 10;
-constexpr int64_t kHeapLevelStep = 64 << 10;
-
-bool IsDirty(const Batch& batch) {
-  uint64_t any = batch.allocated | batch.freed;
-  for (const uint64_t freed : batch.other_freed) any |= freed;
-  return any != 0;
-}
-
-// A thread whose first allocation comes after its destructors never gives its slot up.
-int64_t FindFreeSlot(Recorder& recorder) {
-  Storage& storage = recorder.storage;
-  const uint64_t count = storage.Count(Table::kThreads);
-  for (uint64_t index = 0; index < count; ++index) {
-    if (storage.At<Table::kThreads>(index).thread == 0) return static_cast<int64_t>(index);
-  }
-  int64_t found = -1;
-  if (count == storage.Capacity(Table::kThreads)) {
-    for (uint32_t index = 0; index < count; ++index) {
-      const uint32_t thread = storage.At<Table::kThreads>(index).thread;
-      if (syscall(SYS_tgkill, getpid(), thread, 0) == 0 || errno != ESRCH) continue;
-      recorder.ReleaseSlot(index);
-      found = index;
-    }
-  }
-  return found >= 0 ? found : storage.Append<Table::kThreads>(g_closed_slot);
-}
 
 }  // namespace
 
 void ThreadRecorder::TakeSlot(Recorder& recorder, uint32_t thread_id) {
   thread_id_ = thread_id;
   const Lock lock(recorder.ledger);
-  const int64_t index = FindFreeSlot(recorder);
+  const int64_t index = recorder.FindFreeSlot();
   if (index < 0) return;
   slot_index_ = index;
   slot_ = &recorder.storage.At<Table::kThreads>(index);
   slot_->thread = thread_id;
-  slot_->allowance = kFirstAllowance;
-  slot_->batch.is_steady = is_steady_ ? 1 : 0;
+  slot_->allowance = allowance_ = kFirstAllowance;
+  slot_->is_steady = is_steady_ ? 1 : 0;
+  lane_ = &slot_->lanes[slot_->open_lane];
   recorder.AddAllowance(kFirstAllowance, 1);
 }
 
 void ThreadRecorder::GiveUpSlot(Recorder& recorder) {
   CloseQuickPath();
-  AllowBatching(false);
+  free_tag_ = cell_tag_ = kNoTag;
   if (slot_ == nullptr) return;
   const Lock lock(recorder.ledger);
   recorder.ReleaseSlot(slot_index_);
   slot_ = nullptr;
   undecided_address_ = nullptr;
+  left_lanes_ = 0;
 }
 
 void ThreadRecorder::BecomeOnlyThread(Recorder& recorder, uint32_t thread_id) {
@@ -77,74 +49,82 @@ void ThreadRecorder::BecomeOnlyThread(Recorder& recorder, uint32_t thread_id) {
       recorder.ReleaseSlot(index);
     }
   }
-  PublishLocked(recorder);
+  PublishLanes(recorder);
+  AfterTransaction(recorder);
+}
+
+void ThreadRecorder::PublishLanes(Recorder& recorder) {
+  if (!HasUnpublished()) return;
+  PublishSlot(recorder.storage, slot_index_, std::exchange(left_lanes_, 0));
+  spread_ = 0;
 }
 
 void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   const Totals& totals = recorder.header().totals;
-  const Level& heap = totals.by_allocator[static_cast<size_t>(Allocator::kHeap)];
-  headroom_ =
-      std::min(totals.all.peak_bytes - totals.all.live_bytes, heap.peak_bytes - heap.live_bytes);
-  other_freed_bytes_ = 0;
-  AddLevelEvent(recorder, Allocator::kHeap, std::max(kHeapLevelStep, heap.live_bytes / 64));
-}
-
-void ThreadRecorder::AddLevelEvent(Recorder& recorder, Allocator allocator,
-                                   int64_t least_change) const {
-  const auto index = static_cast<size_t>(allocator);
-  const int64_t live_bytes = recorder.header().totals.by_allocator[index].live_bytes;
-  if (std::abs(live_bytes - recorder.levels_in_events[index]) <= least_change) return;
-  recorder.levels_in_events[index] = live_bytes;
-  recorder.events.AddEvent({.value = live_bytes,
-                            .metadata1 = static_cast<int64_t>(index),
-                            .thread = thread_id_,
-                            .type = EventType::kLevel});
-}
-
-void ThreadRecorder::PublishLocked(Recorder& recorder) {
-  if (slot_ != nullptr && IsDirty(slot_->batch)) Transaction(recorder.storage).Publish(slot_index_);
-  AfterTransaction(recorder);
+  total_room_ = totals.all.peak_bytes - totals.all.live_bytes;
+  for (size_t index = 0; index < kAllocatorCount; ++index) {
+    rooms_[index] = totals.by_allocator[index].peak_bytes - totals.by_allocator[index].live_bytes;
+  }
+  recorder.AddLevelEvents(thread_id_);
 }
 
 void ThreadRecorder::Publish(Recorder& recorder) {
   PublishAnd(recorder, [] {});
 }
 
+void ThreadRecorder::Relieve(Recorder& recorder) {
+  PublishAnd(recorder, [&] {
+    if (slot_ == nullptr || allowance_ == kLargestAllowance) return;
+    recorder.AddAllowance(allowance_, 0);
+    slot_->allowance = allowance_ *= 2;
+  });
+}
+
 void ThreadRecorder::SetSteady(Recorder& recorder, bool is_steady) {
   if (is_steady == is_steady_) return;
   is_steady_ = is_steady;
   if (slot_ == nullptr) return;
-  if (slot_->batch.allocated != 0) Publish(recorder);
-  slot_->batch.is_steady = is_steady ? 1 : 0;
+  if (HasUnpublished()) Publish(recorder);
+  slot_->is_steady = is_steady ? 1 : 0;
 }
 
-void ThreadRecorder::Reopen(Recorder& recorder, AccountId account) {
-  const bool has_run_out = IsBatching(account);
-  PublishAnd(recorder, [&] {
-    if (has_run_out && slot_->allowance < kLargestAllowance) {
-      recorder.AddAllowance(slot_->allowance, 0);
-      slot_->allowance *= 2;
-    }
-    slot_->batch.account = account;
-    Store(slot_->open_account, account << BlockMap::kSizeBits);
-  });
-  if (recorder.IsPaused()) Store(slot_->open_account, ThreadSlot::kClosed);
-}
-
-bool ThreadRecorder::CanBatch(const Recorder& recorder, Block block) const {
-  return slot_ != nullptr && block.bytes <= kLargestAllowance && !recorder.GetsEvent(block.bytes) &&
-         (IsBatching(block.account) ||
-          recorder.storage.account(block.account).kind == AccountKind::kHeap);
-}
-
-void ThreadRecorder::CountAllocation(Recorder& recorder, const void* address, Block block) {
-  if (CanBatch(recorder, block)) {
-    if (IsBatching(block.account) && TallyAllocation(*slot_, block.bytes)) return;
-    Reopen(recorder, block.account);
-    if (IsBatching(block.account) && TallyAllocation(*slot_, block.bytes)) return;
+// Call sites are left out: their parent's peak depends on the order of all of them.
+bool ThreadRecorder::TakeLane(Recorder& recorder, AccountId account) {
+  Lane& lane = slot_->lanes[account % ThreadSlot::kLanes];
+  if (lane.account == account) return true;
+  const AccountKind kind = recorder.storage.account(account).kind;
+  const auto allocator = AllocatorOf(kind);
+  if (!allocator || kind == AccountKind::kCallSite) return false;
+  if (!lane.IsEmpty()) Publish(recorder);
+  if (&lane == lane_) {
+    CloseQuickPath();
+    free_tag_ = cell_tag_ = kNoTag;
   }
-  Charge(recorder, address, block.account,
-         Change::Allocation(static_cast<int64_t>(block.bytes), is_steady_));
+  Store(lane.account, account);
+  Store(lane.allocator, static_cast<uint32_t>(*allocator));
+  return true;
+}
+
+// False if the block must be charged under the ledger's lock.
+bool ThreadRecorder::OpenLaneFor(Recorder& recorder, Block block) {
+  if (block.bytes > kLargestAllowance || recorder.GetsEvent(block.bytes) ||
+      recorder.blocks.IsFrozen() || slot_ == nullptr) {
+    return false;
+  }
+  if (SwitchLane(block.account)) [[likely]]
+    return true;
+  return MakeRoomFor(recorder, block.account);
+}
+
+[[gnu::noinline]] bool ThreadRecorder::MakeRoomFor(Recorder& recorder, AccountId account) {
+  if (!TakeLane(recorder, account)) return false;
+  if (SwitchLane(account)) return true;
+  if (spread_ + std::abs(lane_->Drift()) > allowance_) {
+    Relieve(recorder);
+  } else {
+    Publish(recorder);
+  }
+  return SwitchLane(account);
 }
 
 bool ThreadRecorder::PutInMap(Recorder& recorder, const void* address, Block block) {
@@ -162,98 +142,31 @@ bool ThreadRecorder::PutInMap(Recorder& recorder, const void* address, Block blo
 
 bool ThreadRecorder::Add(Recorder& recorder, const void* address, Block block) {
   if (!PutInMap(recorder, address, block)) return false;
-  CountAllocation(recorder, address, block);
-  return true;
-}
-
-bool ThreadRecorder::TallyOtherFree(const Recorder& recorder, Block block) {
-  Batch& batch = slot_->batch;
-  const auto bytes = static_cast<int64_t>(block.bytes);
-  // A new peak must be published before other accounts shrink, or their shares in it are lost.
-  if (batch.high - other_freed_bytes_ > headroom_ ||
-      other_freed_bytes_ + bytes > slot_->allowance ||
-      Load(slot_->open_account) == ThreadSlot::kClosed) {
-    return false;
+  if (OpenLaneFor(recorder, block)) {
+    AllowQuickFrees(recorder);
+    if (!TallyAllocation(block.bytes)) Relieve(recorder);
+  } else {
+    Charge(recorder, address, block.account,
+           Change::Allocation(static_cast<int64_t>(block.bytes), is_steady_));
   }
-  for (size_t other = 0; other < Batch::kOtherAccounts; ++other) {
-    uint64_t& freed = batch.other_freed[other];
-    if (batch.other_accounts[other] != block.account) {
-      if (freed != 0) continue;
-      if (recorder.storage.account(block.account).kind != AccountKind::kHeap) return false;
-      batch.other_accounts[other] = block.account;
-    }
-    if (IsFull(freed)) return false;
-    batch.earlier_high = std::max(batch.earlier_high, batch.high);
-    KeepOrder();
-    batch.high = Drift(batch.allocated, batch.freed);
-    other_freed_bytes_ += bytes;
-    Store(freed, freed + block.bytes + Tally::kOneBlock, __ATOMIC_RELEASE);
-    return true;
-  }
-  return false;
-}
-
-bool ThreadRecorder::TryRemoveOther(const Recorder& recorder, uint32_t& cell) {
-  const Block block{cell >> BlockMap::kSizeBits, cell % BlockMap::kSmallLimit};
-  if (free_slot_ != slot_ || block.account == 0 || block.account == BlockMap::kWatched ||
-      block.account == slot_->batch.account || !TallyOtherFree(recorder, block)) {
-    return false;
-  }
-  cell = 0;
   return true;
 }
 
 void ThreadRecorder::Remove(Recorder& recorder, const void* address, Block block) {
-  if (slot_ != nullptr && block.bytes <= kLargestAllowance && !recorder.GetsEvent(block.bytes)) {
-    if (IsBatching(block.account) ? TallyFree(*slot_, block.bytes)
-                                  : TallyOtherFree(recorder, block)) {
-      return;
-    }
-    // A thread that only frees gets a batch this way. One that allocates keeps its account.
-    if (slot_->batch.allocated == 0 && CanBatch(recorder, block) && !recorder.IsPaused()) {
-      CloseQuickPath();
-      Reopen(recorder, block.account);
-      if (IsBatching(block.account) && TallyFree(*slot_, block.bytes)) return;
-    }
+  if (OpenLaneFor(recorder, block)) {
+    if (!HasUndecided()) AllowQuickFrees(recorder);
+    if (!TallyFree(block.bytes + Tally::kOneBlock)) Relieve(recorder);
+  } else {
+    Charge(recorder, address, block.account, Change::Free(static_cast<int64_t>(block.bytes)));
   }
-  Charge(recorder, address, block.account, Change::Free(static_cast<int64_t>(block.bytes)));
-}
-
-void ThreadRecorder::AddBlockEvent(Recorder& recorder, const void* address, AccountId account,
-                                   const Change& change, const Shape& shape) const {
-  Account& charged = recorder.storage.account(account);
-  const int64_t bytes = change.allocated_bytes + change.freed_bytes;
-  if (charged.kind == AccountKind::kTensor && change.allocated_bytes > charged.largest_block) {
-    charged.largest_block = bytes;
-    charged.shape = shape;
-  }
-  const auto allocator = AllocatorOf(charged.kind);
-  if (!allocator) return;
-  const Level& level = recorder.header().totals.by_allocator[static_cast<size_t>(*allocator)];
-  if (!recorder.GetsEvent(bytes)) {
-    if (allocator != Allocator::kHeap) AddLevelEvent(recorder, *allocator, level.peak_bytes / 4);
-    return;
-  }
-  recorder.levels_in_events[static_cast<size_t>(*allocator)] = level.live_bytes;
-  recorder.events.AddEvent(
-      {.value = level.live_bytes,
-       .metadata1 = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address)),
-       .metadata2 = bytes,
-       .subject = account,
-       .thread = thread_id_,
-       .type = change.allocations != 0 ? EventType::kAllocation : EventType::kDeallocation,
-       .shape = Pack(shape)});
 }
 
 void ThreadRecorder::Charge(Recorder& recorder, const void* address, AccountId account,
                             const Change& change, const Shape& shape) {
   const Lock lock(recorder.ledger);
-  {
-    Transaction books(recorder.storage);
-    if (slot_ != nullptr && IsDirty(slot_->batch)) books.Publish(slot_index_);
-    books.Apply(account, change);
-  }
-  AddBlockEvent(recorder, address, account, change, shape);
+  PublishLanes(recorder);
+  Transaction(recorder.storage).Apply(account, change);
+  recorder.AddBlockEvent(thread_id_, address, account, change, shape);
   AfterTransaction(recorder);
 }
 
@@ -262,53 +175,57 @@ void ThreadRecorder::Transfer(Recorder& recorder, const void* address, AccountId
   const Block block = recorder.blocks.Take(address);
   const auto bytes = static_cast<int64_t>(block.bytes);
   PutInMap(recorder, address, {to, block.bytes});
-  PublishAnd(recorder, [&] {
-    Transaction(recorder.storage).Transfer(block.account, to, bytes, is_steady_);
-    AddBlockEvent(recorder, address, block.account, Change::Free(bytes), {});
-    AddBlockEvent(recorder, address, to, Change::Allocation(bytes, is_steady_), shape);
-    AfterTransaction(recorder);
-  });
+  const Lock lock(recorder.ledger);
+  PublishLanes(recorder);
+  Transaction(recorder.storage).Transfer(block.account, to, bytes, is_steady_);
+  recorder.AddBlockEvent(thread_id_, address, block.account, Change::Free(bytes), {});
+  recorder.AddBlockEvent(thread_id_, address, to, Change::Allocation(bytes, is_steady_), shape);
+  AfterTransaction(recorder);
 }
 
 bool ThreadRecorder::AddUndecided(Recorder& recorder, const void* address, Block block) {
   if (slot_ == nullptr) return Add(recorder, address, block);
   if (!PutInMap(recorder, address, block)) return false;
   CloseQuickPath();
-  AllowBatching(false);
+  free_tag_ = kNoTag;
   undecided_address_ = address;
   slot_->undecided.bytes = block.bytes;
   Store(slot_->undecided.account, block.account, __ATOMIC_RELEASE);
   return true;
 }
 
-void ThreadRecorder::Decide(Recorder& recorder, AccountId claimant, const Shape& shape) {
-  const void* address = undecided_address_;
-  undecided_address_ = nullptr;
-  const Block block{claimant != 0 ? claimant : slot_->undecided.account, slot_->undecided.bytes};
-  if (claimant != 0) {
-    Block unclaimed;
-    recorder.blocks.Put(address, block, unclaimed);
-  } else if (CanBatch(recorder, block)) {
-    if (!IsBatching(block.account)) Reopen(recorder, block.account);
-    slot_->undecided.place_in_batch = Tally::Blocks(slot_->batch.allocated) + 1;
-    KeepOrder();
-    const bool is_tallied = IsBatching(block.account) && TallyAllocation(*slot_, block.bytes);
-    KeepOrder();
-    if (is_tallied) slot_->undecided.account = 0;
-    KeepOrder();
-    slot_->undecided.place_in_batch = 0;
-    if (is_tallied) return;
-    if (IsBatching(block.account)) Reopen(recorder, block.account);
+bool ThreadRecorder::TryDecide(Recorder& recorder, AccountId claimant) {
+  UndecidedBlock& undecided = slot_->undecided;
+  const Block block{claimant != 0 ? claimant : undecided.account, undecided.bytes};
+  if (claimant != 0 && recorder.storage.account(claimant).kind == AccountKind::kTensor &&
+      static_cast<int64_t>(block.bytes) > Load(recorder.storage.account(claimant).largest_block)) {
+    return false;
   }
+  if (!OpenLaneFor(recorder, block)) return false;
+  if (claimant != 0) recorder.blocks.Reassign(undecided_address_, block);
+  undecided_address_ = nullptr;
+  undecided.place_in_lane = Tally::Blocks(lane_->allocated) + 1;
+  KeepOrder();
+  const bool is_within_allowance = TallyAllocation(block.bytes);
+  KeepOrder();
+  undecided.account = 0;
+  KeepOrder();
+  undecided.place_in_lane = 0;
+  AllowQuickFrees(recorder);
+  if (!is_within_allowance) Relieve(recorder);
+  return true;
+}
+
+void ThreadRecorder::Decide(Recorder& recorder, AccountId claimant, const Shape& shape) {
+  if (TryDecide(recorder, claimant)) return;
+  const void* address = std::exchange(undecided_address_, nullptr);
+  const Block block{claimant != 0 ? claimant : slot_->undecided.account, slot_->undecided.bytes};
+  if (claimant != 0) recorder.blocks.Reassign(address, block);
   const Change change = Change::Allocation(static_cast<int64_t>(block.bytes), is_steady_);
   const Lock lock(recorder.ledger);
-  {
-    Transaction books(recorder.storage);
-    books.Publish(slot_index_);
-    books.Apply(block.account, change);
-    slot_->undecided.account = 0;
-  }
-  AddBlockEvent(recorder, address, block.account, change, shape);
+  PublishLanes(recorder);
+  Transaction(recorder.storage).ChargeUndecided(slot_index_, block.account);
+  recorder.AddBlockEvent(thread_id_, address, block.account, change, shape);
   AfterTransaction(recorder);
 }
 

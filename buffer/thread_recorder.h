@@ -1,8 +1,13 @@
-// One thread's way into the accounts. Small blocks go to a batch in the thread's own slot, with no
-// lock and no atomic instruction; the batch is published when its account changes or it drifts
-// past its allowance. The slot lies in the capture, so a kill loses nothing.
+// One thread's way into the accounts. Small blocks are tallied in the lanes of the thread's own
+// slot, one lane for each account, with no lock and no atomic instruction.
+//
+// Only the open lane changes, and it keeps its highest point. It can be left for another unless
+// that point was a new peak of the totals: then the lanes are published first, so that every
+// account's share in the peak is known. They are also published when they drift past the allowance.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,48 +16,43 @@
 
 namespace tfmon {
 
-// Stands in for a thread's slot whenever its calls must take the slow path. Never written.
-inline constinit ThreadSlot g_closed_slot = {.open_account = ThreadSlot::kClosed};
+// Where a block came from. Outside any scope the two are charged to different accounts.
+enum class Caller : uint8_t { kAnyone, kRuntime };
 
 class ThreadRecorder {
  public:
-  // The hot path. Each returns false, having changed nothing, when the slow path is needed.
-  [[gnu::always_inline]] bool TryAdd(const BlockMap& blocks, const void* block, size_t bytes) {
-    ThreadSlot& slot = *allocation_slot_;
-    const uint32_t open = Load(slot.open_account);
-    return open != ThreadSlot::kClosed && TryAddToSlot(blocks, slot, open, block, bytes);
+  // The hot path. It charges the open lane, so it is closed whenever the account to charge may
+  // have changed, until someone who knows who is running opens it again.
+  [[gnu::always_inline]] bool IsQuick(Caller caller, size_t bytes) const {
+    return bytes < quick_bytes_[static_cast<size_t>(caller)];
   }
-
-  // For a caller that has worked out the account itself.
-  [[gnu::always_inline]] bool TryAddTo(const BlockMap& blocks, AccountId account, const void* block,
-                                       size_t bytes) {
-    ThreadSlot& slot = *free_slot_;
-    const uint32_t open = Load(slot.open_account);
-    return open == account << BlockMap::kSizeBits && TryAddToSlot(blocks, slot, open, block, bytes);
+  void OpenQuickPath(const Recorder& recorder, Caller caller) {
+    quick_bytes_[static_cast<size_t>(caller)] = Load(recorder.quick_bytes);
   }
+  void CloseQuickPath() { quick_bytes_ = {}; }
 
-  [[gnu::always_inline]] bool TryRemove(uint32_t& cell) {
-    ThreadSlot& slot = *free_slot_;
-    const uint32_t bytes = cell ^ Load(slot.open_account);
-    if (bytes >= BlockMap::kSmallLimit || !TallyFree(slot, bytes)) [[unlikely]]
-      return false;
+  // These count a small block in the open lane. If they return false, Relieve must follow.
+  [[gnu::always_inline]] bool AddToLane(uint32_t& cell, size_t bytes) {
+    cell = cell_tag_ | static_cast<uint32_t>(bytes);
+    return TallyAllocation(bytes);
+  }
+  [[gnu::always_inline]] bool RemoveFromLane(uint32_t& cell, uint64_t tally) {
     cell = 0;
-    return true;
+    return TallyFree(tally);
   }
-  // For a block of another account than the batch's.
-  bool TryRemoveOther(const Recorder& recorder, uint32_t& cell);
+  [[gnu::always_inline]] uint64_t TallyOf(uint32_t cell) const { return cell ^ free_tag_; }
+  static bool IsOfOpenLane(uint64_t tally) {
+    return static_cast<uint32_t>(tally) < BlockMap::kSmallLimit;
+  }
+  void Relieve(Recorder& recorder);
 
-  // Frees, and TryAddTo, stay quick until a block is undecided. The caller allows it when small
-  // blocks need neither events nor stacks.
-  void AllowBatching(bool is_allowed) {
-    free_slot_ = is_allowed && slot_ != nullptr && !HasUndecided() ? slot_ : &g_closed_slot;
-  }
-  // TryAdd charges whatever account the batch is open for, so it is off whenever that may have
-  // changed, until the caller, who knows who is running, turns it on again.
-  void CloseQuickPath() { allocation_slot_ = &g_closed_slot; }
-  void OpenQuickPath() { allocation_slot_ = free_slot_; }
-  bool IsBatching(AccountId account) const {
-    return slot_ != nullptr && Load(slot_->open_account) == account << BlockMap::kSizeBits;
+  bool IsOpenFor(AccountId account) const { return cell_tag_ == account << BlockMap::kSizeBits; }
+  // Without a lock. False if that takes a publication, or a lane for the account. Nothing may be
+  // undecided.
+  [[gnu::always_inline]] bool TryOpenLane(const Recorder& recorder, AccountId account) {
+    if (!SwitchLane(account)) return false;
+    AllowQuickFrees(recorder);
+    return true;
   }
 
   // Without a slot a thread is counted all the same, under the ledger's lock.
@@ -74,16 +74,22 @@ class ThreadRecorder {
   // an arena is thus never part of the heap's peak, though it is recognised only once stored.
   bool AddUndecided(Recorder& recorder, const void* address, Block block);
   void Decide(Recorder& recorder, AccountId claimant = 0, const Shape& shape = {});
+  // False, having changed nothing, if the block needs its shape or the ledger.
+  bool TryDecide(Recorder& recorder, AccountId claimant);
   bool HasUndecided() const { return undecided_address_ != nullptr; }
   const void* undecided_address() const { return undecided_address_; }
   uint64_t undecided_bytes() const { return slot_->undecided.bytes; }
 
+  bool HasUnpublished() const {
+    return left_lanes_ != 0 || (slot_ != nullptr && !lane_->IsEmpty());
+  }
   void Publish(Recorder& recorder);
   // Publishes, and runs `change` while the ledger is still locked.
   template <class Change>
   void PublishAnd(Recorder& recorder, Change change) {
     const Lock lock(recorder.ledger);
-    PublishLocked(recorder);
+    PublishLanes(recorder);
+    AfterTransaction(recorder);
     change();
   }
   void SetSteady(Recorder& recorder, bool is_steady);
@@ -98,61 +104,85 @@ class ThreadRecorder {
   uint32_t thread_id() const { return thread_id_; }
 
  private:
-  static int32_t Drift(uint64_t allocated, uint64_t freed) {
-    return static_cast<int32_t>(allocated - freed);
-  }
-  // A tally's top bit says that its count is about to overflow.
-  static bool IsFull(uint64_t tally) { return static_cast<int64_t>(tally) < 0; }
+  // No block's cell has this account.
+  static constexpr uint32_t kNoTag = 0xFFFFF000;
 
-  [[gnu::always_inline]] static bool TallyAllocation(ThreadSlot& slot, size_t bytes) {
-    Batch& batch = slot.batch;
-    const uint64_t allocated = batch.allocated + bytes + Tally::kOneBlock;
-    if (IsFull(allocated)) [[unlikely]]
-      return false;
-    const int32_t drift = Drift(allocated, batch.freed);
-    if (drift > batch.high) [[unlikely]] {
-      if (drift > slot.allowance) return false;
-      batch.high = drift;
+  [[gnu::always_inline]] bool TallyAllocation(size_t bytes) {
+    Lane& lane = *lane_;
+    const uint64_t allocated = lane.allocated + bytes + Tally::kOneBlock;
+    Store(lane.allocated, allocated);
+    const auto drift = static_cast<int32_t>(allocated - lane.freed);
+    if (drift > lane.high) [[unlikely]] {
+      Store(lane.high, drift);
+      if (drift > allowance_) return false;
     }
-    Store(batch.allocated, allocated);
-    return true;
+    return !Tally::IsFull(allocated);
+  }
+  [[gnu::always_inline]] bool TallyFree(uint64_t block) {
+    Lane& lane = *lane_;
+    const uint64_t freed = lane.freed + block;
+    Store(lane.freed, freed);
+    return !Tally::IsFull(freed) && static_cast<int32_t>(freed - lane.allocated) <= allowance_;
   }
 
-  [[gnu::always_inline]] static bool TallyFree(ThreadSlot& slot, size_t bytes) {
-    Batch& batch = slot.batch;
-    const uint64_t freed = batch.freed + bytes + Tally::kOneBlock;
-    if (IsFull(freed) || Drift(freed, batch.allocated) > slot.allowance) [[unlikely]]
+  [[gnu::always_inline]] bool SwitchLane(AccountId account) {
+    if (IsOpenFor(account)) return true;
+    if (slot_ == nullptr) return false;
+    const Lane& left = *lane_;
+    const size_t index = account % ThreadSlot::kLanes;
+    Lane& lane = slot_->lanes[index];
+    if (left.high > total_room_ || left.high > rooms_[left.allocator]) return false;
+    if (lane.account != account) [[unlikely]]
       return false;
-    Store(batch.freed, freed);
+    const int32_t left_drift = left.Drift();
+    const int32_t drift = lane.Drift();
+    const int32_t spread = spread_ + __builtin_abs(left_drift) - __builtin_abs(drift);
+    if (spread > allowance_) return false;
+    spread_ = spread;
+    total_room_ += drift - left_drift;
+    rooms_[left.allocator] -= left_drift;
+    rooms_[lane.allocator] += drift;
+    left_lanes_ |= uint64_t{1} << slot_->open_lane;
+
+    // In this order, a reader finds every peak whenever the thread is stopped.
+    Store(lane.earlier_high, std::max(lane.earlier_high, lane.high));
+    KeepOrder();
+    Store(lane.high, drift);
+    KeepOrder();
+    Store(slot_->open_lane, static_cast<uint32_t>(index));
+    KeepOrder();
+    lane_ = &lane;
+    cell_tag_ = account << BlockMap::kSizeBits;
+    CloseQuickPath();
     return true;
   }
-
-  [[gnu::always_inline]] static bool TryAddToSlot(const BlockMap& blocks, ThreadSlot& slot,
-                                                  uint32_t open, const void* block, size_t bytes) {
-    uint32_t* cell = blocks.QuickCell(block);
-    if (cell == nullptr || *cell != 0 || !TallyAllocation(slot, bytes)) [[unlikely]]
-      return false;
-    *cell = open | static_cast<uint32_t>(bytes);
-    return true;
+  void AllowQuickFrees(const Recorder& recorder) {
+    free_tag_ = Load(recorder.has_quick_frees) ? Tally::kOneBlock | cell_tag_ : kNoTag;
   }
 
-  bool TallyOtherFree(const Recorder& recorder, Block block);
-  bool CanBatch(const Recorder& recorder, Block block) const;
+  bool TakeLane(Recorder& recorder, AccountId account);
+  bool MakeRoomFor(Recorder& recorder, AccountId account);
+  bool OpenLaneFor(Recorder& recorder, Block block);
   bool PutInMap(Recorder& recorder, const void* address, Block block);
-  void CountAllocation(Recorder& recorder, const void* address, Block block);
-  void Reopen(Recorder& recorder, AccountId account);
-  void PublishLocked(Recorder& recorder);
+  void PublishLanes(Recorder& recorder);
   void AfterTransaction(Recorder& recorder);
-  void AddLevelEvent(Recorder& recorder, Allocator allocator, int64_t least_change) const;
-  void AddBlockEvent(Recorder& recorder, const void* address, AccountId account,
-                     const Change& change, const Shape& shape) const;
 
-  ThreadSlot* allocation_slot_ = &g_closed_slot;
-  ThreadSlot* free_slot_ = &g_closed_slot;
+  std::array<size_t, 2> quick_bytes_{};  // For each Caller. 0: closed.
+  Lane* lane_ = nullptr;
+  // A cell of the open lane's account turns into its tally when it is XORed with this.
+  uint64_t free_tag_ = kNoTag;
+  uint32_t cell_tag_ = kNoTag;
+  int32_t allowance_ = 0;
   ThreadSlot* slot_ = nullptr;
   const void* undecided_address_ = nullptr;
-  int64_t headroom_ = 0;  // How far the totals were below their peaks, at the last publication.
-  int64_t other_freed_bytes_ = 0;
+
+  // Since the last publication:
+  uint64_t left_lanes_ = 0;  // A bit for each lane that has been left.
+  int32_t spread_ = 0;       // The drifts of the lanes that are not open, without their signs.
+  // How far the open lane can drift before the total, or an allocator's, is at a new peak.
+  int64_t total_room_ = 0;
+  std::array<int64_t, kAllocatorCount> rooms_{};
+
   uint32_t slot_index_ = 0;
   uint32_t thread_id_ = 0;
   bool is_steady_ = false;

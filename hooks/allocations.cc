@@ -8,18 +8,6 @@
 namespace tfmon {
 namespace {
 
-void OpenQuickPathIfSafe(ThreadState& thread) {
-  constexpr uint64_t kLargest = BlockMap::kSmallLimit - 1;
-  thread.recorder.AllowBatching(!g_recorder.GetsEvent(kLargest) &&
-                                !(g_monitor.takes_stacks && g_monitor.stack_min_bytes <= kLargest));
-  if (thread.recorder.IsBatching(Load(g_recorder.storage.row(thread.row).heap_account)) &&
-      (thread.works_for == nullptr || thread.depth != 0) && !thread.owes_object_scan &&
-      !thread.is_paused) {
-    thread.has_allocated = true;
-    thread.recorder.OpenQuickPath();
-  }
-}
-
 void CountRefusal(ThreadState& thread, size_t bytes, RowId row) {
   thread.recorder.PublishAnd(g_recorder, [&] {
     Refusal& refusal = g_recorder.header().refusal;
@@ -29,16 +17,19 @@ void CountRefusal(ThreadState& thread, size_t bytes, RowId row) {
 
 void Count(ThreadState& thread, void* block, size_t bytes, const Call& call) {
   CatchUpOnThread(thread, call.frame);
-  const bool is_runtimes = call.origin != Origin::kAnyone;
-  const RowId row = RowToCharge(thread, is_runtimes && !g_monitor.program_code.Contains(call.site));
+  const RowId row = RowToCharge(thread, IsRuntimes(call));
   if (block == nullptr) return CountRefusal(thread, bytes, row);
   const AccountId account = g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes
                                 ? AccountOfCallSite(thread, row, call)
                                 : g_recorder.catalog.HeapAccount(row);
   thread.has_allocated = true;
-  if (is_runtimes &&
-      ShouldStayUndecided(thread, bytes, call.origin == Origin::kRuntimeMalloc, call.site)) {
-    thread.recorder.AddUndecided(g_recorder, block, {account, bytes});
+  // A worker ends no invoke, so this is what gets its blocks into the right one.
+  if (thread.works_for != nullptr && !thread.recorder.IsOpenFor(account) &&
+      thread.recorder.HasUnpublished()) {
+    thread.recorder.Publish(g_recorder);
+  }
+  if (MayBeTensorOrArena(thread, bytes, call)) {
+    AddUndecided(thread, block, {account, bytes}, call);
   } else {
     thread.recorder.Add(g_recorder, block, {account, bytes});
   }
@@ -61,21 +52,21 @@ void OnLargeRequest(size_t bytes, uintptr_t frame) {
   thread.recorder.ShowRequest(bytes);
 }
 
-void OnAllocated(void* block, size_t bytes, Call call) {
+void OnAllocated(void* block, size_t bytes, const Call& call) {
   ThreadState& thread = g_thread;
   if (thread.is_busy || !IsRecording()) return;
-  if (IsPaused(thread)) return thread.recorder.ShowRequest(0);
-  {
-    const Busy busy(thread);
-    if (thread.owes_object_scan && HasStarted() && !g_monitor.loader_code.Contains(call.site))
-        [[unlikely]] {
-      thread.owes_object_scan = false;
-      g_monitor.objects.Refresh(g_monitor.listener.on_object_loaded);
-    }
-    Count(thread, block, bytes, call);
-    thread.recorder.ShowRequest(0);
+  if (IsPaused(thread)) {
+    thread.recorder.CloseQuickPath();
+    return thread.recorder.ShowRequest(0);
   }
-  OpenQuickPathIfSafe(thread);
+  const Busy busy(thread);
+  if (thread.owes_object_scan && HasStarted() && !g_monitor.loader_code.Contains(call.site))
+      [[unlikely]] {
+    thread.owes_object_scan = false;
+    g_monitor.objects.Refresh(g_monitor.listener.on_object_loaded);
+  }
+  Count(thread, block, bytes, call);
+  thread.recorder.ShowRequest(0);
 }
 
 void OnFreeing(void* block) {
@@ -85,18 +76,15 @@ void OnFreeing(void* block) {
     g_recorder.blocks.Take(block);
     return;
   }
-  {
-    const Busy busy(thread);
-    EnsureRegistered(thread);
-    if (thread.recorder.HasUndecided() && DecideBeforeFree(thread, block)) return;
-    const Block taken = g_recorder.blocks.Take(block);
-    if (taken.account == BlockMap::kWatched) {
-      OnSubgraphFreed(thread, block);
-    } else if (taken.account != 0) {
-      thread.recorder.Remove(g_recorder, block, taken);
-    }
+  const Busy busy(thread);
+  EnsureRegistered(thread);
+  if (thread.recorder.HasUndecided() && DecideBeforeFree(thread, block)) return;
+  const Block taken = g_recorder.blocks.Take(block);
+  if (taken.account == BlockMap::kWatched) {
+    OnSubgraphFreed(thread, block);
+  } else if (taken.account != 0) {
+    thread.recorder.Remove(g_recorder, block, taken);
   }
-  OpenQuickPathIfSafe(thread);
 }
 
 Block TakeForRealloc(void* block) {
@@ -112,12 +100,9 @@ Block TakeForRealloc(void* block) {
 void OnReallocated(void* old_address, Block old_block) {
   ThreadState& thread = g_thread;
   if (old_block.account == 0 || old_block.account == BlockMap::kWatched || thread.is_busy) return;
-  {
-    const Busy busy(thread);
-    EnsureRegistered(thread);
-    thread.recorder.Remove(g_recorder, old_address, old_block);
-  }
-  OpenQuickPathIfSafe(thread);
+  const Busy busy(thread);
+  EnsureRegistered(thread);
+  thread.recorder.Remove(g_recorder, old_address, old_block);
 }
 
 void OnReallocRefused(void* old_address, Block old_block) {

@@ -8,21 +8,13 @@
 
 namespace tfmon {
 
-enum class Origin : uint8_t { kAnyone, kRuntimeMalloc, kRuntimeOther };
-
-struct Call {
-  uintptr_t frame;
-  const void* site;  // The return address.
-  Origin origin = Origin::kAnyone;
-};
-
 // From this size on, a request is shown in the capture before it is forwarded: it may be the one
 // that gets the process killed.
 inline constexpr size_t kLargeRequestBytes = size_t{1} << 20;
 
 void OnLargeRequest(size_t bytes, uintptr_t frame);
 // `block` is null if the request was refused.
-void OnAllocated(void* block, size_t bytes, Call call);
+void OnAllocated(void* block, size_t bytes, const Call& call);
 
 // Before the real free: another thread may get the address at once.
 void OnFreeing(void* block);

@@ -24,7 +24,7 @@ template <class Work>
 int SetPaused(int is_paused) {
   return Handle([&](ThreadState& /*thread*/) {
     const bool was_paused = g_recorder.IsPaused();
-    SetProcessPaused(g_recorder.storage, is_paused != 0);
+    SetProcessPaused(g_recorder.header(), is_paused != 0);
     return was_paused ? 1 : 0;
   });
 }
@@ -66,27 +66,10 @@ int Dump() {
   return Handle([](ThreadState& /*thread*/) { return g_monitor.listener.on_dump() ? 1 : 0; });
 }
 
-void AddBatch(tfmon_figures& figures, const Batch& batch) {
-  const uint64_t allocated = Load(batch.allocated);
-  figures.allocations += static_cast<int64_t>(Tally::Blocks(allocated));
-  figures.allocated_bytes += Tally::Bytes(allocated);
-  figures.heap_live_bytes += Tally::Bytes(allocated);
-  const auto add_frees = [&](uint64_t freed) {
-    figures.frees += static_cast<int64_t>(Tally::Blocks(freed));
-    figures.heap_live_bytes -= Tally::Bytes(freed);
-  };
-  add_frees(Load(batch.freed));
-  for (const uint64_t& freed : batch.other_freed) add_frees(Load(freed));
-}
-
 tfmon_figures SumUp(const Storage& storage) {
   const Totals& totals = storage.header->totals;
-  const auto live = [&](Allocator allocator) {
-    return totals.by_allocator[static_cast<size_t>(allocator)].live_bytes;
-  };
-  tfmon_figures figures{.heap_live_bytes = live(Allocator::kHeap),
-                        .arena_live_bytes = live(Allocator::kArena),
-                        .dynamic_live_bytes = live(Allocator::kDynamic)};
+  std::array<Level, kAllocatorCount> levels = totals.by_allocator;
+  tfmon_figures figures{};
   for (AccountId id = 1; id < storage.Count(Table::kAccounts); ++id) {
     const Account& account = storage.account(id);
     if (account.parent != 0 || !AllocatorOf(account.kind)) continue;
@@ -95,8 +78,18 @@ tfmon_figures SumUp(const Storage& storage) {
     figures.allocated_bytes += static_cast<int64_t>(account.counters.allocated_bytes);
   }
   for (uint64_t slot = 0; slot < storage.Count(Table::kThreads); ++slot) {
-    AddBatch(figures, storage.At<Table::kThreads>(slot).batch);
+    for (const Lane& lane : storage.At<Table::kThreads>(slot).lanes) {
+      const uint64_t allocated = Load(lane.allocated);
+      const uint64_t freed = Load(lane.freed);
+      figures.allocations += static_cast<int64_t>(Tally::Blocks(allocated));
+      figures.allocated_bytes += Tally::Bytes(allocated);
+      figures.frees += static_cast<int64_t>(Tally::Blocks(freed));
+      levels[Load(lane.allocator)].live_bytes += Tally::Bytes(allocated) - Tally::Bytes(freed);
+    }
   }
+  figures.heap_live_bytes = levels[static_cast<size_t>(Allocator::kHeap)].live_bytes;
+  figures.arena_live_bytes = levels[static_cast<size_t>(Allocator::kArena)].live_bytes;
+  figures.dynamic_live_bytes = levels[static_cast<size_t>(Allocator::kDynamic)].live_bytes;
   figures.live_bytes =
       figures.heap_live_bytes + figures.arena_live_bytes + figures.dynamic_live_bytes;
   figures.peak_bytes = std::max(totals.all.peak_bytes, figures.live_bytes);

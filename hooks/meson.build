@@ -32,7 +32,7 @@ hooks_lib = static_library('hooks',
   'mappings.cc',
   'profiler_hooks.cc',
   'workers.cc',
-  cpp_args: no_cleanup_args,
+  cpp_args: no_cleanup_args + library_args,
   dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true)

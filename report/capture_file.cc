@@ -13,6 +13,7 @@
 #include "buffer/recorder.h"
 #include "report/read/read_report.h"
 #include "report/read/stored_timeline.h"
+#include "report/read/version_1.h"
 
 namespace tfmon::report {
 namespace {
@@ -79,6 +80,8 @@ bool FindChunks(std::span<const std::byte> bytes, Tables& tables, bool is_runnin
   bool is_whole = true;
   for (size_t index = 0; index < kTableCount; ++index) {
     const TableHeader stored = tables.header->tables[index];
+    const auto kind = static_cast<Table>(index);
+    const size_t item_bytes = ItemBytes(*tables.header, kind);
     Chunks& table = tables.chunks[index];
     table.first_items = stored.first_chunk_items;
     for (size_t chunk = 0; chunk < kMaxChunks && table.first_items - 1 < UINT32_MAX; ++chunk) {
@@ -86,16 +89,15 @@ bool FindChunks(std::span<const std::byte> bytes, Tables& tables, bool is_runnin
       if (offset == 0) break;
       const bool is_inside = offset >= sizeof(Header) && offset % 64 == 0 && offset < bytes.size();
       const uint64_t room = is_inside ? std::min(unclaimed, bytes.size() - offset) : 0;
-      const uint64_t items = std::min(table.ItemsIn(chunk), room / kItemBytes[index]);
+      const uint64_t items = std::min(table.ItemsIn(chunk), room / item_bytes);
       if (is_inside) table.starts[chunk] = start + offset;
       table.capacity += items;
-      unclaimed -= items * kItemBytes[index];
+      unclaimed -= items * item_bytes;
       if (items == table.ItemsIn(chunk)) continue;
       // A running writer may have grown the file since it was mapped.
       is_whole = is_whole && is_running;
       break;
     }
-    const auto kind = static_cast<Table>(index);
     const bool may_exceed = kind == Table::kEvents || kind == Table::kUsage || is_running;
     is_whole = is_whole && table.first_items <= UINT32_MAX &&
                (may_exceed || stored.count <= table.capacity);
@@ -130,7 +132,8 @@ void SetCapturePaused(const std::string& path, bool is_paused) {
   if (!mapped.is_running) throw CaptureError("its process is not running");
   Tables tables;
   FindChunks(mapped.bytes, tables, true);
-  SetProcessPaused(tables, is_paused);
+  SetProcessPaused(*tables.header, is_paused);
+  if (is_paused && tables.header->format_version == 1) CloseVersion1Slots(tables);
 }
 
 }  // namespace tfmon::report

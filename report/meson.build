@@ -14,6 +14,7 @@ report_sources = files(
   'read/snapshot.cc',
   'read/steady_allocation.cc',
   'read/stored_timeline.cc',
+  'read/version_1.cc',
 )
 report_lib = static_library('report', report_sources, text_sources,
   dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)

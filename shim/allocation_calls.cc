@@ -1,50 +1,89 @@
 #include "shim/allocation_calls.h"
 
-#include "hooks/attach/recognition.h"
+#include <utility>
 
 namespace tfmon {
-
 namespace {
 
-// The batch is often open for the right account already, though the hot path could not know it.
-[[gnu::always_inline]] inline bool TryCountInBatch(ThreadState& thread, void* block, size_t bytes,
-                                                   uintptr_t frame, const void* site,
-                                                   Origin origin) {
-  if (bytes >= BlockMap::kSmallLimit || block == nullptr || frame > thread.stack_limit ||
-      thread.is_busy || thread.owes_object_scan || thread.is_paused ||
-      (thread.depth == 0 && thread.works_for != nullptr) || !IsRecording()) {
+// A lane for the call's account is often all that the hot path lacked.
+[[gnu::always_inline]] inline bool TryOpenQuickPath(ThreadState& thread, size_t bytes,
+                                                    const Call& call) {
+  if (bytes >= Load(g_recorder.quick_bytes) || call.frame > thread.stack_limit || thread.is_busy ||
+      thread.owes_object_scan || thread.is_paused || thread.recorder.HasUndecided() ||
+      thread.new_call.site != nullptr || MayBeTensorOrArena(thread, bytes, call)) {
     return false;
   }
-  RowId row = thread.row;
-  if (origin != Origin::kAnyone) {
-    if (ShouldStayUndecided(thread, bytes, origin == Origin::kRuntimeMalloc, site)) return false;
-    if (thread.depth == 0 && !g_monitor.program_code.Contains(site)) row = kRuntimeRow;
+  const Scope* scope = Innermost(thread);
+  AccountId account = kRuntimeAccount;
+  if (scope == nullptr) {
+    if (thread.works_for != nullptr) return false;
+    if (!IsRuntimes(call)) account = kApplicationAccount;
+  } else if (!scope->IsInvoke()) {
+    account = Load(scope->row->heap_account);
   }
-  const AccountId account = Load(g_recorder.storage.row(row).heap_account);
-  if (!thread.recorder.TryAddTo(g_recorder.blocks, account, block, bytes)) return false;
+  if (account == 0 || !thread.recorder.TryOpenLane(g_recorder, account)) return false;
   thread.has_allocated = true;
-  if (row == thread.row) thread.recorder.OpenQuickPath();
+  if (scope != nullptr || account == kApplicationAccount) {
+    thread.recorder.OpenQuickPath(g_recorder, Caller::kAnyone);
+  }
+  if (scope != nullptr || account == kRuntimeAccount) {
+    thread.recorder.OpenQuickPath(g_recorder, Caller::kRuntime);
+  }
   return true;
+}
+
+[[gnu::noinline]] void* CountInFull(void* block, size_t bytes, uintptr_t frame, const void* site,
+                                    Origin origin) {
+  ThreadState& thread = g_thread;
+  if (thread.new_call.site != nullptr && !thread.is_busy) {
+    const Call call = std::exchange(thread.new_call, {});
+    return CountSlowly(block, bytes, frame, call.site, call.origin);
+  }
+  OnAllocated(block, bytes, {frame, site, origin});
+  return block;
+}
+
+[[gnu::noinline]] void FreeInFull(void* block) {
+  if (block == nullptr) return;
+  OnFreeing(block);
+  g_real.free(block);
 }
 
 }  // namespace
 
-void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin) {
+void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origin) {
+  if (bytes >= kLargeRequestBytes) [[unlikely]]
+    OnLargeRequest(bytes, frame);
+  return CountSlowly(g_real.malloc(bytes), bytes, frame, site, origin);
+}
+
+[[gnu::noinline]] void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site,
+                                    Origin origin) {
+  uint32_t* cell = EmptyCellOf(block);
+  if (cell != nullptr && TryOpenQuickPath(g_thread, bytes, {frame, site, origin})) [[likely]]
+    return AddToLane(block, *cell, bytes);
+  return CountInFull(block, bytes, frame, site, origin);
+}
+
+[[gnu::noinline]] void* AfterRelief(void* block) {
   ThreadState& thread = g_thread;
-  if (thread.is_in_runtime_new && !thread.is_busy) {
-    thread.is_in_runtime_new = false;
-    origin = Origin::kRuntimeOther;
-    site = thread.new_site;
-  }
-  if (!TryCountInBatch(thread, block, bytes, frame, site, origin))
-    OnAllocated(block, bytes, {frame, site, origin});
+  // It may hold the ledger. The next block will bring it here again.
+  if (thread.is_busy) return block;
+  const Busy busy(thread);
+  thread.recorder.Relieve(g_recorder);
   return block;
 }
 
+[[gnu::noinline]] void FreeAfterRelief(void* block) { g_real.free(AfterRelief(block)); }
+
 void FreeSlowly(void* block, uint32_t* cell) {
-  if (block == nullptr) return;
-  if (cell == nullptr || !g_thread.recorder.TryRemoveOther(g_recorder, *cell)) OnFreeing(block);
-  g_real.free(block);
+  ThreadState& thread = g_thread;
+  if (cell != nullptr && *cell != 0 && !thread.is_busy && !thread.recorder.HasUndecided() &&
+      thread.recorder.TryOpenLane(g_recorder, *cell >> BlockMap::kSizeBits)) [[likely]] {
+    const uint64_t tally = thread.recorder.TallyOf(*cell);
+    if (ThreadRecorder::IsOfOpenLane(tally)) return RemoveFromLane(block, *cell, tally);
+  }
+  FreeInFull(block);
 }
 
 // One free and one allocation. The old block leaves the map first, since once the real call has

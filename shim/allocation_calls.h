@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "hooks/allocations.h"
+#include "hooks/attach/recognition.h"
 #include "shim/real_allocator.h"
 
 // The frame and return address of the function that it stands in.
@@ -12,20 +13,49 @@
 
 namespace tfmon {
 
-// Returns `block`, so that it can be a tail call.
+// Each takes a Call's fields apart, and returns the block, so that it can be a tail call.
+void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origin);
 void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin);
+void* AfterRelief(void* block);
 void FreeSlowly(void* block, uint32_t* cell);
+void FreeAfterRelief(void* block);
 void* Reallocate(void* block, size_t bytes, const Call& call);
 
-[[gnu::always_inline]] inline void* Count(void* block, size_t bytes, const Call& call) {
-  ThreadState& thread = g_thread;
-  if (call.origin == Origin::kAnyone && bytes < BlockMap::kSmallLimit && block != nullptr &&
-      call.frame <= thread.stack_limit && thread.recorder.TryAdd(g_recorder.blocks, block, bytes))
-      [[likely]] {
+// Whether the block belongs in the thread's open lane.
+[[gnu::always_inline]] inline bool IsQuick(size_t bytes, const Call& call) {
+  const ThreadState& thread = g_thread;
+  const Caller caller = call.origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
+  if (!thread.recorder.IsQuick(caller, bytes) || call.frame > thread.stack_limit) return false;
+  return caller == Caller::kAnyone ||
+         (!MayBeTensorOrArena(thread, bytes, call) && (thread.depth != 0 || IsRuntimes(call)));
+}
+
+// Null if the hot path cannot count the block. Another process may have set the pause.
+[[gnu::always_inline]] inline uint32_t* EmptyCellOf(const void* block) {
+  uint32_t* cell = g_recorder.blocks.QuickCell(block);
+  return cell != nullptr && (*cell | Load(g_recorder.header().is_paused)) == 0 ? cell : nullptr;
+}
+
+[[gnu::always_inline]] inline void* AddToLane(void* block, uint32_t& cell, size_t bytes) {
+  if (g_thread.recorder.AddToLane(cell, bytes)) [[likely]]
     return block;
-  }
-  if (bytes < kLargeRequestBytes && IsPaused(thread)) return block;
+  return AfterRelief(block);
+}
+
+[[gnu::always_inline]] inline void* Count(void* block, size_t bytes, const Call& call) {
+  uint32_t* cell = IsQuick(bytes, call) ? EmptyCellOf(block) : nullptr;
+  if (cell != nullptr) [[likely]]
+    return AddToLane(block, *cell, bytes);
   return CountSlowly(block, bytes, call.frame, call.site, call.origin);
+}
+
+// For a call that IsQuick. It is a function of its own, so that the one that asks needs no frame.
+template <Origin kOrigin>
+[[gnu::noinline]] void* MallocQuickly(size_t bytes) {
+  void* block = g_real.malloc(bytes);
+  if (uint32_t* cell = EmptyCellOf(block)) [[likely]]
+    return AddToLane(block, *cell, bytes);
+  return CountSlowly(block, bytes, 0, nullptr, kOrigin);
 }
 
 template <class Forward>
@@ -54,10 +84,19 @@ template <class Forward>
   return error;
 }
 
+[[gnu::always_inline]] inline void RemoveFromLane(void* block, uint32_t& cell, uint64_t tally) {
+  if (g_thread.recorder.RemoveFromLane(cell, tally)) [[likely]]
+    return g_real.free(block);
+  FreeAfterRelief(block);
+}
+
 [[gnu::always_inline]] inline void FreeBlock(void* block) {
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell != nullptr && g_thread.recorder.TryRemove(*cell)) [[likely]]
-    return g_real.free(block);
+  if (cell != nullptr) [[likely]] {
+    const uint64_t tally = g_thread.recorder.TallyOf(*cell);
+    if (ThreadRecorder::IsOfOpenLane(tally)) [[likely]]
+      return RemoveFromLane(block, *cell, tally);
+  }
   if (g_recorder.blocks.IsAbsent(block, cell)) return g_real.free(block);
   FreeSlowly(block, cell);
 }

@@ -56,7 +56,7 @@ void Prepare() {
     _IO_list_lock();
     for (Mutex* mutex : AllLocks()) mutex->lock();
     thread.is_in_mapping_table = true;
-    g_recorder.CloseSlots();
+    g_recorder.blocks.SetFrozen(true);
   }
   g_recorder.storage.BeforeFork();
   g_recorder.blocks.SetKeptAcrossFork(true);
@@ -64,6 +64,7 @@ void Prepare() {
 }
 
 void Unlock(ThreadState& thread) {
+  g_recorder.blocks.SetFrozen(false);
   for (Mutex* mutex : AllLocks()) mutex->unlock();
   thread.is_in_mapping_table = false;
   thread.is_busy = false;

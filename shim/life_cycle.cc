@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "hooks/attach/recognition.h"
 #include "hooks/attach/runtime_search.h"
@@ -24,6 +25,9 @@ extern "C" int __cxa_atexit(void (*function)(void*), void* argument, void* owner
 
 namespace tfmon {
 namespace {
+
+// Set on the first thread alone.
+[[gnu::tls_model("initial-exec")]] thread_local bool g_may_take_mimalloc = false;
 
 void OnObjectLoaded(const LoadedObject& object, bool is_new) {
   GuardAgainstDeepBinding(object);
@@ -60,32 +64,39 @@ std::string NameOfNextAllocator() {
   return name;
 }
 
-// Returns the name of the host's allocator.
-std::string ChooseHeaps(const Settings& settings, bool sees_malloc) {
+// Returns the name of the host's allocator. mimalloc serves either the host or tfmon.
+std::string ChooseAllocator(const Settings& settings, bool sees_malloc) {
   std::string next = NameOfNextAllocator();
-  const bool is_hosts_already = next.find("mimalloc") != std::string::npos;
-  g_thread.is_in_private_heap = !settings.runs_host_on_mimalloc;
-  const Mimalloc* mimalloc = is_hosts_already ? nullptr : LoadMimalloc();
-  g_thread.is_in_private_heap = false;
-  if (mimalloc == nullptr && !is_hosts_already) {
-    Say(LogLevel::kWarning, settings.runs_host_on_mimalloc
-                                ? "mimalloc is not installed (libmimalloc.so.2), so the program "
-                                  "stays on its own allocator"
-                                : "mimalloc is not installed (libmimalloc.so.2), so tfmon uses a "
-                                  "simpler private heap. The results are the same.");
-  }
-  if (mimalloc == nullptr) return next;
-  // One of the two is the host's and the other tfmon's.
+  if (next.find("mimalloc") != std::string::npos) return next;
   if (settings.runs_host_on_mimalloc && sees_malloc && IsNextAllocatorGlibc()) {
-    RunHostOnMimalloc(*mimalloc);
-    return "mimalloc";
+    if (const Mimalloc* mimalloc = LoadMimalloc()) {
+      RunHostOnMimalloc(*mimalloc);
+      return "mimalloc";
+    }
+    Say(LogLevel::kWarning,
+        "mimalloc is not installed (libmimalloc.so.2), so the program stays on its own allocator");
+    return next;
   }
   if (settings.runs_host_on_mimalloc) {
     Say(LogLevel::kWarning,
         "TFMON_ALLOCATOR=mimalloc is ignored: the program has an allocator of its own");
   }
-  PutPrivateHeapOn(*mimalloc);
+  g_may_take_mimalloc = true;
   return next;
+}
+
+// Only a model's tables and logs are worth mimalloc's start-up. Opening a library is safe at start
+// and inside the host's own dlopen, where the loader's lock is already held.
+void TakeMimallocForRuntime() {
+  if (g_recorder.header().runtimes_found == 0 || !std::exchange(g_may_take_mimalloc, false)) return;
+  g_thread.is_in_private_heap = true;
+  const Mimalloc* mimalloc = LoadMimalloc();
+  g_thread.is_in_private_heap = false;
+  g_monitor.objects.Refresh(OnObjectLoaded);
+  if (mimalloc != nullptr) return PutPrivateHeapOn(*mimalloc);
+  Say(LogLevel::kWarning,
+      "mimalloc is not installed (libmimalloc.so.2), so tfmon uses a simpler private heap. The "
+      "results are the same.");
 }
 
 void ApplySettings(const Settings& settings) {
@@ -107,9 +118,8 @@ void ApplySettings(const Settings& settings) {
     header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);
     Store(g_monitor.takes_stacks, true, __ATOMIC_RELEASE);
   }
-  if (settings.starts_paused) SetProcessPaused(storage, true);
-  // Threads that run already must learn whether their hot path is still allowed.
-  g_recorder.CloseSlots();
+  if (settings.starts_paused) SetProcessPaused(header, true);
+  g_recorder.AllowQuickPaths(settings.stack_min_bytes.value_or(UINT64_MAX));
 }
 
 void DescribeProcess(int argument_count, char** arguments, const std::string& allocator) {
@@ -147,7 +157,7 @@ void DescribeProcess(int argument_count, char** arguments, const std::string& al
   for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
   const bool sees_malloc = SeesProgramsMalloc();
   if (!sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);
-  DescribeProcess(argument_count, arguments, ChooseHeaps(parsed.settings, sees_malloc));
+  DescribeProcess(argument_count, arguments, ChooseAllocator(parsed.settings, sees_malloc));
   ApplySettings(parsed.settings);
   OpenResults(parsed.settings, program_invocation_short_name);
   EventBuffer::AddUsage(g_recorder.storage, g_recorder.clock, GetMemoryUsage());
@@ -159,6 +169,7 @@ void DescribeProcess(int argument_count, char** arguments, const std::string& al
   g_monitor.listener.on_object_loaded = OnObjectLoaded;
   g_monitor.runtime_imports = RuntimeImports();
   g_monitor.objects.Refresh(OnObjectLoaded);
+  TakeMimallocForRuntime();
   g_recorder.clock.Calibrate(g_recorder.header());
   if (!IsDescendantOfMonitoredProcess()) StartWritingResults();
   thread.owes_object_scan = false;
@@ -180,4 +191,5 @@ extern "C" TFMON_EXPORT void __gmon_start__() {
   const Busy busy(thread);
   thread.owes_object_scan = false;
   g_monitor.objects.Refresh(OnObjectLoaded);
+  TakeMimallocForRuntime();
 }

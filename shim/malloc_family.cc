@@ -8,10 +8,6 @@
 namespace tfmon {
 namespace {
 
-[[gnu::noinline]] void* MallocLarge(size_t bytes, uintptr_t frame, const void* site) {
-  return Allocate(bytes, {frame, site}, [&] { return g_real.malloc(bytes); });
-}
-
 // Most objects announce themselves through __gmon_start__. For the others, the loader's calloc of a
 // link map is the sign, and the thread looks at its first allocation after the loader is done.
 [[gnu::always_inline]] inline void WatchLoader(size_t count, size_t size, const void* site) {
@@ -33,11 +29,11 @@ using tfmon::g_real;
 extern "C" {
 
 TFMON_EXPORT void* malloc(size_t bytes) noexcept {
-  if (bytes >= tfmon::BlockMap::kSmallLimit) [[unlikely]] {
-    return tfmon::MallocLarge(bytes, TFMON_FRAME(), __builtin_return_address(0));
-  }
-  void* block = g_real.malloc(bytes);
-  return tfmon::Count(block, bytes, TFMON_CALL());
+  using namespace tfmon;
+  if (IsQuick(bytes, TFMON_CALL())) [[likely]]
+    return MallocQuickly<Origin::kAnyone>(bytes);
+  if (IsPaused(g_thread)) return g_real.malloc(bytes);
+  return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kAnyone);
 }
 
 TFMON_EXPORT void free(void* block) noexcept { tfmon::FreeBlock(block); }

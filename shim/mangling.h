@@ -1,4 +1,4 @@
-// How size_t is spelt in the symbols of operator new and delete.
+// How types are spelt in the symbols of operator new and delete.
 #pragma once
 
 #if __SIZEOF_SIZE_T__ == 8
@@ -6,3 +6,5 @@
 #else
 #define TFMON_SIZE "j"
 #endif
+#define TFMON_NOTHROW "RKSt9nothrow_t"
+#define TFMON_ALIGNED "St11align_val_t"

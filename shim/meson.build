@@ -10,7 +10,7 @@ entry_lib = static_library('entry',
   'operator_new.cc',
   'runtime_imports.cc',
   'threads.cc',
-  cpp_args: no_cleanup_args + ['-fno-builtin'],
+  cpp_args: no_cleanup_args + library_args + ['-fno-builtin'],
   dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true)

@@ -25,9 +25,9 @@ bool g_serves_host = false;
 
 // mimalloc leaves errno set by system calls that it can do without.
 template <class Function, class... Arguments>
-auto KeepingErrno(Function function, Arguments... arguments) {
+[[gnu::always_inline]] inline auto KeepingErrno(Function function, Arguments... arguments) {
   struct Keeper {
-    int& place = errno;
+    int& place = ErrnoOf(g_thread);
     int value = place;
     ~Keeper() { place = value; }
   } const keeper;

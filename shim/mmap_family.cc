@@ -23,7 +23,7 @@ constinit decltype(&mremap) g_remap = nullptr;
 void* CountMapping(void* mapped, size_t bytes, int flags, int file, Call call) {
   if (mapped == MAP_FAILED) return mapped;
   if (IsAttachedCode(call.site) && !g_monitor.program_code.Contains(call.site)) {
-    call.origin = Origin::kRuntimeOther;
+    call.origin = Origin::kRuntimeBuffer;
   }
   OnMapped(mapped, bytes, flags, file, call);
   return mapped;

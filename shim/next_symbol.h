@@ -1,3 +1,4 @@
+// Finds the function that one of the library's exports stands in front of.
 #pragma once
 
 #include <dlfcn.h>

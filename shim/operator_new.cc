@@ -9,9 +9,6 @@
 #include "shim/allocation_calls.h"
 #include "shim/mangling.h"
 
-#define TFMON_NOTHROW "RKSt9nothrow_t"
-#define TFMON_ALIGNED "St11align_val_t"
-
 // A name, the symbol, whether it takes an alignment, and whether it throws.
 #define TFMON_EACH_NEW(X)                                                         \
   X(New, "_Znw" TFMON_SIZE, false, true)                                          \

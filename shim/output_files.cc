@@ -36,7 +36,7 @@ int CreateDirectories(const std::string& path) {
   return 0;
 }
 
-std::string FileNameOf(std::string_view program) {
+std::string SafeFileName(std::string_view program) {
   std::string name(program.substr(0, kLongestProgramName));
   for (char& letter : name) {
     const bool is_plain = (letter >= '0' && letter <= '9') ||
@@ -71,7 +71,7 @@ int OutputFiles::Claim(std::string_view program, int pid, int& capture_file) {
   if (!directory_.starts_with('/')) return ENOENT;
   if (const int error = CreateDirectories(directory_); error != 0) return error;
   const std::string base = directory_ + (directory_.ends_with('/') ? "" : "/") +
-                           FileNameOf(program) + '.' + std::to_string(pid);
+                           SafeFileName(program) + '.' + std::to_string(pid);
   for (int run = 1; run <= kMostRunsOfOnePid; ++run) {
     const std::string stem = run == 1 ? base : base + '-' + std::to_string(run);
     if (Exists(stem + ".log") || Exists(stem + ".csv") || Exists(stem + ".json")) continue;

@@ -135,14 +135,14 @@ void* Realloc(void* block, size_t bytes) TFMON_WRAPS("realloc");
 void FreeBlock(void* block) TFMON_WRAPS("free");
 void* NewOne(size_t bytes) TFMON_WRAPS("_Znw" TFMON_SIZE);
 void* NewArray(size_t bytes) TFMON_WRAPS("_Zna" TFMON_SIZE);
-void* NewOrNull(size_t bytes) TFMON_WRAPS("_Znw" TFMON_SIZE "RKSt9nothrow_t");
-void* NewAligned(size_t bytes, size_t alignment) TFMON_WRAPS("_Znw" TFMON_SIZE "St11align_val_t");
+void* NewOrNull(size_t bytes) TFMON_WRAPS("_Znw" TFMON_SIZE TFMON_NOTHROW);
+void* NewAligned(size_t bytes, size_t alignment) TFMON_WRAPS("_Znw" TFMON_SIZE TFMON_ALIGNED);
 void DeleteOne(void* block) TFMON_WRAPS("_ZdlPv");
 void DeleteSized(void* block) TFMON_WRAPS("_ZdlPv" TFMON_SIZE);
 void DeleteArray(void* block) TFMON_WRAPS("_ZdaPv");
 void DeleteSizedArray(void* block) TFMON_WRAPS("_ZdaPv" TFMON_SIZE);
-void DeleteAligned(void* block) TFMON_WRAPS("_ZdlPvSt11align_val_t");
-void DeleteSizedAligned(void* block) TFMON_WRAPS("_ZdlPv" TFMON_SIZE "St11align_val_t");
+void DeleteAligned(void* block) TFMON_WRAPS("_ZdlPv" TFMON_ALIGNED);
+void DeleteSizedAligned(void* block) TFMON_WRAPS("_ZdlPv" TFMON_SIZE TFMON_ALIGNED);
 
 void* Malloc(size_t bytes) { return Allocate(bytes); }
 void* Realloc(void* block, size_t bytes) {

@@ -2,22 +2,23 @@
 
 #include <unistd.h>
 
+#include <climits>
+#include <cstdlib>
 #include <string>
 
 #include "buffer/process_maps.h"
+#include "hooks/core/monitor.h"
 
 namespace tfmon {
 namespace {
 
-std::string_view FileNameOf(const Region& region) {
-  return std::string_view(region.name).substr(region.name.rfind('/') + 1);
-}
+std::string_view FileNameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool HasMapped(pid_t process, std::string_view file_name) {
   if (process <= 0 || process == getpid()) return false;
   bool is_found = false;
   ForEachRegion(("/proc/" + std::to_string(process) + "/maps").c_str(), [&](const Region& region) {
-    is_found = is_found || FileNameOf(region).starts_with(file_name);
+    is_found = is_found || FileNameOf(region.name).starts_with(file_name);
   });
   return is_found;
 }
@@ -26,9 +27,13 @@ bool HasMapped(pid_t process, std::string_view file_name) {
 
 bool IsDescendantOfMonitoredProcess() {
   std::string library;
-  ForEachRegion("/proc/self/maps", [&](const Region& region) {
-    if (region.range.Contains(reinterpret_cast<void*>(&HasMapped))) library = FileNameOf(region);
+  ForEachLoadedObject([&](const LoadedObject& object) {
+    if (g_monitor.own_code.Contains(object.extent().begin)) library = object.name();
   });
+  // The maps name the file itself, not a link to it.
+  std::string target(PATH_MAX, '\0');
+  if (realpath(library.c_str(), target.data()) != nullptr) library = target.c_str();
+  library = std::string(FileNameOf(library));
   if (library.empty()) return false;
   // An orphan may still be in the process group of its monitored ancestor.
   return HasMapped(getppid(), library) || (getppid() == 1 && HasMapped(getpgrp(), library));

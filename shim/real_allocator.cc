@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <type_traits>
 
 #include "hooks/core/thread_state.h"
@@ -36,7 +37,9 @@ Result StandIn(Arguments... arguments) {
 uint32_t GranuleShift() {
   if (!g_is_glibc) return sizeof(void*) == 8 ? 3 : 2;
   // The settings are read later, and may put the host on mimalloc.
-  const bool stays_on_glibc = environ != nullptr && std::getenv("TFMON_ALLOCATOR") == nullptr;
+  const char* choice = std::getenv("TFMON_ALLOCATOR");
+  const bool stays_on_glibc =
+      environ != nullptr && (choice == nullptr || strcasestr(choice, "mimalloc") == nullptr);
   return stays_on_glibc && sizeof(void*) == 8 ? 5 : 4;
 }
 

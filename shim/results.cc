@@ -56,8 +56,10 @@ void OpenCapture() {
   {
     const Lock catalog(g_recorder.catalog.mutex());
     const Lock ledger(g_recorder.ledger);
-    g_recorder.CloseSlots();
+    const Lock blocks(g_recorder.blocks.mutex());
+    g_recorder.blocks.SetFrozen(true);
     error = g_recorder.storage.MoveToFile(file, files.PathOf(".tfmon").c_str());
+    g_recorder.blocks.SetFrozen(false);
   }
   close(file);
   if (error == 0) return;

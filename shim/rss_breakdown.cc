@@ -131,10 +131,7 @@ class Measurement {
     Draw(Part::kAllocatorOverhead, live_blocks_ * kOverheadPerBlock,
          live_blocks_ * kOverheadPerBlock);
     // Blocks that were not counted cannot be told from free memory.
-    const Storage& storage = g_recorder.storage;
-    const bool is_whole =
-        !storage.HasNoted(Limitation::kWasPaused) && !storage.HasNoted(Limitation::kMallocUnseen) &&
-        !storage.HasNoted(Limitation::kBlockMapFull) && !storage.HasNoted(Limitation::kNewUnseen);
+    const bool is_whole = (Load(g_recorder.header().limitations) & kUncountedBlocks) == 0;
     Draw(is_whole ? Part::kAllocatorFree : Part::kUnexplained, pool_.resident, pool_.reserved);
   }
 
@@ -195,12 +192,13 @@ class Measurement {
       }
       return std::nullopt;
     }
-    if (const Claim* object = FirstIn(objects_, region.range)) return object->part;
     if (g_recorder.storage.Owns(begin)) return Part::kTfmon;
     std::string_view path = region.name;
     if (model_paths_.contains(path)) return Part::kModelMappings;
     if (path.ends_with(" (deleted)")) path.remove_suffix(std::string_view(" (deleted)").size());
     if (model_paths_.contains(path) || path.ends_with(".tflite")) return Part::kModelMappings;
+    // After the models: a small one can lie in the gap between an object's segments.
+    if (const Claim* object = FirstIn(objects_, region.range)) return object->part;
     const Claim* claim = FirstIn(claims_, region.range);
     return claim != nullptr ? claim->part : Part::kOtherFiles;
   }

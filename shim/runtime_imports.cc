@@ -9,23 +9,25 @@
 namespace tfmon {
 namespace {
 
-// Inside an op the owner is known, and unless an arena may come, any block but malloc's is plain.
-[[gnu::always_inline]] inline bool IsPlain(const ThreadState& thread) {
-  return thread.depth != 0 && thread.recognition.planning == nullptr;
-}
-
-[[gnu::always_inline]] inline Origin OtherOrigin() {
-  return IsPlain(g_thread) ? Origin::kAnyone : Origin::kRuntimeOther;
+// A delegate is applied between invokes.
+[[gnu::noinline]] void* MallocBetweenInvokes(size_t bytes, uintptr_t frame, const void* site) {
+  ThreadState& thread = g_thread;
+  if (!thread.is_busy && IsRecording()) WatchForDelegate(thread, bytes);
+  return Allocate(bytes, {frame, site, Origin::kRuntimeMalloc},
+                  [&] { return g_real.malloc(bytes); });
 }
 
 void* Malloc(size_t bytes) {
-  ThreadState& thread = g_thread;
-  if (thread.open_invokes == 0 && !thread.is_busy && IsRecording()) WatchForDelegate(thread, bytes);
-  return Allocate(bytes, TFMON_CALL(Origin::kRuntimeMalloc), [&] { return g_real.malloc(bytes); });
+  if (g_thread.open_invokes == 0) {
+    return MallocBetweenInvokes(bytes, TFMON_FRAME(), __builtin_return_address(0));
+  }
+  if (IsQuick(bytes, TFMON_CALL(Origin::kRuntimeMalloc))) [[likely]]
+    return MallocQuickly<Origin::kRuntimeObject>(bytes);
+  return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kRuntimeMalloc);
 }
 
 void* Calloc(size_t count, size_t size) {
-  return AllocateZeroed(count, size, TFMON_CALL(OtherOrigin()));
+  return AllocateZeroed(count, size, TFMON_CALL(Origin::kRuntimeBuffer));
 }
 
 void* Realloc(void* block, size_t bytes) {
@@ -33,29 +35,58 @@ void* Realloc(void* block, size_t bytes) {
 }
 
 void* AlignedAlloc(size_t alignment, size_t bytes) {
-  return Allocate(bytes, TFMON_CALL(OtherOrigin()),
+  return Allocate(bytes, TFMON_CALL(Origin::kRuntimeBuffer),
                   [&] { return g_real.aligned_alloc(alignment, bytes); });
 }
 
 int PosixMemalign(void** result, size_t alignment, size_t bytes) {
-  return AllocateAligned(result, alignment, bytes, TFMON_CALL(OtherOrigin()));
+  return AllocateAligned(result, alignment, bytes, TFMON_CALL(Origin::kRuntimeBuffer));
 }
 
 constinit std::array<void*, 5> g_operators{};
 
 // The real operator calls malloc, which finds the mark and takes it off: after a throw it is gone
 // too.
-template <size_t kForm>
-void* New(uintptr_t bytes, uintptr_t second) {
-  const auto real = reinterpret_cast<void* (*)(uintptr_t, uintptr_t)>(g_operators[kForm]);
+[[gnu::noinline]] void* CallOperator(uintptr_t bytes, uintptr_t second, size_t form,
+                                     const void* site, Origin origin) {
+  const auto real = reinterpret_cast<void* (*)(uintptr_t, uintptr_t)>(g_operators[form]);
   ThreadState& thread = g_thread;
-  if (IsPlain(thread) || thread.is_busy) return real(bytes, second);
+  const bool is_like_anyones =
+      thread.depth != 0 && !MayBeTensorOrArena(thread, bytes, {0, site, origin});
+  if (is_like_anyones || thread.is_busy) return real(bytes, second);
   thread.recorder.CloseQuickPath();
-  thread.new_site = __builtin_return_address(0);
-  thread.is_in_runtime_new = true;
+  thread.new_call = {0, site, origin};
   void* block = real(bytes, second);
-  thread.is_in_runtime_new = false;
+  thread.new_call.site = nullptr;
   return block;
+}
+
+template <size_t kForm, Origin kOrigin>
+void* New(uintptr_t bytes, uintptr_t second) {
+  return CallOperator(bytes, second, kForm, __builtin_return_address(0), kOrigin);
+}
+
+// These three stand in for the standard library's plain operator, which is malloc unless that
+// fails.
+[[gnu::noinline]] void* NewSlowly(size_t bytes, uintptr_t frame, const void* site) {
+  const bool is_ordinary = bytes != 0 && bytes < kLargeRequestBytes;
+  void* block = is_ordinary ? g_real.malloc(bytes) : nullptr;
+  if (block == nullptr) return CallOperator(bytes, 0, 0, site, Origin::kRuntimeObject);
+  return CountSlowly(block, bytes, frame, site, Origin::kRuntimeObject);
+}
+
+[[gnu::noinline]] void* NewQuickly(size_t bytes) {
+  void* block = g_real.malloc(bytes);
+  if (uint32_t* cell = EmptyCellOf(block)) [[likely]]
+    return AddToLane(block, *cell, bytes);
+  if (block == nullptr) return NewSlowly(bytes, 0, __builtin_return_address(0));
+  return CountSlowly(block, bytes, 0, nullptr, Origin::kRuntimeObject);
+}
+
+void* NewByMalloc(size_t bytes) {
+  if (bytes != 0 && IsQuick(bytes, TFMON_CALL(Origin::kRuntimeObject))) [[likely]]
+    return NewQuickly(bytes);
+  return NewSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0));
 }
 
 template <class Function>
@@ -67,17 +98,19 @@ const void* AddressOf(Function* function) {
 
 std::span<const Redirect> RuntimeImports() {
   static constinit std::array<Redirect, 10> redirects{};
+  using enum Origin;
   redirects = {{
       {"malloc", AddressOf(Malloc), nullptr},
       {"calloc", AddressOf(Calloc), nullptr},
       {"realloc", AddressOf(Realloc), nullptr},
       {"aligned_alloc", AddressOf(AlignedAlloc), nullptr},
       {"posix_memalign", AddressOf(PosixMemalign), nullptr},
-      {"_Znw" TFMON_SIZE, AddressOf(New<0>), &g_operators[0]},
-      {"_Zna" TFMON_SIZE, AddressOf(New<1>), &g_operators[1]},
-      {"_Znw" TFMON_SIZE "RKSt9nothrow_t", AddressOf(New<2>), &g_operators[2]},
-      {"_Zna" TFMON_SIZE "RKSt9nothrow_t", AddressOf(New<3>), &g_operators[3]},
-      {"_Znw" TFMON_SIZE "St11align_val_t", AddressOf(New<4>), &g_operators[4]},
+      {"_Znw" TFMON_SIZE, AddressOf(New<0, kRuntimeObject>), &g_operators[0],
+       AddressOf(NewByMalloc)},
+      {"_Zna" TFMON_SIZE, AddressOf(New<1, kRuntimeBuffer>), &g_operators[1]},
+      {"_Znw" TFMON_SIZE TFMON_NOTHROW, AddressOf(New<2, kRuntimeObject>), &g_operators[2]},
+      {"_Zna" TFMON_SIZE TFMON_NOTHROW, AddressOf(New<3, kRuntimeBuffer>), &g_operators[3]},
+      {"_Znw" TFMON_SIZE TFMON_ALIGNED, AddressOf(New<4, kRuntimeBuffer>), &g_operators[4]},
   }};
   return redirects;
 }

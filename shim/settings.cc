@@ -28,13 +28,7 @@ std::string_view Trimmed(std::string_view text) {
   return is_quoted ? text.substr(1, text.size() - 2) : text;
 }
 
-std::string Lowered(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lowered;
-}
+using report::Lowered;
 
 template <class Value>
 bool Choose(std::string_view text, Value& value,
@@ -148,7 +142,7 @@ struct Variable {
   std::string_view fallback;
 };
 
-constexpr std::array<Variable, 10> kVariables = {{
+constexpr std::array<Variable, 10> kKnownVariables = {{
     {"TFMON_OUTPUT", ReadOutput, "a path shorter than 2,048 bytes", "the current directory"},
     {"TFMON_FORMAT", ReadFormats, "a list of table, csv and json, or none", "table"},
     {"TFMON_LOG_LEVEL", ReadLogLevel, "trace, debug, info, warn, error, critical or off", "info"},
@@ -184,7 +178,7 @@ std::string WarningForUnknown(std::string_view name) {
   const auto distance = [&](const Variable& known) {
     return EditDistance(lowered, Lowered(known.name));
   };
-  const Variable& nearest = *std::min_element(kVariables.begin(), kVariables.end(),
+  const Variable& nearest = *std::min_element(kKnownVariables.begin(), kKnownVariables.end(),
                                               [&](const Variable& first, const Variable& second) {
                                                 return distance(first) < distance(second);
                                               });
@@ -202,9 +196,9 @@ ParsedSettings ParseSettings(const char* const* environment) {
     if (Lowered(entry.substr(0, kPrefix.size())) != Lowered(kPrefix)) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
     const std::string_view value = Trimmed(entry.substr(std::min(entry.size(), name.size() + 1)));
-    const auto* variable = std::find_if(kVariables.begin(), kVariables.end(),
+    const auto* variable = std::find_if(kKnownVariables.begin(), kKnownVariables.end(),
                                         [&](const Variable& known) { return known.name == name; });
-    if (variable == kVariables.end()) {
+    if (variable == kKnownVariables.end()) {
       parsed.warnings.push_back(WarningForUnknown(name));
     } else if (!value.empty() && !variable->read(value, parsed.settings)) {
       parsed.warnings.push_back(std::string(name) + "=\"" + Quoted(value) + "\" is not " +

@@ -32,6 +32,13 @@ struct ModelState {
 
 struct Graph;
 
+struct KnownTensor {
+  const Graph* graph = nullptr;
+  int index = 0;
+  RowId row = 0;
+  AccountId account = 0;
+};
+
 struct Interpreter {
   const void* key = nullptr;
   ModelState* model = nullptr;
@@ -43,6 +50,7 @@ struct Interpreter {
   int64_t repeated_weights = 0;
   std::unordered_map<const void*, int> packed_constants;  // To the subgraph that first packed each.
   std::unordered_map<uint64_t, AccountId> tensor_accounts;  // By row, subgraph and tensor.
+  std::array<KnownTensor, 16> latest_tensors;               // Of those, by row, folded.
 };
 
 struct NodeState {
@@ -71,6 +79,7 @@ struct Graph {
   Runtime* runtime = nullptr;
   Row* row = nullptr;
   RowId row_id = 0;
+  Subgraph* record = nullptr;  // Looked up when first needed.
   int index = 0;
   uint32_t generation = 0;
   uint64_t invokes = 0;
@@ -78,6 +87,8 @@ struct Graph {
   bool has_delegate = false;
   bool was_prepared = false;  // Since its last invoke ended.
   bool arena_grew = false;    // The same.
+  size_t first_node = 0;      // These two are of the invoke under way.
+  size_t last_wrapped_node = 0;
   size_t free_cursor = 0;
   Block own_block;  // The Subgraph object's, while the block map marks it as watched.
 

@@ -7,16 +7,6 @@
 namespace tfmon {
 namespace {
 
-enum Kind : size_t {
-  kEvalTensors,        // The array of TfLiteTensor.
-  kPersistentTensors,  // Their shapes.
-  kQuantization,
-  kPersistentBuffers,  // The persistent arena, less the variables.
-  kVariables,
-  kNodes,  // The array of nodes and registrations, and the nodes' lists of tensors.
-  kOpData  // Builtin options, and what kernels other than delegates keep from their init.
-};
-
 void Add(KindUsage& kind, int64_t requested_bytes, int64_t used_bytes, int64_t count) {
   kind.requested_bytes += requested_bytes;
   kind.used_bytes += std::max(requested_bytes, used_bytes);

@@ -85,8 +85,10 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
 }
 
 [[gnu::noinline]] void SettleTensors(ThreadState& thread, Graph& graph, const abi::Node* node) {
-  const Busy busy(thread);
-  if (thread.recorder.HasUndecided()) DecideBlock(thread);
+  if (thread.recorder.HasUndecided()) {
+    const Busy busy(thread);
+    DecideBlock(thread);
+  }
   if (node == nullptr) return;
   ClaimMissedTensors(thread, graph, abi::Items(node->outputs));
   ClaimMissedTensors(thread, graph, abi::Items(node->temporaries));
@@ -97,7 +99,7 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
   if (!IsRecording()) [[unlikely]]
     return;
   if (thread.has_allocated) SettleTensors(thread, graph, node);
-  if (thread.depth == depth + 1 && thread.scopes[depth].kind == ScopeKind::kKernel) [[likely]] {
+  if (thread.depth == depth + 1 && thread.innermost->kind == ScopeKind::kKernel) [[likely]] {
     PopScope(thread);
   } else {
     PopScopesTo(thread, depth);
@@ -106,7 +108,21 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
   thread.has_allocated = true;
 }
 
-[[gnu::noinline]] void BeginGraph(ThreadState& thread, Graph& graph, uintptr_t frame) {
+[[gnu::always_inline]] inline bool IsInvoking(const ThreadState& thread, const Graph& graph) {
+  const Scope* open = Innermost(thread);
+  return open != nullptr && open->kind == ScopeKind::kGraph && open->graph == &graph;
+}
+
+size_t LastWrappedNode(const Graph& graph, std::span<const int> plan) {
+  if (!graph.has_unwrapped_nodes) return plan.back();
+  const auto last = std::find_if(plan.rbegin(), plan.rend(), [&](size_t node) {
+    return node < graph.nodes.size() && graph.nodes[node].name != 0;
+  });
+  return last != plan.rend() ? *last : plan.back();
+}
+
+[[gnu::always_inline]] inline void BeginGraph(ThreadState& thread, Graph& graph,
+                                              std::span<const int> plan, uintptr_t frame) {
   // A cancel between two ops leaves the subgraph's scope open.
   if (const Scope* open = Innermost(thread); open != nullptr && open->kind == ScopeKind::kGraph) {
     PopScopesTo(thread, thread.depth - 1);
@@ -116,6 +132,8 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
     Release(thread.unclaimed_crew);
     SurveyBeforeInvoke(graph);
   }
+  graph.first_node = plan.front();
+  graph.last_wrapped_node = LastWrappedNode(graph, plan);
   BeginInvoke(thread,
               {.row = graph.row,
                .id = graph.row_id,
@@ -125,14 +143,41 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
                .graph = &graph},
               IsShared(graph), graph.invokes != 0);
   ++graph.invokes;
-  if (thread.open_invokes != 1) return;
-  const Busy busy(thread);
-  ClaimMissedTensors(thread, graph, graph.view.Inputs());
+  if (thread.open_invokes == 1) ClaimMissedTensors(thread, graph, graph.view.Inputs());
 }
 
-[[gnu::always_inline]] inline bool IsInvoking(const ThreadState& thread, const Graph& graph) {
+// The subgraph whose invoke this node goes on with, if nothing has to be done before it.
+[[gnu::always_inline]] inline Graph* ContinuedGraph(const ThreadState& thread,
+                                                    const abi::Context* context,
+                                                    const abi::Node* node, uintptr_t frame,
+                                                    size_t& index) {
   const Scope* open = Innermost(thread);
-  return open != nullptr && open->kind == ScopeKind::kGraph && open->graph == &graph;
+  if (open == nullptr || open->kind != ScopeKind::kGraph || frame >= thread.stack_limit ||
+      thread.is_busy || thread.recorder.HasUndecided() || !IsRecording()) [[unlikely]] {
+    return nullptr;
+  }
+  Graph* graph = open->graph;
+  if (Load(graph->context) != context) [[unlikely]]
+    return nullptr;
+  index = graph->view.IndexOf(node);
+  if (index >= graph->nodes.size() || index == graph->first_node) [[unlikely]]
+    return nullptr;
+  return graph;
+}
+
+// Null if the node is left alone.
+[[gnu::noinline]] Graph* EnsureInvoking(ThreadState& thread, abi::Context* context,
+                                        const abi::Node* node, uintptr_t frame) {
+  size_t index = 0;
+  Graph* graph = FindWrapped(thread, context, node, index);
+  if (graph == nullptr) return nullptr;
+  CatchUpIfNeeded(thread, *graph, node, frame);
+  const std::span<const int> plan = graph->view.Plan();
+  if (plan.empty()) return nullptr;
+  if (static_cast<size_t>(plan.front()) == index || !IsInvoking(thread, *graph)) {
+    BeginGraph(thread, *graph, plan, frame);
+  }
+  return graph;
 }
 
 [[gnu::noinline]] void FinishGraph(ThreadState& thread, Graph& graph, int status) {
@@ -142,15 +187,7 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
     const Busy busy(thread);
     SurveyAfterInvoke(thread, graph);
   }
-  PopScopesTo(thread, thread.depth - 1);
-}
-
-[[gnu::noinline]] bool IsLastWrappedNode(const Graph& graph, size_t index) {
-  const std::span<const int> plan = graph.view.Plan();
-  const auto last = std::find_if(plan.rbegin(), plan.rend(), [&](size_t node) {
-    return node < graph.nodes.size() && graph.nodes[node].name != 0;
-  });
-  return last != plan.rend() && static_cast<size_t>(*last) == index;
+  PopScope(thread);
 }
 
 // The node being initialised is the subgraph's last. Null if the subgraph is left alone.
@@ -247,24 +284,17 @@ int RunInvoke(abi::Context* context, abi::Node* node, const Kernel& kernel, void
   };
   ThreadState& thread = g_thread;
   size_t index = 0;
-  Graph* graph = FindWrapped(thread, context, node, index);
-  if (graph == nullptr) [[unlikely]]
-    return call();
-  CatchUpIfNeeded(thread, *graph, node, TFMON_FRAME());
-  const std::span<const int> plan = graph->view.Plan();
-  if (plan.empty()) [[unlikely]]
-    return call();
-  const bool is_last = static_cast<size_t>(plan.back()) == index;
-  if (static_cast<size_t>(plan.front()) == index || !IsInvoking(thread, *graph)) [[unlikely]] {
-    BeginGraph(thread, *graph, TFMON_FRAME());
+  Graph* graph = ContinuedGraph(thread, context, node, TFMON_FRAME(), index);
+  if (graph == nullptr) [[unlikely]] {
+    graph = EnsureInvoking(thread, context, node, TFMON_FRAME());
+    if (graph == nullptr) return call();
+    index = graph->view.IndexOf(node);
   }
   const uint16_t depth = Enter(thread, *graph, index, node, Phase::kInvoke, TFMON_FRAME());
   const int status = call();
   Leave(thread, *graph, node, depth);
-  if (is_last || status != abi::kOk ||
-      (graph->has_unwrapped_nodes && IsLastWrappedNode(*graph, index))) [[unlikely]] {
+  if (index == graph->last_wrapped_node || status != abi::kOk) [[unlikely]]
     FinishGraph(thread, *graph, status);
-  }
   return status;
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
-#include <utility>
 
 #include "hooks/attach/kernel_calls.h"
 #include "hooks/attach/op_names.h"
@@ -25,49 +24,42 @@ constinit std::array<Kernel, kMaxKernels> g_kernels{};
 size_t g_count_with_data = 0;
 size_t g_count_plain = 0;
 
-template <size_t... kIndex>
-constexpr auto MakeEntries(std::index_sequence<kIndex...> /*indices*/) {
-  return std::array<abi::Callbacks, sizeof...(kIndex)>{
-      {{[](Context* context, const char* data, size_t length) {
-          return RunInit(context, data, length, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
-        },
-        [](Context* context, void* user_data) {
-          RunFree(context, user_data, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
-        },
-        [](Context* context, Node* node) {
-          return RunPrepare(context, node, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
-        },
-        [](Context* context, Node* node) {
-          return RunInvoke(context, node, g_kernels[kMaxKernelsWithData + kIndex], nullptr);
-        }}...}};
-}
+// `Own` is the data pointer, for the kernels that take one.
+template <size_t kIndex, class... Own>
+struct Entries {
+  static void* DataOf(Own... own) { return std::array<void*, 1>{own...}[0]; }
 
-template <size_t... kIndex>
-constexpr auto MakeEntriesWithData(std::index_sequence<kIndex...> /*indices*/) {
-  return std::array<abi::CallbacksWithData, sizeof...(kIndex)>{
-      {{[](void* own, Context* context, const char* data, size_t length) {
-          return RunInit(context, data, length, g_kernels[kIndex], own);
-        },
-        [](void* own, Context* context, void* user_data) {
-          RunFree(context, user_data, g_kernels[kIndex], own);
-        },
-        [](void* own, Context* context, Node* node) {
-          return RunPrepare(context, node, g_kernels[kIndex], own);
-        },
-        [](void* own, Context* context, Node* node) {
-          return RunInvoke(context, node, g_kernels[kIndex], own);
-        }}...}};
-}
+  static void* Init(Own... own, Context* context, const char* data, size_t length) {
+    return RunInit(context, data, length, g_kernels[kIndex], DataOf(own...));
+  }
+  static void Free(Own... own, Context* context, void* user_data) {
+    RunFree(context, user_data, g_kernels[kIndex], DataOf(own...));
+  }
+  static int Prepare(Own... own, Context* context, Node* node) {
+    return RunPrepare(context, node, g_kernels[kIndex], DataOf(own...));
+  }
+  static int Invoke(Own... own, Context* context, Node* node) {
+    return RunInvoke(context, node, g_kernels[kIndex], DataOf(own...));
+  }
+};
 
-constexpr auto kEntries =
-    MakeEntries(std::make_index_sequence<kMaxKernels - kMaxKernelsWithData>());
-constexpr auto kEntriesWithData =
-    MakeEntriesWithData(std::make_index_sequence<kMaxKernelsWithData>());
+// Code and not a table, whose thousands of relocations every process would pay for at its start.
+template <class Callbacks, size_t kFirst, size_t kEnd, class... Own>
+Callbacks EntriesAt(size_t index) {
+  if constexpr (kEnd - kFirst == 1) {
+    using Entry = Entries<kFirst, Own...>;
+    return {Entry::Init, Entry::Free, Entry::Prepare, Entry::Invoke};
+  } else {
+    constexpr size_t kMiddle = (kFirst + kEnd) / 2;
+    return index < kMiddle ? EntriesAt<Callbacks, kFirst, kMiddle, Own...>(index)
+                           : EntriesAt<Callbacks, kMiddle, kEnd, Own...>(index);
+  }
+}
 
 // A null prepare or invoke means something to the runtime, so it stays null. Init is always set:
 // it is how tfmon learns of a node.
-template <class Entries>
-Entries EntriesFor(const Kernel& kernel, Entries entries) {
+template <class Callbacks>
+Callbacks EntriesFor(const Kernel& kernel, Callbacks entries) {
   const auto& plain = kernel.original;
   const auto& with_data = kernel.original_with_data;
   if (plain.free == nullptr && with_data.free == nullptr) entries.free = nullptr;
@@ -119,7 +111,10 @@ Kernel* FindOrAdd(const Kernel& wanted, const char* custom_name) {
       is_named && *custom_name != '\0' ? custom_name : BuiltinOpName(wanted.builtin_code));
   // The copy outlives the resolver that owns the name.
   kernel.wrapped.custom_name = custom_name != nullptr ? strdup(custom_name) : nullptr;
-  if (!has_data) kernel.wrapped.callbacks = EntriesFor(kernel, kEntries[count]);
+  if (!has_data) {
+    kernel.wrapped.callbacks = EntriesFor(
+        kernel, EntriesAt<abi::Callbacks, kMaxKernelsWithData, kMaxKernels>(first + count));
+  }
   ++count;
   return &kernel;
 }
@@ -141,7 +136,8 @@ bool WrapOperator(abi::Operator& op, int32_t builtin_code) {
   if (kernel == nullptr) return false;
   const size_t index = kernel - g_kernels.data();
   if (index < kMaxKernelsWithData) {
-    op.with_data = EntriesFor(*kernel, kEntriesWithData[index]);
+    op.with_data = EntriesFor(
+        *kernel, EntriesAt<abi::CallbacksWithData, 0, kMaxKernelsWithData, void*>(index));
   } else {
     op.callbacks = kernel->wrapped.callbacks;
   }
@@ -172,9 +168,9 @@ const abi::Registration* WrapRegistration(const abi::Registration* registration)
 }
 
 const Kernel* KernelOf(const abi::Registration& wrapped) {
-  for (size_t index = 0; index < kEntries.size(); ++index) {
-    if (kEntries[index].init == wrapped.callbacks.init)
-      return &g_kernels[kMaxKernelsWithData + index];
+  const Lock lock(g_mutex);
+  for (const Kernel& kernel : std::span(g_kernels).subspan(kMaxKernelsWithData, g_count_plain)) {
+    if (kernel.wrapped.callbacks.init == wrapped.callbacks.init) return &kernel;
   }
   return nullptr;
 }

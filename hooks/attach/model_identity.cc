@@ -28,6 +28,23 @@ class Fingerprint {
   uint64_t hash_ = 0xCBF29CE484222325;
 };
 
+bool CanBeSampled(const abi::Tensor& tensor) {
+  return tensor.allocation_type == abi::kConstant && tensor.data != nullptr &&
+         tensor.bytes >= kSampleBytes;
+}
+
+// Fine-tuning leaves the first layers alone, and those are all that the fingerprint sees.
+uint64_t HashOfLastWeights(std::span<const abi::Tensor> tensors) {
+  Fingerprint hash;
+  int sampled = 0;
+  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+    if (CanBeSampled(*tensor) && sampled++ < kSampledConstants) {
+      hash.Add({static_cast<const char*>(tensor->data), kSampleBytes});
+    }
+  }
+  return hash.value();
+}
+
 bool IsInMappedFile(const void* address) {
   const Lock lock(g_monitor.mappings.mutex());
   const Mapping* mapping = g_monitor.mappings.Find(reinterpret_cast<uintptr_t>(address));
@@ -52,7 +69,8 @@ ModelId IdentifyModel(const abi::Context& context) {
   Fingerprint fingerprint;
   const void* inside_model = nullptr;
   int sampled = 0;
-  for (const abi::Tensor& tensor : std::span(context.tensors, context.tensor_count)) {
+  const std::span<const abi::Tensor> tensors(context.tensors, context.tensor_count);
+  for (const abi::Tensor& tensor : tensors) {
     const std::string_view name = tensor.name != nullptr ? tensor.name : "";
     fingerprint.Add(name.size());
     fingerprint.Add(name.substr(name.size() - std::min(name.size(), kNameTailBytes)));
@@ -61,11 +79,11 @@ ModelId IdentifyModel(const abi::Context& context) {
     if (inside_model == nullptr && !name.empty()) inside_model = name.data();
     if (tensor.allocation_type != abi::kConstant || tensor.data == nullptr) continue;
     inside_model = tensor.data;
-    if (tensor.bytes >= kSampleBytes && sampled++ < kSampledConstants) {
+    if (CanBeSampled(tensor) && sampled++ < kSampledConstants) {
       fingerprint.Add({static_cast<const char*>(tensor.data), kSampleBytes});
     }
   }
-  const ModelId id = g_recorder.catalog.FindModel(fingerprint.value());
+  const ModelId id = g_recorder.catalog.FindModel(fingerprint.value(), HashOfLastWeights(tensors));
   if (id == kNoModel) return id;
   Model& model = g_recorder.storage.model(id);
   if (model.path != 0) return id;

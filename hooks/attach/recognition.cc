@@ -9,7 +9,7 @@
 
 namespace tfmon {
 
-constinit std::array<PlainSite, 64> g_plain_sites{};
+constinit PlainSites g_plain_sites;
 
 namespace {
 
@@ -17,17 +17,28 @@ namespace {
 constexpr size_t kPlannerWords = 44;
 constexpr size_t kLeastPlannerWords = 28;
 
+KnownTensor& LatestTensorOf(RowId row, const Graph& graph) {
+  auto& latest = graph.interpreter->latest_tensors;
+  return latest[row % latest.size()];
+}
+
 // Looking a tensor's account up by name takes two locks, and a loop asks for the same few.
 AccountId AccountOfTensor(RowId row, const Graph& graph, int index) {
+  KnownTensor& latest = LatestTensorOf(row, graph);
+  if (latest.row == row && latest.graph == &graph && latest.index == index) return latest.account;
   auto& known = graph.interpreter->tensor_accounts;
   const uint64_t key = uint64_t{row} << 44 | static_cast<uint64_t>(graph.index & 0xFFFF) << 28 |
                        static_cast<uint32_t>(index);
-  if (const auto found = known.find(key); found != known.end()) return found->second;
-  const char* name = graph.context->tensors[index].name;
-  Catalog& catalog = g_recorder.catalog;
-  return known[key] = catalog.FindAccount(row, AccountKind::kTensor,
-                                          catalog.InternName(name != nullptr ? name : ""),
-                                          static_cast<int32_t>(graph.index * 1'000'003 + index));
+  AccountId& account = known[key];
+  if (account == 0) {
+    const char* name = graph.context->tensors[index].name;
+    Catalog& catalog = g_recorder.catalog;
+    account = catalog.FindAccount(row, AccountKind::kTensor,
+                                  catalog.InternName(name != nullptr ? name : ""),
+                                  static_cast<int32_t>(graph.index * 1'000'003 + index));
+  }
+  latest = {&graph, index, row, account};
+  return account;
 }
 
 struct FoundTensor {
@@ -67,6 +78,11 @@ FoundTensor FindTensorOfOp(const ThreadState& thread) {
   const Scope* scope = Innermost(thread);
   if (!thread.recognition.may_be_tensor || scope == nullptr || scope->node == nullptr) return {};
   const void* data = thread.recorder.undecided_address();
+  const KnownTensor& latest = LatestTensorOf(scope->id, *scope->graph);
+  if (latest.row == scope->id && latest.graph != nullptr && latest.graph->context != nullptr) {
+    const FoundTensor found = FindAmong(*latest.graph, {&latest.index, 1}, data);
+    if (found.graph != nullptr) return found;
+  }
   const auto& node = *static_cast<const abi::Node*>(scope->node);
   for (const auto* tensors : {node.outputs, node.temporaries}) {
     const FoundTensor found = FindAmong(*scope->graph, abi::Items(tensors), data);
@@ -80,16 +96,20 @@ bool IsHeapBlock(Block block) {
          AllocatorOf(g_recorder.storage.account(block.account).kind) == Allocator::kHeap;
 }
 
-bool ClaimAsTensor(ThreadState& thread, FoundTensor found, RowId row) {
+// 0 if there is no such tensor.
+AccountId ClaimantOf(const ThreadState& thread, FoundTensor found, RowId row) {
   // Another thread may have freed the block, and got the address back for this tensor.
-  if (found.graph == nullptr || !IsHeapBlock(g_recorder.blocks.Peek(found.tensor().data)))
-    return false;
-  PlainSite& site = EntryOfSite(thread.recognition.site);
-  Store(site.address, thread.recognition.site);
-  Store(site.plain_blocks, -1);
-  thread.recorder.Decide(g_recorder, AccountOfTensor(row, *found.graph, found.index),
-                         abi::SettledShapeOf(found.tensor()));
-  return true;
+  if (found.graph == nullptr || !IsHeapBlock(g_recorder.blocks.Peek(found.tensor().data))) return 0;
+  g_plain_sites.NoteTensor(thread.recognition.site);
+  return AccountOfTensor(row, *found.graph, found.index);
+}
+
+bool ClaimAsTensor(ThreadState& thread, FoundTensor found, RowId row) {
+  const AccountId account = ClaimantOf(thread, found, row);
+  if (account != 0 && !thread.recorder.TryDecide(g_recorder, account)) {
+    thread.recorder.Decide(g_recorder, account, abi::SettledShapeOf(found.tensor()));
+  }
+  return account != 0;
 }
 
 // Its first words, or none. The simple planner is smaller than any that has arenas.
@@ -169,13 +189,7 @@ bool ClaimAsArena(ThreadState& thread) {
 }
 
 void LeaveInHeap(ThreadState& thread) {
-  PlainSite& site = EntryOfSite(thread.recognition.site);
-  if (thread.recorder.undecided_bytes() <= PlainSite::kLargestBytes &&
-      Load(site.plain_blocks) >= 0) {
-    const bool is_same = Load(site.address) == thread.recognition.site;
-    Store(site.plain_blocks, is_same ? Load(site.plain_blocks) + 1 : 0);
-    Store(site.address, thread.recognition.site);
-  }
+  g_plain_sites.NotePlainBlock(thread.recognition.site, thread.recorder.undecided_bytes());
   thread.recorder.Decide(g_recorder);
 }
 
@@ -212,39 +226,41 @@ void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_n
 }
 
 bool DecideBeforeFree(ThreadState& thread, const void* address) {
-  const FoundTensor found = FindTensorOfOp(thread);
-  // A resize frees the old dims before it stores the new.
-  if (found.graph != nullptr && found.tensor().dims == address &&
-      PutOffFree(thread.recognition, address)) {
-    return true;
-  }
-  if (!ClaimAsTensor(thread, found, thread.row) && !ClaimAsArena(thread)) {
+  // A tensor or an arena that grows may free its old block before it stores the new.
+  if (thread.recognition.replaced_count == 0) {
     const Block freed = g_recorder.blocks.Peek(address);
-    if (thread.recognition.replaced_count == 0 && freed.account != 0 &&
-        freed.account != BlockMap::kWatched && !IsHeapBlock(freed)) {
+    if (freed.account != 0 && freed.account != BlockMap::kWatched && !IsHeapBlock(freed)) {
       return PutOffFree(thread.recognition, address);
     }
-    LeaveInHeap(thread);
   }
+  const FoundTensor found = FindTensorOfOp(thread);
+  const AccountId tensor = ClaimantOf(thread, found, thread.row);
+  if (tensor == 0) {
+    if (!ClaimAsArena(thread)) LeaveInHeap(thread);
+  } else if (!thread.recorder.TryDecide(g_recorder, tensor)) {
+    // It needs its shape, and a resize frees the old dims before it stores the new.
+    if (found.tensor().dims == address && PutOffFree(thread.recognition, address)) return true;
+    thread.recorder.Decide(g_recorder, tensor, abi::SettledShapeOf(found.tensor()));
+  }
+
   ReleaseReplaced(thread);
   return false;
 }
 
-void ClaimMissedTensors(ThreadState& thread, const Graph& graph, std::span<const int> tensors) {
-  for (const int index : tensors) {
-    const abi::Tensor* tensor = graph.context->TensorAt(index);
-    if (tensor == nullptr || !tensor->IsDynamic() || tensor->data == nullptr) continue;
-    const Block block = g_recorder.blocks.Peek(tensor->data);
-    if (block.account == 0 || block.account == BlockMap::kWatched) continue;
-    Account& charged = g_recorder.storage.account(block.account);
-    if (IsHeapBlock(block)) {
-      thread.recorder.Transfer(g_recorder, tensor->data, AccountOfTensor(charged.row, graph, index),
-                               abi::SettledShapeOf(*tensor));
-    } else if (Load(charged.shape.rank) < 0 &&
-               abi::FillsBlock(*tensor, Load(charged.largest_block))) {
-      const Lock lock(g_recorder.ledger);
-      charged.shape = abi::SettledShapeOf(*tensor);
-    }
+void ClaimIfMissed(ThreadState& thread, const Graph& graph, int tensor_index) {
+  const abi::Tensor& tensor = graph.context->tensors[tensor_index];
+  const Block block = g_recorder.blocks.Peek(tensor.data);
+  if (block.account == 0 || block.account == BlockMap::kWatched) return;
+  Account& charged = g_recorder.storage.account(block.account);
+  if (IsHeapBlock(block)) {
+    const Busy busy(thread);
+    thread.recorder.Transfer(g_recorder, tensor.data,
+                             AccountOfTensor(charged.row, graph, tensor_index),
+                             abi::SettledShapeOf(tensor));
+  } else if (Load(charged.shape.rank) < 0 && abi::FillsBlock(tensor, Load(charged.largest_block))) {
+    const Busy busy(thread);
+    const Lock lock(g_recorder.ledger);
+    charged.shape = abi::SettledShapeOf(tensor);
   }
 }
 

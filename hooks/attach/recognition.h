@@ -8,42 +8,32 @@
 #include <span>
 
 #include "hooks/attach/graph.h"
+#include "hooks/attach/plain_sites.h"
 #include "hooks/core/scopes.h"
 
 namespace tfmon {
 
 inline constexpr uintptr_t kArenaAlignment = 64;
 
-// Most of a runtime's mallocs are for arrays of dims. A call site that has made many tiny blocks
-// and never a tensor is trusted not to; if it does after all, ClaimMissedTensors finds the block.
-struct PlainSite {
-  static constexpr size_t kLargestBytes = 36;
-  static constexpr int kBlocksToTrust = 32;
-
-  const void* address;
-  int plain_blocks;  // Negative for good, once it has made a tensor.
-};
-[[gnu::visibility("hidden")]] extern constinit std::array<PlainSite, 64> g_plain_sites;
-
-inline PlainSite& EntryOfSite(const void* site) {
-  return g_plain_sites[static_cast<uint32_t>(reinterpret_cast<uintptr_t>(site)) * 0x9E3779B1U >>
-                       26];
+inline bool MayBeTensor(const ThreadState& thread, const Call& call) {
+  return call.origin == Origin::kRuntimeMalloc && thread.innermost != nullptr &&
+         thread.innermost->graph != nullptr;
 }
 
-// For a block that the runtime's own code has just allocated. The thread need not be busy.
-inline bool ShouldStayUndecided(ThreadState& thread, size_t bytes, bool is_from_malloc,
-                                const void* site) {
-  if (thread.recorder.HasUndecided()) return true;
-  const PlainSite& known = EntryOfSite(site);
-  if (bytes <= PlainSite::kLargestBytes && Load(known.address) == site &&
-      Load(known.plain_blocks) >= PlainSite::kBlocksToTrust) {
+// The thread need not be busy.
+[[gnu::always_inline]] inline bool MayBeTensorOrArena(const ThreadState& thread, size_t bytes,
+                                                      const Call& call) {
+  if (call.origin == Origin::kAnyone || call.origin == Origin::kRuntimeObject) return false;
+  if (call.origin == Origin::kRuntimeMalloc && g_plain_sites.IsTrusted(call.site, bytes)) [[likely]]
     return false;
-  }
-  const Scope* scope = Innermost(thread);
-  Recognition& recognition = thread.recognition;
-  recognition.may_be_tensor = is_from_malloc && scope != nullptr && scope->graph != nullptr;
-  recognition.site = site;
-  return recognition.may_be_tensor || (recognition.planning != nullptr && bytes >= kArenaAlignment);
+  return MayBeTensor(thread, call) ||
+         (thread.recognition.planning != nullptr && bytes >= kArenaAlignment);
+}
+
+inline void AddUndecided(ThreadState& thread, const void* address, Block block, const Call& call) {
+  thread.recognition.may_be_tensor = MayBeTensor(thread, call);
+  thread.recognition.site = call.site;
+  thread.recorder.AddUndecided(g_recorder, address, block);
 }
 
 // Charges the undecided block. `next_node` is about to run: the runtime may have allocated its
@@ -55,7 +45,17 @@ void DecideBlock(ThreadState& thread, Graph* next_graph = nullptr,
 // tensor or arena that the block replaces, and is counted after it.
 bool DecideBeforeFree(ThreadState& thread, const void* address);
 
-// For tensors whose data was stored later than that, as strings' is, or by the application.
-void ClaimMissedTensors(ThreadState& thread, const Graph& graph, std::span<const int> tensors);
+void ClaimIfMissed(ThreadState& thread, const Graph& graph, int tensor_index);
+
+// For tensors whose data was stored later than that, as strings' is, or by the application. The
+// thread need not be busy.
+inline void ClaimMissedTensors(ThreadState& thread, const Graph& graph,
+                               std::span<const int> tensors) {
+  for (const int index : tensors) {
+    const abi::Tensor* tensor = graph.context->TensorAt(index);
+    if (tensor != nullptr && tensor->IsDynamic() && tensor->data != nullptr) [[unlikely]]
+      ClaimIfMissed(thread, graph, index);
+  }
+}
 
 }  // namespace tfmon

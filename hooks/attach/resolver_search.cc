@@ -34,6 +34,11 @@ std::span<uintptr_t> WordsIn(AddressRange range) {
 
 bool IsFixedInPlace(const LoadedObject& object) { return object.IsProgram() && object.bias() == 0; }
 
+// Code has a segment of its own, except where the first one holds everything.
+bool IsCodeAlone(const LoadedObject& object, const LoadedObject::Segment& segment) {
+  return (segment.p_flags & PF_X) != 0 && object.RangeOf(segment).begin != object.extent().begin;
+}
+
 // Reads an object's read-only data from its file, or from memory if that is not the same file.
 class DataReader {
  public:
@@ -86,8 +91,7 @@ bool MentionsTypeName(const LoadedObject& object, DataReader& reader) {
   for (const LoadedObject::Segment& segment : object.segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_W) != 0) continue;
     const AddressRange range = object.RangeOf(segment);
-    // Code has a segment of its own, except where the first one holds everything.
-    if ((segment.p_flags & PF_X) != 0 && range.begin != object.extent().begin) continue;
+    if (IsCodeAlone(object, segment)) continue;
     for (uintptr_t at = range.begin; at + kTypeName.size() <= range.end;) {
       const std::string_view text = reader.From(at);
       if (text.size() < kTypeName.size()) break;
@@ -127,9 +131,8 @@ std::vector<std::span<uintptr_t>> TableAreasOf(const LoadedObject& object) {
   for (const LoadedObject::Segment& segment : object.segments()) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0) continue;
     const uintptr_t begin = object.RangeOf(segment).begin;
-    const bool is_code_alone = (segment.p_flags & PF_X) != 0 && begin != object.extent().begin;
     if ((segment.p_flags & PF_W) != 0 ? areas[0].empty()
-                                      : IsFixedInPlace(object) && !is_code_alone) {
+                                      : IsFixedInPlace(object) && !IsCodeAlone(object, segment)) {
       areas.push_back(WordsIn({begin, begin + segment.p_filesz}));
     }
   }

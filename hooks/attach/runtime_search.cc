@@ -49,10 +49,27 @@ void NamePlaceOfRuntime(const LoadedObject& object) {
       object.IsProgram() ? header.program : g_recorder.catalog.InternName(object.name());
 }
 
+// The C++ library's own operators only call malloc. A program's, or an allocator's, may do more.
+bool OnlyCallsOwnMalloc(const void* function) {
+  bool is_so = false;
+  ForEachLoadedObject([&](const LoadedObject& object) {
+    const std::string_view file = object.FileName();
+    if (!object.extent().Contains(function) ||
+        !(file.starts_with("libstdc++.so") || file.starts_with("libc++"))) {
+      return;
+    }
+    object.ForEachImport([&](const char* name, void** slot) {
+      if (std::strcmp(name, "malloc") == 0) is_so = g_monitor.own_code.Contains(Load(*slot));
+    });
+  });
+  return is_so;
+}
+
 // False if the import cannot be redirected yet.
 bool RedirectImport(const LoadedObject& object, const Redirect& redirect, void** slot) {
   void* current = Load(*slot);
-  if (current == redirect.replacement) return true;
+  if (current == redirect.replacement || (current == redirect.shortcut && current != nullptr))
+    return true;
   const bool is_unbound = object.extent().Contains(current);
   if (redirect.original == nullptr) {
     // Bound elsewhere, as under RTLD_DEEPBIND, it is not a call that tfmon would have served.
@@ -62,7 +79,10 @@ bool RedirectImport(const LoadedObject& object, const Redirect& redirect, void**
     if (*redirect.original != nullptr && *redirect.original != current) return true;
     *redirect.original = current;
   }
-  if (!object.Patch(slot, redirect.replacement)) g_recorder.storage.Note(Limitation::kPatchRefused);
+  const bool has_shortcut = redirect.shortcut != nullptr && OnlyCallsOwnMalloc(current);
+  if (!object.Patch(slot, has_shortcut ? redirect.shortcut : redirect.replacement)) {
+    g_recorder.storage.Note(Limitation::kPatchRefused);
+  }
   return true;
 }
 

@@ -12,9 +12,6 @@
 namespace tfmon {
 namespace {
 
-constexpr uint32_t kBeforeInvoke = 1;
-constexpr uint32_t kAfterInvoke = 2;
-
 InputSize MeasureInputs(const Graph& graph) {
   InputSize size{.bytes = 0};
   size_t largest = 0;
@@ -26,6 +23,11 @@ InputSize MeasureInputs(const Graph& graph) {
     largest = std::max(largest, tensor->bytes);
   }
   return size;
+}
+
+Subgraph* RecordOf(Graph& graph) {
+  if (graph.record == nullptr) graph.record = g_recorder.catalog.FindSubgraph(graph.row_id);
+  return graph.record;
 }
 
 void NameSubgraph(const Graph& graph) {
@@ -54,12 +56,12 @@ void DescribeArena(Subgraph& record, const Graph& graph) {
 }
 
 // With the registry locked, since interpreters of one model share the record.
-void UpdateRecord(const Graph& graph, uint32_t stage) {
-  Subgraph* record = g_recorder.catalog.FindSubgraph(graph.row_id);
+void UpdateRecord(Graph& graph, Survey stage) {
+  Subgraph* record = RecordOf(graph);
   if (record == nullptr) return;
   const int64_t more = graph.head.bytes + graph.tail.bytes -
                        std::max<int64_t>(record->head_bytes, 0) - record->tail_bytes;
-  if (more < 0 || (more == 0 && record->is_surveyed >= stage)) return;
+  if (more < 0 || (more == 0 && record->survey >= stage)) return;
   NameSubgraph(graph);
   if (graph.head.bytes != record->head_bytes) {
     record->head_bytes_before = graph.head_bytes_before;
@@ -69,11 +71,14 @@ void UpdateRecord(const Graph& graph, uint32_t stage) {
   record->head_bytes = graph.head.bytes;
   record->tail_bytes = graph.tail.bytes;
   DescribeArena(*record, graph);
-  if (record->head_bytes == 0 && record->arena_tensor_count != 0 && stage == kAfterInvoke) {
+  if (record->head_bytes == 0 && record->arena_tensor_count != 0 && stage == Survey::kAfterInvoke) {
     record->head_bytes = kUnknown;
   }
-  if (stage == kAfterInvoke) record->kinds = TakeInventory(graph);
-  record->is_surveyed = stage;
+  if (stage == Survey::kAfterInvoke) {
+    g_thread.recorder.Publish(g_recorder);
+    record->kinds = TakeInventory(graph);
+  }
+  record->survey = stage;
 }
 
 int64_t WorkspaceBytes(ThreadState& thread, const Graph& graph) {
@@ -108,7 +113,7 @@ void NoteHighWater(ThreadState& thread, Graph& graph) {
         std::max<int64_t>(0, input.workspace_bytes - graph.first_input.workspace_bytes);
   }
   const Lock lock(RegistryMutex());
-  Subgraph* record = g_recorder.catalog.FindSubgraph(graph.row_id);
+  Subgraph* record = RecordOf(graph);
   if (record == nullptr) return;
   HighWater& worst = record->high_water[graph.has_delegate ? 1 : 0];
   if (kept.arena_bytes + kept.workspace_bytes > worst.arena_bytes + worst.workspace_bytes)
@@ -133,7 +138,7 @@ void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
   graph.largest_arenas_bytes = bytes;
   graph.arena_grew = true;
   // The invoke that follows may be the one that is killed, or may never come.
-  if (g_thread.open_invokes == 0) UpdateRecord(graph, kBeforeInvoke);
+  if (g_thread.open_invokes == 0) UpdateRecord(graph, Survey::kAsPlanned);
 }
 
 void SurveyBeforeInvoke(Graph& graph) {
@@ -155,9 +160,8 @@ void SurveyBeforeInvoke(Graph& graph) {
 void SurveyAfterInvoke(ThreadState& thread, Graph& graph) {
   graph.was_prepared = false;
   if (std::exchange(graph.arena_grew, false) || graph.invokes == 1) {
-    thread.recorder.Publish(g_recorder);
     const Lock lock(RegistryMutex());
-    UpdateRecord(graph, kAfterInvoke);
+    UpdateRecord(graph, Survey::kAfterInvoke);
     if (graph.invokes == 1) NoteUnpackedWeights(graph);
   }
   if (thread.open_invokes == 1) NoteHighWater(thread, graph);

@@ -112,6 +112,7 @@ void NoteUnpackedWeights(const Graph& graph) {
     }
   }
   if (bytes == 0) return;
+  g_thread.recorder.Publish(g_recorder);
   graph.interpreter->unpacked_weights += bytes;
   graph.interpreter->model->unpacked_weights += bytes;
   NoteCopies(*graph.interpreter, graph.row_id);

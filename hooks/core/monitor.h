@@ -16,6 +16,7 @@ struct Redirect {
   const char* name;
   const void* replacement;
   void** original;  // Where to keep what the import was; null if the replacement needs none.
+  const void* shortcut = nullptr;  // Serves instead if the import is a mere wrapper of malloc.
 };
 
 // The shim's side. Each is called with the thread marked busy and no lock held.
@@ -59,17 +60,5 @@ inline void NoteActivity() {
 }
 
 void NoteRoute(Route route);
-
-// For system calls on paths that the host does not expect to be cancellation points.
-class NoCancellation {
- public:
-  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-  ~NoCancellation() { pthread_setcancelstate(previous_, nullptr); }
-  NoCancellation(const NoCancellation&) = delete;
-  NoCancellation& operator=(const NoCancellation&) = delete;
-
- private:
-  int previous_ = 0;
-};
 
 }  // namespace tfmon

@@ -37,25 +37,20 @@ void BeginSpan(ThreadState& thread, Scope& scope) {
   scope.span = g_recorder.events.BeginEvent(event);
 }
 
-void EndSpan(const Scope& scope) {
+void EndSpan(ThreadState& thread, const Scope& scope) {
   const int64_t ticks = g_recorder.events.EndEvent(scope.span);
   const bool is_brief =
       scope.kind != ScopeKind::kNamed && g_recorder.event_min_bytes != 0 &&
       static_cast<uint64_t>(ticks) < g_recorder.clock.RoughTicks(kBriefNanoseconds);
   Store(scope.row->is_brief, is_brief ? 1 : 0);
-}
-
-void BeginInvoke(ThreadState& thread, const Scope& scope, bool is_shared, bool is_steady) {
-  if (!PushScope(thread, scope, is_shared) || thread.open_invokes++ != 0) return;
+  // So the allocators' curves follow the ops that the timeline shows.
+  if (!thread.recorder.HasUnpublished()) return;
   const Busy busy(thread);
-  thread.recorder.SetSteady(g_recorder, is_steady);
+  thread.recorder.Publish(g_recorder);
 }
 
-void EndInvoke(ThreadState& thread, const Scope& scope) {
-  const ModelId model = scope.row->model;
-  const bool is_outermost = --thread.open_invokes == 0;
-  // A custom op can run an interpreter of its own.
-  if (!is_outermost && Innermost(thread)->row->model == model) return;
+void CountInvoke(ThreadState& thread, ModelId model) {
+  const bool is_outermost = thread.open_invokes == 0;
   const Busy busy(thread);
   const auto count = [&](Cycles& cycles) {
     Store(cycles.invokes, cycles.invokes + 1);

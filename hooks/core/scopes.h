@@ -30,14 +30,12 @@ struct Scope {
 
 inline constexpr uint16_t kMaxScopeDepth = 128;
 
-inline Scope* Innermost(const ThreadState& thread) {
-  return thread.depth != 0 ? &thread.scopes[thread.depth - 1] : nullptr;
-}
+inline Scope* Innermost(const ThreadState& thread) { return thread.innermost; }
 
 void AllocateScopes(ThreadState& thread);
 void BeginSpan(ThreadState& thread, Scope& scope);
-void EndSpan(const Scope& scope);
-void EndInvoke(ThreadState& thread, const Scope& scope);
+void EndSpan(ThreadState& thread, const Scope& scope);
+void CountInvoke(ThreadState& thread, ModelId model);
 
 // Timing costs more than a tiny op does. A row whose last timed call was brief therefore gets spans
 // for its first calls and then for one call in 256, unless every block is to get an event too.
@@ -63,37 +61,61 @@ inline bool WantsSpan(const Row& row, uint64_t calls) {
   if (thread.scopes == nullptr) [[unlikely]]
     AllocateScopes(thread);
   uint64_t calls = Load(scope.row->calls) + 1;
-  if (is_shared) {
+  if (is_shared) [[unlikely]] {
     calls = __atomic_add_fetch(&scope.row->calls, 1, __ATOMIC_RELAXED);
   } else {
     Store(scope.row->calls, calls);
   }
   if (thread.depth == kMaxScopeDepth) [[unlikely]]
     return false;
-  Scope& pushed = thread.scopes[thread.depth++] = scope;
+  // Field by field: GCC would build it on the stack and then copy it.
+  Scope& pushed = thread.scopes[thread.depth++];
+  pushed.row = scope.row;
+  pushed.id = scope.id;
+  pushed.kind = scope.kind;
+  pushed.stack_limit = scope.stack_limit;
+  pushed.crew = scope.crew;
+  pushed.graph = scope.graph;
+  pushed.node = scope.node;
+  pushed.span = EventBuffer::kNoEvent;
+  thread.innermost = &pushed;
+  MakeCurrent(thread, &scope);
   if (WantsSpan(*scope.row, calls)) [[unlikely]]
     BeginSpan(thread, pushed);
-  MakeCurrent(thread, &scope);
   return true;
 }
 
 [[gnu::always_inline]] inline void PopScope(ThreadState& thread) {
-  const Scope& scope = thread.scopes[--thread.depth];
+  const Scope& scope = *thread.innermost;
   if (scope.span != EventBuffer::kNoEvent) [[unlikely]]
-    EndSpan(scope);
+    EndSpan(thread, scope);
   if (scope.crew != nullptr && *scope.crew != nullptr) [[unlikely]] {
     Store((*scope.crew)->row, kRuntimeRow);
     Store((*scope.crew)->is_steady, false);
   }
-  MakeCurrent(thread, Innermost(thread));
-  if (scope.IsInvoke()) EndInvoke(thread, scope);
+  const bool is_invoke = scope.IsInvoke();
+  if (--thread.depth != 0) [[likely]] {
+    MakeCurrent(thread, --thread.innermost);
+  } else {
+    MakeCurrent(thread, thread.innermost = nullptr);
+  }
+  // A custom op can run an interpreter of its own.
+  if (is_invoke &&
+      (--thread.open_invokes == 0 || thread.innermost->row->model != scope.row->model)) {
+    CountInvoke(thread, scope.row->model);
+  }
 }
 
 void PopScopesTo(ThreadState& thread, uint16_t depth);
 void PopScopesAbove(ThreadState& thread, uintptr_t frame);
 
 // Opens a subgraph's scope. `is_steady`: its interpreter has invoked it before.
-void BeginInvoke(ThreadState& thread, const Scope& scope, bool is_shared, bool is_steady);
+[[gnu::always_inline]] inline void BeginInvoke(ThreadState& thread, const Scope& scope,
+                                               bool is_shared, bool is_steady) {
+  if (!PushScope(thread, scope, is_shared) || thread.open_invokes++ != 0) return;
+  const Busy busy(thread);
+  thread.recorder.SetSteady(g_recorder, is_steady);
+}
 
 // Adds one to the process's counter and to the model's. The thread must be busy.
 void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::*counter);

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "buffer/thread_recorder.h"
+#include "hooks/core/call.h"
 #include "hooks/core/monitor.h"
 
 namespace tfmon {
@@ -48,12 +49,14 @@ struct ThreadState {
   bool is_registered = false;
   bool has_ended = false;
   bool has_allocated = false;  // Since the innermost kernel was entered.
-  bool is_in_runtime_new = false;
+
   bool owes_object_scan = false;
   bool is_in_private_heap = false;
   bool is_in_mapping_table = false;
-  const void* new_site = nullptr;  // Who called operator new, while is_in_runtime_new.
+  Call new_call;  // The runtime's call of an operator new that has yet to call malloc.
   Scope* scopes = nullptr;
+  Scope* innermost = nullptr;
+  int* errno_place = nullptr;  // See ErrnoOf.
   StackCache* stack_cache = nullptr;
   Crew* works_for = nullptr;
   Crew* own_crew = nullptr;        // Started inside ops that the hooks reported.
@@ -65,11 +68,18 @@ struct ThreadState {
 [[gnu::tls_model("initial-exec"),
   gnu::visibility("hidden")]] extern constinit thread_local ThreadState g_thread;
 
+// Quicker than the C library's call.
+[[gnu::always_inline]] inline int& ErrnoOf(ThreadState& thread) {
+  if (thread.errno_place == nullptr) [[unlikely]]
+    thread.errno_place = &errno;
+  return *thread.errno_place;
+}
+
 // Marks tfmon's own work: allocations meanwhile are not the host's, and errno is kept.
 class Busy {
  public:
   explicit Busy(ThreadState& thread)
-      : thread_(thread), errno_(errno), saved_errno_(errno_), was_busy_(thread.is_busy) {
+      : thread_(thread), saved_errno_(ErrnoOf(thread)), was_busy_(thread.is_busy) {
     thread.recorder.CloseQuickPath();
     thread.is_busy = true;
     KeepOrder();
@@ -77,14 +87,14 @@ class Busy {
   ~Busy() {
     KeepOrder();
     thread_.is_busy = was_busy_;
-    errno_ = saved_errno_;
+    *thread_.errno_place = saved_errno_;
   }
   Busy(const Busy&) = delete;
   Busy& operator=(const Busy&) = delete;
 
  private:
   ThreadState& thread_;
-  int& errno_;
+
   int saved_errno_;
   bool was_busy_;
 };

@@ -6,13 +6,13 @@ namespace tfmon::report {
 namespace {
 
 // The kinds that full TFLite keeps in its persistent arena; the others are on the heap.
-bool IsInArena(size_t kind) { return kind == 3 || kind == 4; }
+bool IsInArena(size_t kind) { return kind == kPersistentBuffers || kind == kVariables; }
 
 Shape Checked(Shape shape) { return shape.rank <= Shape::kMaxRank ? shape : Shape{}; }
 
 ArenaInfo Describe(Snapshot& snapshot, const Subgraph& record) {
   ArenaInfo arena{.owner = record.row, .total_bytes = record.head_bytes + record.tail_bytes};
-  if (record.is_surveyed == 0) return arena;
+  if (record.survey == Survey::kNone) return arena;
   arena.head_bytes = record.head_bytes;
   arena.tail_bytes = record.tail_bytes;
   arena.head_bytes_before = record.head_bytes_before;
@@ -45,8 +45,8 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
     knows_arenas = knows_arenas && record.head_bytes >= 0;
     head_bytes += record.head_bytes;
     tail_bytes += record.tail_bytes;
-    knows_halves = knows_halves && (record.is_surveyed != 0 || record.head_bytes == 0);
-    has_inventory = has_inventory || record.is_surveyed == 2;
+    knows_halves = knows_halves && (record.survey != Survey::kNone || record.head_bytes == 0);
+    has_inventory = has_inventory || record.survey == Survey::kAfterInvoke;
     for (size_t kind = 0; kind < kinds.size(); ++kind) {
       kinds[kind].used_bytes += record.kinds[kind].used_bytes;
       kinds[kind].requested_bytes += record.kinds[kind].requested_bytes;
@@ -59,6 +59,8 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
                    [](const auto& a, const auto& b) { return a.total_bytes > b.total_bytes; });
   if (report.attached == Route::kNone) return;
 
+  // An arena that was allocated during a pause is in no figure, as the pause's own note says.
+  if (!knows_arenas && (snapshot.header.limitations & BitOf(Limitation::kWasPaused)) != 0) return;
   if (!knows_arenas) {
     report.notes.push_back(
         {"arena_unseen",

@@ -106,8 +106,7 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
   }
   report.is_partial = snapshot.is_damaged || has(Limitation::kFileIncomplete);
   report.sees_malloc = !has(Limitation::kMallocUnseen);
-  report.counts_are_whole = report.sees_malloc && !has(Limitation::kWasPaused) &&
-                            !has(Limitation::kBlockMapFull) && !has(Limitation::kNewUnseen);
+  report.counts_are_whole = (header.limitations & kUncountedBlocks) == 0;
 }
 
 }  // namespace tfmon::report

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "buffer/books.h"
+#include "report/read/version_1.h"
 
 namespace tfmon::report {
 namespace {
@@ -41,13 +42,18 @@ Snapshot::Snapshot(const Tables& source, Mutex* ledger)
   SettleAll();
 }
 
-uint64_t Snapshot::Available(Table table) const {
-  return std::min(source_.Count(table), source_.Capacity(table));
-}
-
 void Snapshot::CopyTables() {
-  CopyTable<Table::kThreads>(source_, Available(Table::kThreads), threads);
-  header = *source_.header;
+  if (source_.header->format_version == 1) {
+    header = *source_.header;
+    threads.resize(Available(Table::kThreads));
+    for (size_t index = 0; index < threads.size(); ++index) {
+      threads[index] = ReadVersion1Slot(source_, header.journal, index);
+    }
+    if (header.journal.slot < threads.size()) header.journal.slot = Journal::kNoSlot;
+  } else {
+    CopyTable<Table::kThreads>(source_, Available(Table::kThreads), threads);
+    header = *source_.header;
+  }
   CopyTable<Table::kAccounts>(source_, Available(Table::kAccounts), accounts);
   CopyTable<Table::kModels>(source_, std::min<uint64_t>(Available(Table::kModels), kNoModel),
                             models);
@@ -87,11 +93,7 @@ void Snapshot::CheckAccounts() {
   }
 }
 
-void Snapshot::CheckBatch(Batch& batch, UndecidedBlock& undecided) {
-  Require(batch.account < accounts.size(), batch.account, 0);
-  for (AccountId& other : batch.other_accounts) Require(other < accounts.size(), other, 0);
-  Require(undecided.account < accounts.size(), undecided.account, 0);
-}
+void Snapshot::CheckAccount(AccountId& id) { Require(id < accounts.size(), id, 0); }
 
 void Snapshot::Check() {
   if (rows.size() < 2) is_damaged = true;
@@ -112,7 +114,9 @@ void Snapshot::Check() {
     Require(model.weights_row < rows.size(), model.weights_row, kRuntimeRow);
   for (ThreadSlot& thread : threads) {
     Require(thread.row < rows.size(), thread.row, kApplicationRow);
-    CheckBatch(thread.batch, thread.undecided);
+    Require(thread.open_lane < ThreadSlot::kLanes, thread.open_lane, 0);
+    for (Lane& lane : thread.lanes) CheckAccount(lane.account);
+    CheckAccount(thread.undecided.account);
   }
   Require(header.route <= Route::kKernels, header.route, Route::kNone);
   Require(header.when_full <= WhenFull::kGrow, header.when_full, WhenFull::kOverwrite);
@@ -123,11 +127,14 @@ void Snapshot::Check() {
   if (journal.version % 2 == 0) return;
   Require(journal.account_count <= Journal::kMaxAccounts, journal.account_count, 0);
   for (uint32_t saved = 0; saved < journal.account_count; ++saved) {
-    Require(journal.accounts[saved] < accounts.size(), journal.accounts[saved], 0);
+    CheckAccount(journal.accounts[saved]);
   }
   Require(journal.slot == Journal::kNoSlot || journal.slot < threads.size(), journal.slot,
           Journal::kNoSlot);
-  if (journal.slot != Journal::kNoSlot) CheckBatch(journal.batch, journal.undecided);
+  if (journal.slot == Journal::kNoSlot) return;
+  Require(journal.lane_index < ThreadSlot::kLanes, journal.lane_index, 0);
+  CheckAccount(journal.lane.account);
+  CheckAccount(journal.undecided.account);
 }
 
 void Snapshot::SettleAll() {
@@ -136,7 +143,7 @@ void Snapshot::SettleAll() {
   Point(copy, Table::kAccounts, accounts);
   Point(copy, Table::kModels, models);
   RollBack(copy);
-  for (uint32_t slot = 0; slot < threads.size(); ++slot) Transaction(copy).SettleSlot(slot);
+  for (uint32_t slot = 0; slot < threads.size(); ++slot) SettleSlot(copy, slot);
   int64_t live_bytes = 0;
   for (Account& account : accounts) {
     Settle(account, header.totals, CyclesOf(account));

@@ -1,5 +1,5 @@
 // A private, checked and settled copy of a capture's changing tables: as if every thread had
-// published its batch, and no change had been interrupted.
+// published its lanes, and no change had been interrupted.
 #pragma once
 
 #include <string>
@@ -26,8 +26,7 @@ class Snapshot {
   bool is_damaged = false;
   bool was_moving = false;  // The writer never held still for a whole copy.
 
-  // The items of the source that are both written and there.
-  uint64_t Available(Table table) const;
+  uint64_t Available(Table table) const { return source_.Available(table); }
   const Tables& source() const { return source_; }
   const Cycles& CyclesOf(const Account& account) const {
     return account.model == kNoModel ? header.cycles : models[account.model].cycles;
@@ -40,7 +39,7 @@ class Snapshot {
   void CopyTables();
   void Check();
   void CheckAccounts();
-  void CheckBatch(Batch& batch, UndecidedBlock& undecided);
+  void CheckAccount(AccountId& id);
   void SettleAll();
   template <class Value>
   void Require(bool is_valid, Value& field, std::type_identity_t<Value> replacement);

@@ -1,4 +1,4 @@
-"""Records sample_v1.tfmon.gz: `python -m tests.fuzz.make_sample`, after a build.
+"""Records the current format's sample: `python -m tests.fuzz.make_sample`, after a build.
 
 Once a format is released its sample stays as it is, to show that old captures still open.
 """
@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tests.support import ROOT, Build
 
-SAMPLE = Path(__file__).with_name("sample_v1.tfmon.gz")
+VERSION = 2
+SAMPLE = Path(__file__).with_name(f"sample_v{VERSION}.tfmon.gz")
 INVOKES = 14
 # Each model with whether it runs on builtin kernels alone.
 MODELS = {"tiny_ops": False, "dynamic_where": True, "while_growing": True}

@@ -1,6 +1,6 @@
 # For a longer run, start a fuzzer by hand with a folder for its corpus and a larger
 # -max_total_time.
-sample_capture = custom_target('sample.tfmon', input: 'sample_v1.tfmon.gz', output: 'sample.tfmon',
+sample_capture = custom_target('sample.tfmon', input: 'sample_v2.tfmon.gz', output: 'sample.tfmon',
                                command: ['gzip', '-dc', '@INPUT@'], capture: true)
 fuzzer_arguments = {
   'capture': ['-max_len=400', '-len_control=0'],

@@ -5,12 +5,14 @@ import re
 import resource
 import shutil
 import stat
+import sys
 
 import pytest
 
 from tests.replay.model import Model
 from tests.replay.playing import assert_matches, messages
 from tests.replay.script import load_recording
+from tests.support import INFER
 
 pytestmark = pytest.mark.native
 
@@ -93,15 +95,29 @@ def test_no_descriptor_is_left(play):
     assert len(messages(result)) <= 1
 
 
-@pytest.mark.parametrize("allocator", ["system", "mimalloc"])
-def test_no_mimalloc(run, play, allocator):
+def without_mimalloc(run):
     for name in ("libmimalloc.so", "libmimalloc.so.2", "libmimalloc.so.3"):
         (run.directory / name).touch()
-    env = WARNINGS | {"LD_LIBRARY_PATH": run.directory, "TFMON_ALLOCATOR": allocator}
-    result = play(SCRIPT, env=env)
+    return WARNINGS | {"LD_LIBRARY_PATH": run.directory}
+
+
+def test_no_mimalloc_for_the_host(run, play):
+    result = play(SCRIPT, env=without_mimalloc(run) | {"TFMON_ALLOCATOR": "mimalloc"})
     assert "mimalloc" in only_message(result)
     assert_matches(result.report, Model(SCRIPT))
     assert "UNIQUE_6" in result.log
+
+
+def test_no_mimalloc_for_the_private_heap(run, model):
+    result = run(*INFER, model("dynamic_where"), "--builtin", env=without_mimalloc(run))
+    assert "mimalloc" in only_message(result)
+    assert "UNIQUE_6" in result.log
+
+
+@pytest.mark.parametrize("module", ["json", "ai_edge_litert.interpreter"])
+def test_mimalloc_is_opened_only_beside_a_runtime(run, module):
+    result = run(sys.executable, "-c", f"import {module}; print(open('/proc/self/maps').read())")
+    assert ("libmimalloc" in result.stdout) == (module != "json")
 
 
 @pytest.mark.parametrize("mebibytes", [38, 42, 50, 60, 64, 80, 120])

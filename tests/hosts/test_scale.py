@@ -35,7 +35,8 @@ def test_10000_short_lived_threads_cost_no_more_than_2000(run):
     few, many = (run_threads(run, rounds, 4, 10, env=env) for rounds in (500, 2500))
     assert many.capture.stat().st_size == few.capture.stat().st_size
     assert (int(many.stdout) - int(few.stdout)) * mmap.PAGESIZE < 500_000
-    assert many.report["peak_uncertainty_bytes"] == few.report["peak_uncertainty_bytes"]
+    # At most 64 KiB for each of the five threads that are alive at once.
+    assert many.report["peak_uncertainty_bytes"] <= 5 * 65536
 
 
 @pytest.mark.native

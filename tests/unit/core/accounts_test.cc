@@ -12,23 +12,30 @@
 namespace tfmon {
 namespace {
 
-constexpr size_t kOps = 7;
+// More than there are lanes. Every fourth op's blocks are a tensor's.
+constexpr size_t kOps = 80;
+constexpr Allocator AllocatorOfOp(size_t op) {
+  return op % 4 == 3 ? Allocator::kDynamic : Allocator::kHeap;
+}
 
 // Keeps every figure the slow and obvious way.
 struct BruteForce {
   void Change(size_t op, int64_t bytes, bool is_allocation) {
-    for (report::Figures* figures : {&ops[op], &total}) {
+    report::Figures& allocator = allocators[static_cast<size_t>(AllocatorOfOp(op))];
+    for (report::Figures* figures : {&ops[op], &allocator, &total}) {
       ++(is_allocation ? figures->allocations : figures->frees);
       figures->allocated_bytes += is_allocation ? bytes : 0;
       figures->live_bytes += is_allocation ? bytes : -bytes;
     }
     ops[op].peak_bytes = std::max(ops[op].peak_bytes, ops[op].live_bytes);
+    allocator.peak_bytes = std::max(allocator.peak_bytes, allocator.live_bytes);
     if (total.live_bytes <= total.peak_bytes) return;
     total.peak_bytes = total.live_bytes;
     for (report::Figures& figures : ops) figures.bytes_at_peak = figures.live_bytes;
   }
 
   std::array<report::Figures, kOps> ops;
+  std::array<report::Figures, kAllocatorCount> allocators;
   report::Figures total;
 };
 
@@ -41,36 +48,43 @@ class AccountsTest : public RecorderTest {
 
   void SetUp() override {
     RecorderTest::SetUp();
-    for (size_t op = 0; op < kOps; ++op) rows_[op] = Op(static_cast<int>(op));
+    recorder_.AllowQuickPaths(UINT64_MAX);
+    for (size_t op = 0; op < kOps; ++op) {
+      const bool is_heap = AllocatorOfOp(op) == Allocator::kHeap;
+      accounts_[op] = recorder_.catalog.FindAccount(
+          Op(static_cast<int>(op)), is_heap ? AccountKind::kHeap : AccountKind::kTensor);
+    }
   }
 
   // As the shim does it: the hot path, and the slow one if that declines.
   void Toggle(ThreadRecorder& thread, Held& held, void* address, size_t op, size_t bytes) {
-    if (held.op != kOps) {
-      uint32_t* cell = recorder_.blocks.QuickCell(address);
-      if (cell == nullptr ||
-          !(thread.TryRemove(*cell) || thread.TryRemoveOther(recorder_, *cell))) {
-        thread.Remove(recorder_, address, recorder_.blocks.Take(address));
+    uint32_t* cell = recorder_.blocks.QuickCell(address);
+    if (held.op == kOps) {
+      if (cell == nullptr || bytes >= BlockMap::kSmallLimit ||
+          !thread.TryOpenLane(recorder_, accounts_[op])) {
+        EXPECT_TRUE(thread.Add(recorder_, address, {accounts_[op], bytes}));
+      } else if (!thread.AddToLane(*cell, bytes)) {
+        thread.Relieve(recorder_);
       }
-      held = {};
+      held = {op, bytes};
       return;
     }
-    const AccountId account = recorder_.catalog.HeapAccount(rows_[op]);
-    if (bytes >= BlockMap::kSmallLimit ||
-        !thread.TryAddTo(recorder_.blocks, account, address, bytes)) {
-      EXPECT_TRUE(thread.Add(recorder_, address, {account, bytes}));
+    if (held.bytes >= BlockMap::kSmallLimit || !thread.TryOpenLane(recorder_, accounts_[held.op])) {
+      thread.Remove(recorder_, address, recorder_.blocks.Take(address));
+    } else if (!thread.RemoveFromLane(*cell, thread.TallyOf(*cell))) {
+      thread.Relieve(recorder_);
     }
-    held = {op, bytes};
+    held = {};
   }
 
   void Drive(unsigned seed, int steps, size_t first_place, size_t places, bool is_ordered) {
     std::mt19937 random(seed);
     ThreadRecorder thread;
     thread.TakeSlot(recorder_, syscall(SYS_gettid));
-    thread.AllowBatching(true);
+
     size_t op = 0;
     for (int step = 0; step < steps; ++step) {
-      if (random() % 20 == 0) op = random() % kOps;
+      if (random() % 20 == 0) op = random() % (seed % 2 == 0 ? 7 : kOps);
       const size_t place = first_place + random() % places;
       const size_t bytes = random() % (random() % 30 == 0 ? 8000 : 300);
       std::unique_lock lock(mutex_);
@@ -83,14 +97,32 @@ class AccountsTest : public RecorderTest {
     }
   }
 
+  report::Figures FiguresOf(const report::Report& report, size_t op) {
+    const report::Owner& owner = report.owners[Op(static_cast<int>(op))];
+    return owner[AllocatorOfOp(op)];
+  }
+
   void ExpectCounts(const report::Report& report) {
     EXPECT_FALSE(report.is_partial);
     for (size_t op = 0; op < kOps; ++op) {
-      const report::Figures& heap = report.owners[rows_[op]].heap;
-      EXPECT_EQ(heap.allocations, expected_.ops[op].allocations);
-      EXPECT_EQ(heap.frees, expected_.ops[op].frees);
-      EXPECT_EQ(heap.allocated_bytes, expected_.ops[op].allocated_bytes);
-      EXPECT_EQ(heap.live_bytes, expected_.ops[op].live_bytes);
+      const report::Figures figures = FiguresOf(report, op);
+      EXPECT_EQ(figures.allocations, expected_.ops[op].allocations);
+      EXPECT_EQ(figures.frees, expected_.ops[op].frees);
+      EXPECT_EQ(figures.allocated_bytes, expected_.ops[op].allocated_bytes);
+      EXPECT_EQ(figures.live_bytes, expected_.ops[op].live_bytes);
+    }
+  }
+
+  void ExpectPeaks(const report::Report& report) {
+    EXPECT_EQ(report.peak_uncertainty_bytes, 0);
+    EXPECT_EQ(report.total.peak_bytes, expected_.total.peak_bytes);
+    for (const Allocator allocator : {Allocator::kHeap, Allocator::kDynamic}) {
+      EXPECT_EQ(report[allocator].peak_bytes,
+                expected_.allocators[static_cast<size_t>(allocator)].peak_bytes);
+    }
+    for (size_t op = 0; op < kOps; ++op) {
+      EXPECT_EQ(FiguresOf(report, op).peak_bytes, expected_.ops[op].peak_bytes);
+      EXPECT_EQ(FiguresOf(report, op).bytes_at_peak, expected_.ops[op].bytes_at_peak);
     }
   }
 
@@ -106,7 +138,7 @@ class AccountsTest : public RecorderTest {
     for (std::thread& thread : threads) thread.join();
   }
 
-  std::array<RowId, kOps> rows_{};
+  std::array<AccountId, kOps> accounts_{};
   std::array<Held, 400> held_;
   std::mutex mutex_;
   BruteForce expected_;
@@ -114,18 +146,13 @@ class AccountsTest : public RecorderTest {
 
 class OneThreadTest : public AccountsTest, public testing::WithParamInterface<unsigned> {};
 
-TEST_P(OneThreadTest, EveryFigureIsExactThoughTheBatchIsNeverPublished) {
-  Drive(GetParam(), 3000, 0, 20 + 19 * GetParam(), true);
+TEST_P(OneThreadTest, EveryFigureIsExactThoughTheLanesAreNeverPublished) {
+  Drive(GetParam(), 6000, 0, 20 + 19 * GetParam(), true);
   const report::Report report = Read();
   ExpectCounts(report);
-  EXPECT_EQ(report.peak_uncertainty_bytes, 0);
-  EXPECT_EQ(report.total.peak_bytes, expected_.total.peak_bytes);
-  for (size_t op = 0; op < kOps; ++op) {
-    EXPECT_EQ(report.owners[rows_[op]].heap.peak_bytes, expected_.ops[op].peak_bytes);
-    EXPECT_EQ(report.owners[rows_[op]].heap.bytes_at_peak, expected_.ops[op].bytes_at_peak);
-  }
+  ExpectPeaks(report);
 }
-INSTANTIATE_TEST_SUITE_P(Seeds, OneThreadTest, testing::Range(0U, 10U));
+INSTANTIATE_TEST_SUITE_P(Seeds, OneThreadTest, testing::Range(0U, 20U));
 
 TEST_F(AccountsTest, ThreadsThatFreeEachOthersBlocksKeepThePeakWithinItsBound) {
   DriveThreads(true);
@@ -140,22 +167,39 @@ TEST_F(AccountsTest, ThreadsThatRunFreelyLoseNoCount) {
   ExpectCounts(Read());
 }
 
-TEST_F(AccountsTest, AChangeThatAKillInterruptsIsUndone) {
-  Drive(1, 500, 0, 50, true);
-  Transaction unfinished(recorder_.storage);
-  unfinished.Publish(0);
-  unfinished.Apply(recorder_.catalog.HeapAccount(rows_[0]), Change::Allocation(1 << 20, false));
-  const report::Report report = Read();
-  ExpectCounts(report);
-  EXPECT_EQ(report.total.peak_bytes, expected_.total.peak_bytes);
+TEST_F(AccountsTest, AKillAnywhereInAPublicationLosesNothing) {
+  Drive(2, 5000, 0, 50, true);
+  const ThreadSlot& slot = recorder_.storage.At<Table::kThreads>(0);
+  int lanes_published = 0;
+  for (uint32_t step = 1; step <= ThreadSlot::kLanes; ++step) {
+    const uint32_t lane = (slot.open_lane + step) % ThreadSlot::kLanes;
+    if (slot.lanes[lane].IsEmpty()) continue;
+    Transaction unfinished(recorder_.storage);
+    unfinished.PublishLane(0, lane);
+    const report::Report report = Read();
+    ExpectCounts(report);
+    ExpectPeaks(report);
+    ++lanes_published;
+  }
+  EXPECT_GT(lanes_published, 3);
+}
+
+TEST_F(AccountsTest, ACountThatWouldOverflowItsLaneIsPublished) {
+  constexpr int64_t kPairs = (1 << 24) + 5;
+  ThreadRecorder thread;
+  thread.TakeSlot(recorder_, 1);
+  Held held;
+  for (int64_t step = 0; step < 2 * kPairs; ++step) Toggle(thread, held, Address(0), 0, 0);
+  EXPECT_EQ(Read().total.allocations, kPairs);
+  EXPECT_EQ(Read().total.frees, kPairs);
 }
 
 TEST_F(AccountsTest, AnUndecidedBlockCountsAsHeapUntilATensorClaimsIt) {
   ThreadRecorder thread;
   thread.TakeSlot(recorder_, 1);
-  thread.AddUndecided(recorder_, Address(0), {recorder_.catalog.HeapAccount(rows_[0]), 1000});
+  thread.AddUndecided(recorder_, Address(0), {accounts_[0], 1000});
   EXPECT_EQ(Read()[Allocator::kHeap].live_bytes, 1000);
-  thread.Decide(recorder_, recorder_.catalog.FindAccount(rows_[0], AccountKind::kTensor));
+  thread.Decide(recorder_, accounts_[3]);
   const report::Report report = Read();
   EXPECT_EQ(report[Allocator::kHeap].peak_bytes, 0);
   EXPECT_EQ(report[Allocator::kDynamic].live_bytes, 1000);
