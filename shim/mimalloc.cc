@@ -10,6 +10,7 @@
 
 #include "hooks/core/monitor.h"
 #include "shim/allocation_calls.h"
+#include "shim/owned_spans.h"
 #include "shim/real_allocator.h"
 
 namespace tfmon {
@@ -23,13 +24,21 @@ constexpr size_t kAlignment = 16;
 constinit Mimalloc g_mimalloc{};
 bool g_serves_host = false;
 
+constinit OwnedSpans g_spans;
+// From the thread pointer. The C library's thread-local data is at the same place in every thread.
+ptrdiff_t g_errno_offset = 0;
+
+[[gnu::always_inline]] inline int& Errno() {
+  return *reinterpret_cast<int*>(static_cast<char*>(__builtin_thread_pointer()) +
+                                 Load(g_errno_offset));
+}
+
 // mimalloc leaves errno set by system calls that it can do without.
 template <class Function, class... Arguments>
 [[gnu::always_inline]] inline auto KeepingErrno(Function function, Arguments... arguments) {
   struct Keeper {
-    int& place = ErrnoOf(g_thread);
-    int value = place;
-    ~Keeper() { place = value; }
+    int value = Errno();
+    ~Keeper() { Errno() = value; }
   } const keeper;
   return function(arguments...);
 }
@@ -39,12 +48,21 @@ size_t Rounded(size_t bytes) {
 }
 
 void* Malloc(size_t bytes) {
-  void* block = bytes <= kLargestBlock ? KeepingErrno(g_mimalloc.malloc, Rounded(bytes)) : nullptr;
-  return block != nullptr ? block : g_next.malloc(bytes);
+  if (bytes <= kLargestBlock) [[likely]] {
+    if (void* block = KeepingErrno(g_mimalloc.malloc, Rounded(bytes))) [[likely]]
+      return block;
+  }
+  return g_next.malloc(bytes);
+}
+
+[[gnu::noinline]] void FreeOfUnknownOwner(void* block) {
+  KeepingErrno(g_mimalloc.is_in_heap_region(block) ? g_mimalloc.free : g_next.free, block);
 }
 
 void Free(void* block) {
-  KeepingErrno(g_mimalloc.is_in_heap_region(block) ? g_mimalloc.free : g_next.free, block);
+  if (!g_spans.Contains(block)) [[unlikely]]
+    return FreeOfUnknownOwner(block);
+  KeepingErrno(g_mimalloc.free, block);
 }
 
 size_t UsableSize(void* block) {
@@ -126,6 +144,7 @@ const Mimalloc* LoadMimalloc() {
 
 void RunHostOnMimalloc(const Mimalloc& mimalloc) {
   g_monitor.allocator_code = ExtentOfObjectAt(reinterpret_cast<void*>(mimalloc.malloc));
+  g_errno_offset = reinterpret_cast<char*>(&errno) - static_cast<char*>(__builtin_thread_pointer());
   g_serves_host = true;
   // Whatever takes a block must be ready before anything gives one.
   Store(g_real.free, Free);
@@ -136,6 +155,14 @@ void RunHostOnMimalloc(const Mimalloc& mimalloc) {
   Store(g_real.posix_memalign, PosixMemalign);
   Store(g_real.aligned_alloc, Aligned<&AllocatorFunctions::aligned_alloc>);
   Store(g_real.memalign, Aligned<&AllocatorFunctions::memalign>);
+}
+
+void NoteMappingForMimalloc(AddressRange range, const void* caller) {
+  if (g_serves_host && g_monitor.allocator_code.Contains(caller)) g_spans.Add(range);
+}
+
+void NoteUnmappingForMimalloc(AddressRange range) {
+  if (g_serves_host) g_spans.Remove(range);
 }
 
 void GuardAgainstDeepBinding(const LoadedObject& object) {

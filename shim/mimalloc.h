@@ -23,6 +23,9 @@ const Mimalloc* LoadMimalloc();
 
 // From now on the host's new blocks come from mimalloc, with glibc's semantics.
 void RunHostOnMimalloc(const Mimalloc& mimalloc);
+// After each mmap, and before each munmap. They tell mimalloc's blocks from glibc's.
+void NoteMappingForMimalloc(AddressRange range, const void* caller);
+void NoteUnmappingForMimalloc(AddressRange range);
 // An object loaded with RTLD_DEEPBIND would hand mimalloc's blocks to glibc's free.
 void GuardAgainstDeepBinding(const LoadedObject& object);
 

@@ -7,6 +7,7 @@
 #include "hooks/attach/registry.h"
 #include "hooks/mappings.h"
 #include "shim/allocation_calls.h"
+#include "shim/mimalloc.h"
 #include "shim/next_symbol.h"
 
 namespace tfmon {
@@ -20,12 +21,18 @@ constinit decltype(&SystemUnmap) g_unmap = SystemUnmap;
 void* (*g_map_with_long_offset)(void*, size_t, int, int, int, long) = nullptr;
 constinit decltype(&mremap) g_remap = nullptr;
 
+AddressRange RangeAt(const void* address, size_t bytes) {
+  const auto begin = reinterpret_cast<uintptr_t>(address);
+  return {begin, begin + bytes};
+}
+
 void* CountMapping(void* mapped, size_t bytes, int flags, int file, Call call) {
   if (mapped == MAP_FAILED) return mapped;
   if (IsAttachedCode(call.site) && !g_monitor.program_code.Contains(call.site)) {
     call.origin = Origin::kRuntimeBuffer;
   }
   OnMapped(mapped, bytes, flags, file, call);
+  NoteMappingForMimalloc(RangeAt(mapped, bytes), call.site);
   return mapped;
 }
 
@@ -70,7 +77,10 @@ void* MapWith64BitOffset(void* address, size_t bytes, int protection, int flags,
 extern "C" {
 
 TFMON_EXPORT int munmap(void* address, size_t bytes) noexcept {
-  if (tfmon::IsPageRange(address, bytes)) tfmon::OnUnmapping(address, bytes);
+  if (tfmon::IsPageRange(address, bytes)) {
+    tfmon::OnUnmapping(address, bytes);
+    tfmon::NoteUnmappingForMimalloc(tfmon::RangeAt(address, bytes));
+  }
   return tfmon::Load(tfmon::g_unmap)(address, bytes);
 }
 
