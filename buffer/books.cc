@@ -8,7 +8,7 @@
 namespace tfmon {
 namespace {
 
-// A lane that was left made no new peak of the totals: the thread would have published it then.
+// A lane that is not open made no new peak of the totals: the thread would have published it then.
 constexpr int64_t kNoPeak = INT64_MIN / 2;
 
 void Move(Level& level, const Change& change) {

@@ -25,7 +25,7 @@ struct Tally {
 struct Lane {
   uint64_t allocated;
   uint64_t freed;
-  int32_t high;          // The highest drift since the lane was last opened.
+  int32_t high;          // The highest drift since it was opened, or another lane changed.
   int32_t earlier_high;  // The highest before that.
   AccountId account;
   uint32_t allocator;  // The account's, kept here for the writer alone.
@@ -49,7 +49,7 @@ struct UndecidedBlock {
 struct alignas(64) ThreadSlot {
   static constexpr size_t kLanes = 64;
 
-  uint32_t open_lane;  // The one that changed last.
+  uint32_t open_lane;  // The only one that grows.
   uint32_t is_steady;
   UndecidedBlock undecided;
   uint64_t requested_bytes;  // A large request that the allocator has not answered yet.

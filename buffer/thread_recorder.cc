@@ -35,7 +35,7 @@ void ThreadRecorder::GiveUpSlot(Recorder& recorder) {
   recorder.ReleaseSlot(slot_index_);
   slot_ = nullptr;
   undecided_address_ = nullptr;
-  left_lanes_ = 0;
+  changed_lanes_ = 0;
 }
 
 void ThreadRecorder::BecomeOnlyThread(Recorder& recorder, uint32_t thread_id) {
@@ -55,7 +55,7 @@ void ThreadRecorder::BecomeOnlyThread(Recorder& recorder, uint32_t thread_id) {
 
 void ThreadRecorder::PublishLanes(Recorder& recorder) {
   if (!HasUnpublished()) return;
-  PublishSlot(recorder.storage, slot_index_, std::exchange(left_lanes_, 0));
+  PublishSlot(recorder.storage, slot_index_, std::exchange(changed_lanes_, 0));
   spread_ = 0;
 }
 

@@ -1,7 +1,7 @@
 // One thread's way into the accounts. Small blocks are tallied in the lanes of the thread's own
 // slot, one lane for each account, with no lock and no atomic instruction.
 //
-// Only the open lane changes, and it keeps its highest point. It can be left for another unless
+// Only the open lane grows, and it keeps its highest point. Another lane may change unless
 // that point was a new peak of the totals: then the lanes are published first, so that every
 // account's share in the peak is known. They are also published when they drift past the allowance.
 #pragma once
@@ -45,6 +45,8 @@ class ThreadRecorder {
     return static_cast<uint32_t>(tally) < BlockMap::kSmallLimit;
   }
   void Relieve(Recorder& recorder);
+  // For another account's block, between allocations. False if it has changed nothing.
+  [[gnu::always_inline]] bool TryRemoveFromOtherLane(uint32_t& cell);
 
   bool IsOpenFor(AccountId account) const { return cell_tag_ == account << BlockMap::kSizeBits; }
   // Without a lock. False if that takes a publication, or a lane for the account. Nothing may be
@@ -81,7 +83,7 @@ class ThreadRecorder {
   uint64_t undecided_bytes() const { return slot_->undecided.bytes; }
 
   bool HasUnpublished() const {
-    return left_lanes_ != 0 || (slot_ != nullptr && !lane_->IsEmpty());
+    return changed_lanes_ != 0 || (slot_ != nullptr && !lane_->IsEmpty());
   }
   void Publish(Recorder& recorder);
   // Publishes, and runs `change` while the ledger is still locked.
@@ -125,13 +127,23 @@ class ThreadRecorder {
     return !Tally::IsFull(freed) && static_cast<int32_t>(freed - lane.allocated) <= allowance_;
   }
 
+  bool HasNewPeak() const {
+    return lane_->high > total_room_ || lane_->high > rooms_[lane_->allocator];
+  }
+  // In this order, a reader finds the lane's peak whenever the thread is stopped.
+  static void RestartHigh(Lane& lane) {
+    Store(lane.earlier_high, std::max(lane.earlier_high, lane.high));
+    KeepOrder();
+    Store(lane.high, lane.Drift());
+    KeepOrder();
+  }
   [[gnu::always_inline]] bool SwitchLane(AccountId account) {
     if (IsOpenFor(account)) return true;
     if (slot_ == nullptr) return false;
     const Lane& left = *lane_;
     const size_t index = account % ThreadSlot::kLanes;
     Lane& lane = slot_->lanes[index];
-    if (left.high > total_room_ || left.high > rooms_[left.allocator]) return false;
+    if (HasNewPeak()) return false;
     if (lane.account != account) [[unlikely]]
       return false;
     const int32_t left_drift = left.Drift();
@@ -142,13 +154,9 @@ class ThreadRecorder {
     total_room_ += drift - left_drift;
     rooms_[left.allocator] -= left_drift;
     rooms_[lane.allocator] += drift;
-    left_lanes_ |= uint64_t{1} << slot_->open_lane;
+    changed_lanes_ |= uint64_t{1} << slot_->open_lane;
 
-    // In this order, a reader finds every peak whenever the thread is stopped.
-    Store(lane.earlier_high, std::max(lane.earlier_high, lane.high));
-    KeepOrder();
-    Store(lane.high, drift);
-    KeepOrder();
+    RestartHigh(lane);
     Store(slot_->open_lane, static_cast<uint32_t>(index));
     KeepOrder();
     lane_ = &lane;
@@ -176,9 +184,11 @@ class ThreadRecorder {
   ThreadSlot* slot_ = nullptr;
   const void* undecided_address_ = nullptr;
 
+  uint64_t allocated_at_other_free_ = 0;  // The open lane's tally then.
+
   // Since the last publication:
-  uint64_t left_lanes_ = 0;  // A bit for each lane that has been left.
-  int32_t spread_ = 0;       // The drifts of the lanes that are not open, without their signs.
+  uint64_t changed_lanes_ = 0;  // A bit for each lane but the open one that may have changed.
+  int32_t spread_ = 0;          // The drifts of the lanes that are not open, without their signs.
   // How far the open lane can drift before the total, or an allocator's, is at a new peak.
   int64_t total_room_ = 0;
   std::array<int64_t, kAllocatorCount> rooms_{};
@@ -187,5 +197,32 @@ class ThreadRecorder {
   uint32_t thread_id_ = 0;
   bool is_steady_ = false;
 };
+
+inline bool ThreadRecorder::TryRemoveFromOtherLane(uint32_t& cell) {
+  // In a run of frees, it pays to open their lane instead.
+  if ((quick_bytes_[0] | quick_bytes_[1]) == 0 || free_tag_ == kNoTag ||
+      lane_->allocated == allocated_at_other_free_) {
+    return false;
+  }
+  const AccountId account = cell >> BlockMap::kSizeBits;
+  const size_t index = account % ThreadSlot::kLanes;
+  Lane& lane = slot_->lanes[index];
+  const auto bytes = static_cast<int32_t>(cell % BlockMap::kSmallLimit);
+  const uint64_t freed = lane.freed + bytes + Tally::kOneBlock;
+  const int32_t spread =
+      spread_ + __builtin_abs(lane.Drift() - bytes) - __builtin_abs(lane.Drift());
+  if (lane.account != account || HasNewPeak() || spread > allowance_ || Tally::IsFull(freed)) {
+    return false;
+  }
+  allocated_at_other_free_ = lane_->allocated;
+  spread_ = spread;
+  total_room_ += bytes;
+  rooms_[lane.allocator] += bytes;
+  changed_lanes_ |= uint64_t{1} << index;
+  RestartHigh(*lane_);
+  cell = 0;
+  Store(lane.freed, freed);
+  return true;
+}
 
 }  // namespace tfmon

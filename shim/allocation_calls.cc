@@ -78,7 +78,9 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 
 void FreeSlowly(void* block, uint32_t* cell) {
   ThreadState& thread = g_thread;
-  if (cell != nullptr && *cell != 0 && !thread.is_busy && !thread.recorder.HasUndecided() &&
+  if (cell == nullptr || *cell == 0) return FreeInFull(block);
+  if (thread.recorder.TryRemoveFromOtherLane(*cell)) return g_real.free(block);
+  if (!thread.is_busy && !thread.recorder.HasUndecided() &&
       thread.recorder.TryOpenLane(g_recorder, *cell >> BlockMap::kSizeBits)) [[likely]] {
     const uint64_t tally = thread.recorder.TallyOf(*cell);
     if (ThreadRecorder::IsOfOpenLane(tally)) return RemoveFromLane(block, *cell, tally);

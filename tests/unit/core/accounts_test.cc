@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -66,10 +67,15 @@ class AccountsTest : public RecorderTest {
       } else if (!thread.AddToLane(*cell, bytes)) {
         thread.Relieve(recorder_);
       }
+      thread.OpenQuickPath(recorder_, Caller::kAnyone);
       held = {op, bytes};
       return;
     }
-    if (held.bytes >= BlockMap::kSmallLimit || !thread.TryOpenLane(recorder_, accounts_[held.op])) {
+    const bool is_small = held.bytes < BlockMap::kSmallLimit;
+    if (is_small && !ThreadRecorder::IsOfOpenLane(thread.TallyOf(*cell)) &&
+        thread.TryRemoveFromOtherLane(*cell)) {
+      ++frees_to_other_lanes_;
+    } else if (!is_small || !thread.TryOpenLane(recorder_, accounts_[held.op])) {
       thread.Remove(recorder_, address, recorder_.blocks.Take(address));
     } else if (!thread.RemoveFromLane(*cell, thread.TallyOf(*cell))) {
       thread.Relieve(recorder_);
@@ -140,6 +146,7 @@ class AccountsTest : public RecorderTest {
 
   std::array<AccountId, kOps> accounts_{};
   std::array<Held, 400> held_;
+  std::atomic<int> frees_to_other_lanes_ = 0;
   std::mutex mutex_;
   BruteForce expected_;
 };
@@ -151,6 +158,7 @@ TEST_P(OneThreadTest, EveryFigureIsExactThoughTheLanesAreNeverPublished) {
   const report::Report report = Read();
   ExpectCounts(report);
   ExpectPeaks(report);
+  EXPECT_GT(frees_to_other_lanes_, 100);
 }
 INSTANTIATE_TEST_SUITE_P(Seeds, OneThreadTest, testing::Range(0U, 20U));
 

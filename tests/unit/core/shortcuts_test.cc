@@ -16,7 +16,7 @@ const void* At(uintptr_t address) { return reinterpret_cast<const void*>(address
 TEST(OwnedSpansTest, ClaimsOnlyWhatIsStillMapped) {
   constexpr uintptr_t kUnit = 4 << 20;
   constexpr uintptr_t kUnits = 200;
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  std::mt19937 random(7);
   OwnedSpans spans;
   std::set<uintptr_t> mapped;
   int claims = 0;
