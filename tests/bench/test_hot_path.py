@@ -9,7 +9,7 @@ from tests.bench.driver.tools import Tfmon, Tool
 from tests.bench.driver.workloads import allocator_rows
 
 # What GCC 12 gives on x86-64, rounded up. Lower these when the hot path gets shorter.
-MOST_ADDED = {"churn": 83, "churn-op": 83, "paused": 45}
+MOST_ADDED = {"churn": 71, "churn-op": 71, "paused": 26}
 
 
 @pytest.mark.parametrize("key", MOST_ADDED)

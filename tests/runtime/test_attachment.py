@@ -109,3 +109,12 @@ def test_errors_reach_the_program_and_leave_no_op_open(program, model, loop):
     assert op(run.report, "UNIQUE")["allocations"] == clean["allocations"]
     assert run.report["interpreters_created"] == run.report["interpreters_ended"] == 3
     assert_consistent(run.report)
+
+
+def test_the_runtime_still_calls_the_hosts_operator_new(program, model, build):
+    own_new = build.file("tests/runtime/libown_new.so")
+    arguments = {"model": model("dynamic_where"), "library": own_new}
+    bare = program("cases.calls_of_own_new", preload=[own_new], **arguments)
+    run = program("cases.calls_of_own_new", preload=[build.library, own_new], **arguments)
+    assert run.result == bare.result > 1000
+    assert op(run.report, "UNIQUE")["allocations"] > 1000

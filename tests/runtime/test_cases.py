@@ -72,6 +72,13 @@ def test_weight_copies(program, model, name, builtin, owner):
     assert owner in (None, copies["name"])
 
 
+def test_a_fine_tuned_model_is_no_copy(program, model):
+    run = program("cases.fine_tuned_pair", model=model("dense"))
+    assert run.result[0] != run.result[1]
+    assert len(run.report["models"]) == 2
+    assert "duplicate_weights" not in problems(run.report)
+
+
 def test_builtin_kernels_share_fp32_weights(program, model):
     run = program("cases.weight_copies", model=model("dense"), copies=4, builtin=True)
     assert run.result[-1] - run.result[0] < 1e6

@@ -1,6 +1,7 @@
 """Memory problems that TFLite users report. Each returns what it measured of itself."""
 
 import atexit
+import ctypes
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -69,6 +70,30 @@ def resize(model, sides, **options):
         infer.run(interpreter)
         heap.append(measure.heap())
     return heap
+
+
+def fine_tuned_pair(model):
+    """Two models that share all but the last layer. Gives their outputs' digests."""
+    original = Path(model).read_bytes()
+    interpreter = infer.load(original, builtin=True)
+    kernels = [d for d in interpreter.get_tensor_details() if d["name"].endswith("/kernel")]
+    weights = interpreter.get_tensor(kernels[-1]["index"])
+    del interpreter
+    tuned = original.replace(weights.tobytes(), (weights / 2).tobytes())
+    interpreters = [infer.load(content) for content in (original, tuned)]
+    for interpreter in interpreters:
+        infer.run(interpreter)
+    return [infer.digest(interpreter) for interpreter in interpreters]
+
+
+def calls_of_own_new(model, library):
+    """How often ten invokes call the host's operator new."""
+    calls = ctypes.CDLL(library).CallsOfOwnNew
+    interpreter = infer.load(model, builtin=True)
+    infer.run(interpreter)
+    before = calls()
+    infer.run(interpreter, 10)
+    return calls() - before
 
 
 def weight_copies(model, copies, **options):
