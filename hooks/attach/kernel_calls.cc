@@ -2,17 +2,14 @@
 
 #include <algorithm>
 
+#include "hooks/attach/invokes.h"
 #include "hooks/attach/recognition.h"
 #include "hooks/attach/registry.h"
-#include "hooks/attach/survey.h"
 #include "hooks/attach/weights.h"
 #include "hooks/core/scopes.h"
 
 namespace tfmon {
 namespace {
-
-// Between two ops the runtime allocates from frames a little above a kernel's.
-constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
 
 [[gnu::noinline]] void LookUpRow(ThreadState& thread, Graph& graph, size_t index, Phase phase) {
   const Busy busy(thread);
@@ -27,39 +24,6 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
        .phase = phase,
        .name = node.name});
   node.rows[slot] = &g_recorder.storage.row(node.ids[slot]);
-}
-
-[[gnu::always_inline]] inline bool IsShared(const Graph& graph) {
-  return Load(graph.interpreter->model->live_interpreters) > 1;
-}
-
-[[gnu::always_inline]] inline Graph* FindWrapped(ThreadState& thread, abi::Context* context,
-                                                 const abi::Node* node, size_t& index) {
-  if (!IsRecording() || thread.is_busy) [[unlikely]]
-    return nullptr;
-  Graph* graph = FindGraph(thread, context);
-  if (graph == nullptr) [[unlikely]]
-    return nullptr;
-  index = graph->view.IndexOf(node);
-  return index < graph->nodes.size() ? graph : nullptr;
-}
-
-// What happened since the last kernel must be settled before this one is charged.
-[[gnu::noinline]] void CatchUp(ThreadState& thread, Graph& graph, const abi::Node* node,
-                               uintptr_t frame) {
-  const Busy busy(thread);
-  NoteActivity();
-  if (thread.recorder.HasUndecided()) DecideBlock(thread, &graph, node);
-  // A kernel's scope that is still open at this height was left by an exception.
-  PopScopesAbove(thread, frame + 1);
-}
-
-[[gnu::always_inline]] inline void CatchUpIfNeeded(ThreadState& thread, Graph& graph,
-                                                   const abi::Node* node, uintptr_t frame) {
-  if (thread.recorder.HasUndecided() || frame >= thread.stack_limit ||
-      (thread.depth == 0 && !Load(g_monitor.is_active))) [[unlikely]] {
-    CatchUp(thread, graph, node, frame);
-  }
 }
 
 // Returns the depth to go back to.
@@ -106,88 +70,6 @@ constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
   }
   // The outer kernel's own allocations are not known apart from this one's.
   thread.has_allocated = true;
-}
-
-[[gnu::always_inline]] inline bool IsInvoking(const ThreadState& thread, const Graph& graph) {
-  const Scope* open = Innermost(thread);
-  return open != nullptr && open->kind == ScopeKind::kGraph && open->graph == &graph;
-}
-
-size_t LastWrappedNode(const Graph& graph, std::span<const int> plan) {
-  if (!graph.has_unwrapped_nodes) return plan.back();
-  const auto last = std::find_if(plan.rbegin(), plan.rend(), [&](size_t node) {
-    return node < graph.nodes.size() && graph.nodes[node].name != 0;
-  });
-  return last != plan.rend() ? *last : plan.back();
-}
-
-[[gnu::always_inline]] inline void BeginGraph(ThreadState& thread, Graph& graph,
-                                              std::span<const int> plan, uintptr_t frame) {
-  // A cancel between two ops leaves the subgraph's scope open.
-  if (const Scope* open = Innermost(thread); open != nullptr && open->kind == ScopeKind::kGraph) {
-    PopScopesTo(thread, thread.depth - 1);
-  }
-  if (graph.invokes == 0 || thread.open_invokes == 0) {
-    const Busy busy(thread);
-    Release(thread.unclaimed_crew);
-    SurveyBeforeInvoke(graph);
-  }
-  graph.first_node = plan.front();
-  graph.last_wrapped_node = LastWrappedNode(graph, plan);
-  BeginInvoke(thread,
-              {.row = graph.row,
-               .id = graph.row_id,
-               .kind = ScopeKind::kGraph,
-               .stack_limit = frame + kInvokeLoopStackBytes,
-               .crew = &graph.interpreter->crew,
-               .graph = &graph},
-              IsShared(graph), graph.invokes != 0);
-  ++graph.invokes;
-  if (thread.open_invokes == 1) ClaimMissedTensors(thread, graph, graph.view.Inputs());
-}
-
-// The subgraph whose invoke this node goes on with, if nothing has to be done before it.
-[[gnu::always_inline]] inline Graph* ContinuedGraph(const ThreadState& thread,
-                                                    const abi::Context* context,
-                                                    const abi::Node* node, uintptr_t frame,
-                                                    size_t& index) {
-  const Scope* open = Innermost(thread);
-  if (open == nullptr || open->kind != ScopeKind::kGraph || frame >= thread.stack_limit ||
-      thread.is_busy || thread.recorder.HasUndecided() || !IsRecording()) [[unlikely]] {
-    return nullptr;
-  }
-  Graph* graph = open->graph;
-  if (Load(graph->context) != context) [[unlikely]]
-    return nullptr;
-  index = graph->view.IndexOf(node);
-  if (index >= graph->nodes.size() || index == graph->first_node) [[unlikely]]
-    return nullptr;
-  return graph;
-}
-
-// Null if the node is left alone.
-[[gnu::noinline]] Graph* EnsureInvoking(ThreadState& thread, abi::Context* context,
-                                        const abi::Node* node, uintptr_t frame) {
-  size_t index = 0;
-  Graph* graph = FindWrapped(thread, context, node, index);
-  if (graph == nullptr) return nullptr;
-  CatchUpIfNeeded(thread, *graph, node, frame);
-  const std::span<const int> plan = graph->view.Plan();
-  if (plan.empty()) return nullptr;
-  if (static_cast<size_t>(plan.front()) == index || !IsInvoking(thread, *graph)) {
-    BeginGraph(thread, *graph, plan, frame);
-  }
-  return graph;
-}
-
-[[gnu::noinline]] void FinishGraph(ThreadState& thread, Graph& graph, int status) {
-  if (!IsRecording() || !IsInvoking(thread, graph)) return;
-  if (graph.was_prepared && status == abi::kOk &&
-      (graph.arena_grew || thread.open_invokes == 1 || graph.invokes == 1)) {
-    const Busy busy(thread);
-    SurveyAfterInvoke(thread, graph);
-  }
-  PopScope(thread);
 }
 
 // The node being initialised is the subgraph's last. Null if the subgraph is left alone.

@@ -2,7 +2,7 @@
 //
 // Nothing announces them, but the runtime stores such a block in its tensor or arena planner before
 // it allocates again. So a block that may be one stays undecided until the thread's next call.
-// The thread must be busy.
+// The thread must be busy, unless it says otherwise.
 #pragma once
 
 #include <span>
