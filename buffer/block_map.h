@@ -63,7 +63,7 @@ class BlockMap {
     const auto address = reinterpret_cast<uintptr_t>(block);
     const size_t place = KeyOf(address) % kPlaces;
     if (cell == nullptr) return AcquireInPlace(directory_.keys[place]) == 0;
-    return *cell == 0 && Load(LargeOf(place, address).tag) == 0;
+    return Load(*cell) == 0 && Load(LargeOf(place, address).tag) == 0;
   }
 
   // False if there is no memory for a leaf. `displaced` gets a block whose free was never seen.

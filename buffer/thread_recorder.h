@@ -113,12 +113,15 @@ class ThreadRecorder {
     Lane& lane = *lane_;
     const uint64_t allocated = lane.allocated + bytes + Tally::kOneBlock;
     Store(lane.allocated, allocated);
+    // The publication that follows takes the drift for a high.
+    if (Tally::IsFull(allocated)) [[unlikely]]
+      return false;
     const auto drift = static_cast<int32_t>(allocated - lane.freed);
     if (drift > lane.high) [[unlikely]] {
       Store(lane.high, drift);
       if (drift > allowance_) return false;
     }
-    return !Tally::IsFull(allocated);
+    return true;
   }
   [[gnu::always_inline]] bool TallyFree(uint64_t block) {
     Lane& lane = *lane_;

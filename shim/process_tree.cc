@@ -32,7 +32,8 @@ bool IsDescendantOfMonitoredProcess() {
   });
   // The maps name the file itself, not a link to it.
   std::string target(PATH_MAX, '\0');
-  if (realpath(library.c_str(), target.data()) != nullptr) library = target.c_str();
+  if (realpath(library.c_str(), target.data()) != nullptr)
+    library = target.substr(0, target.find('\0'));
   library = std::string(FileNameOf(library));
   if (library.empty()) return false;
   // An orphan may still be in the process group of its monitored ancestor.

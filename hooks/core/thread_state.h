@@ -36,10 +36,11 @@ struct NewTensor {
   Block block;
 };
 
+// What the hot path reads comes first, where instructions reach it with a short offset.
 struct ThreadState {
-  ThreadRecorder recorder;
   // A call whose frame is above this was made after the innermost scope's code had returned.
   uintptr_t stack_limit = UINTPTR_MAX;
+  ThreadRecorder recorder;
   RowId row = kApplicationRow;
   uint16_t depth = 0;
   uint16_t open_invokes = 0;

@@ -8,8 +8,9 @@ from tests.bench.driver.measure import run_counted
 from tests.bench.driver.tools import Tfmon, Tool
 from tests.bench.driver.workloads import allocator_rows
 
-# What GCC 12 gives on x86-64, rounded up. Lower these when the hot path gets shorter.
-MOST_ADDED = {"churn": 71, "churn-op": 71, "paused": 26}
+# What GCC 12 gives on x86-64, and two for the padding that aligns jumps. Lower these when the hot
+# path gets shorter.
+MOST_ADDED = {"churn": 71, "churn-op": 71, "paused": 27}
 
 
 @pytest.mark.parametrize("key", MOST_ADDED)
