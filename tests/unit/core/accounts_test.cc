@@ -193,13 +193,19 @@ TEST_F(AccountsTest, AKillAnywhereInAPublicationLosesNothing) {
 }
 
 TEST_F(AccountsTest, ACountThatWouldOverflowItsLaneIsPublished) {
-  constexpr int64_t kPairs = (1 << 24) + 5;
+  constexpr int64_t kEarlierPairs = (1 << 23) - 10;
   ThreadRecorder thread;
   thread.TakeSlot(recorder_, 1);
+  // Empty blocks never drift, so only their count can fill the lane.
   Held held;
-  for (int64_t step = 0; step < 2 * kPairs; ++step) Toggle(thread, held, Address(0), 0, 0);
-  EXPECT_EQ(Read().total.allocations, kPairs);
-  EXPECT_EQ(Read().total.frees, kPairs);
+  for (int step = 0; step < 2; ++step) Toggle(thread, held, Address(0), 0, 0);
+  ThreadSlot& slot = recorder_.storage.At<Table::kThreads>(0);
+  Lane& lane = slot.lanes[slot.open_lane];
+  lane.allocated = lane.freed = kEarlierPairs * Tally::kOneBlock;
+  for (int step = 0; step < 2 * 30; ++step) Toggle(thread, held, Address(0), 0, 0);
+  EXPECT_LT(Tally::Blocks(lane.allocated), 30U);
+  EXPECT_EQ(Read().total.allocations, kEarlierPairs + 30);
+  EXPECT_EQ(Read().total.frees, kEarlierPairs + 30);
 }
 
 TEST_F(AccountsTest, AnUndecidedBlockCountsAsHeapUntilATensorClaimsIt) {
