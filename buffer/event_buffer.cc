@@ -43,6 +43,7 @@ bool Claim(Event& place, uint64_t expected) {
                                      __ATOMIC_RELAXED);
 }
 
+// Not std::has_single_bit, which is a library call where the target lacks a popcount.
 uint64_t Wrap(uint64_t number, uint64_t capacity) {
   return (capacity & (capacity - 1)) == 0 ? number & (capacity - 1) : number % capacity;
 }

@@ -47,13 +47,12 @@ struct Tables {
   // The items that are both written and there.
   uint64_t Available(Table table) const { return std::min(Count(table), Capacity(table)); }
 
-  // The index must be below the capacity.
-  template <Table kTable>
-  ItemOf<kTable>& At(uint64_t index) const {
+  // The index must be below the capacity. `Item` differs only in an older format.
+  template <Table kTable, class Item = ItemOf<kTable>>
+  Item& At(uint64_t index) const {
     const Chunks& table = (*this)[kTable];
     const size_t chunk = table.ChunkOf(index);
-    return reinterpret_cast<ItemOf<kTable>*>(
-        table.starts[chunk])[index - table.FirstIndexOf(chunk)];
+    return reinterpret_cast<Item*>(table.starts[chunk])[index - table.FirstIndexOf(chunk)];
   }
 
   Row& row(RowId id) const { return At<Table::kRows>(id); }

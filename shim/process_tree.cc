@@ -8,17 +8,16 @@
 
 #include "buffer/process_maps.h"
 #include "hooks/core/monitor.h"
+#include "report/names.h"
 
 namespace tfmon {
 namespace {
-
-std::string_view FileNameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 bool HasMapped(pid_t process, std::string_view file_name) {
   if (process <= 0 || process == getpid()) return false;
   bool is_found = false;
   ForEachRegion(("/proc/" + std::to_string(process) + "/maps").c_str(), [&](const Region& region) {
-    is_found = is_found || FileNameOf(region.name).starts_with(file_name);
+    is_found = is_found || report::BaseName(region.name).starts_with(file_name);
   });
   return is_found;
 }
@@ -34,7 +33,7 @@ bool IsDescendantOfMonitoredProcess() {
   std::string target(PATH_MAX, '\0');
   if (realpath(library.c_str(), target.data()) != nullptr)
     library = target.substr(0, target.find('\0'));
-  library = std::string(FileNameOf(library));
+  library = report::BaseName(library);
   if (library.empty()) return false;
   // An orphan may still be in the process group of its monitored ancestor.
   return HasMapped(getppid(), library) || (getppid() == 1 && HasMapped(getpgrp(), library));

@@ -50,7 +50,6 @@ struct ThreadState {
   bool is_registered = false;
   bool has_ended = false;
   bool has_allocated = false;  // Since the innermost kernel was entered.
-
   bool owes_object_scan = false;
   bool is_in_private_heap = false;
   bool is_in_mapping_table = false;
@@ -95,7 +94,6 @@ class Busy {
 
  private:
   ThreadState& thread_;
-
   int saved_errno_;
   bool was_busy_;
 };

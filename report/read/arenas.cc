@@ -59,9 +59,9 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
                    [](const auto& a, const auto& b) { return a.total_bytes > b.total_bytes; });
   if (report.attached == Route::kNone) return;
 
-  // An arena that was allocated during a pause is in no figure, as the pause's own note says.
-  if (!knows_arenas && (snapshot.header.limitations & BitOf(Limitation::kWasPaused)) != 0) return;
   if (!knows_arenas) {
+    // An arena that was allocated during a pause is in no figure, as the pause's own note says.
+    if ((snapshot.header.limitations & BitOf(Limitation::kWasPaused)) != 0) return;
     report.notes.push_back(
         {"arena_unseen",
          "A subgraph's arena was not recognised: it is missing from the arenas' figures, and if it "

@@ -34,12 +34,6 @@ struct Slot {
 static_assert(sizeof(Slot) == 128 &&
               sizeof(Batch) == offsetof(Journal, undecided) - offsetof(Journal, lane));
 
-Slot& SlotAt(const Tables& tables, uint64_t index) {
-  const Chunks& table = tables[Table::kThreads];
-  const size_t chunk = table.ChunkOf(index);
-  return reinterpret_cast<Slot*>(table.starts[chunk])[index - table.FirstIndexOf(chunk)];
-}
-
 }  // namespace
 
 size_t ItemBytes(const Header& header, Table table) {
@@ -49,7 +43,7 @@ size_t ItemBytes(const Header& header, Table table) {
 }
 
 ThreadSlot ReadVersion1Slot(const Tables& tables, const Journal& journal, uint64_t index) {
-  Slot old = SlotAt(tables, index);
+  Slot old = tables.At<Table::kThreads, Slot>(index);
   if (journal.version % 2 != 0 && journal.slot == index) {
     std::memcpy(&old.batch, reinterpret_cast<const char*>(&journal) + offsetof(Journal, lane),
                 sizeof old.batch);
@@ -74,7 +68,7 @@ ThreadSlot ReadVersion1Slot(const Tables& tables, const Journal& journal, uint64
 void CloseVersion1Slots(const Tables& tables) {
   const uint64_t count = tables.Available(Table::kThreads);
   for (uint64_t index = 0; index < count; ++index) {
-    Store(SlotAt(tables, index).open_account, kClosed, __ATOMIC_SEQ_CST);
+    Store(tables.At<Table::kThreads, Slot>(index).open_account, kClosed, __ATOMIC_SEQ_CST);
   }
 }
 

@@ -1,4 +1,4 @@
-#include <cmath>
+#include <algorithm>
 
 #include "report/names.h"
 #include "report/owners.h"
@@ -145,12 +145,12 @@ void WriteParts(const LogContext& log, const RssBreakdown& breakdown, const std:
     if (part.resident_bytes == 0 && part.reserved_bytes == 0 && !is_unexplained) continue;
     const double share = static_cast<double>(part.resident_bytes) /
                          static_cast<double>(std::max<int64_t>(breakdown.rss_bytes, 1));
-    table.rows.push_back(
-        {part.title + (part.is_inferred ? " ~" : ""), screen.Bytes(part.resident_bytes),
-         Screen::Share(part.resident_bytes, breakdown.rss_bytes),
-         screen.BytesIfAny(part.reserved_bytes),
-         std::string(static_cast<size_t>(std::clamp(share, 0.0, 1.0) * 2 * kBarWidth + 1) / 2,
-                     '#')});
+    // Rounded without lround, which would make every host load libm.
+    const size_t bar = static_cast<size_t>(std::clamp(share, 0.0, 1.0) * 2 * kBarWidth + 1) / 2;
+    table.rows.push_back({part.title + (part.is_inferred ? " ~" : ""),
+                          screen.Bytes(part.resident_bytes),
+                          Screen::Share(part.resident_bytes, breakdown.rss_bytes),
+                          screen.BytesIfAny(part.reserved_bytes), std::string(bar, '#')});
     if (part.is_inferred) table.columns[0].heading = "Part (~ is inferred)";
   }
   screen.Table(std::move(table));
