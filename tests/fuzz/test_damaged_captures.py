@@ -17,9 +17,9 @@ HEADER_BYTES_OFFSET = 12
 TABLES, TABLE_BYTES = 9, 26 * 8
 
 
-@pytest.fixture(scope="module")
-def sample():
-    return gzip.decompress(SAMPLE.read_bytes())
+@pytest.fixture(scope="module", params=range(1, VERSION + 1), ids="v{}".format)
+def sample(request):
+    return gzip.decompress(SAMPLE.with_name(f"sample_v{request.param}.tfmon.gz").read_bytes())
 
 
 @pytest.fixture
@@ -99,4 +99,4 @@ def test_a_sector_of_noise(read, sample, seed):
     for start in noise.sample(sectors, 1 + 3 * seed):
         damaged[start : start + 512] = noise.randbytes(512)
     result = read(damaged)
-    assert isinstance(result, str) or result["format_version"] in range(1, VERSION + 1)
+    assert isinstance(result, str) or result["format_version"] == sample[VERSION_OFFSET]

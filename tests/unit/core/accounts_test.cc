@@ -175,6 +175,15 @@ TEST_F(AccountsTest, ThreadsThatRunFreelyLoseNoCount) {
   ExpectCounts(Read());
 }
 
+TEST_F(AccountsTest, AChangeThatAKillInterruptsIsUndone) {
+  Drive(1, 500, 0, 50, true);
+  Transaction unfinished(recorder_.storage);
+  unfinished.Apply(accounts_[0], Change::Allocation(1 << 20, false));
+  const report::Report report = Read();
+  ExpectCounts(report);
+  ExpectPeaks(report);
+}
+
 TEST_F(AccountsTest, AKillAnywhereInAPublicationLosesNothing) {
   Drive(2, 5000, 0, 50, true);
   const ThreadSlot& slot = recorder_.storage.At<Table::kThreads>(0);
