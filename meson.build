@@ -1,7 +1,9 @@
 project('tfmon',
   version: '0.3.0',
   meson_version: '>=0.61',
-  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2'])
+  default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
+                    # Most of a file's time goes into its headers, so each target is one unit.
+                    'unity=on', 'unity_size=1000'])
 
 if not add_languages('c', 'cpp', native: false, required: false)
   error('tfmon needs a C++20 compiler. On Debian or Ubuntu: apt install g++')
@@ -17,10 +19,11 @@ add_project_arguments(
   '-ffunction-sections',
   '-fdata-sections',
   '-Wno-missing-field-initializers',
-  '-DFMT_HEADER_ONLY',
   '-DTFMON_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
-add_project_arguments(cpp.get_supported_arguments('-Wno-psabi'), language: 'cpp')
+# In a unity build, GCC takes a source's own anonymous namespace for a header's.
+add_project_arguments(cpp.get_supported_arguments('-Wno-psabi', '-Wno-subobject-linkage'),
+  language: 'cpp')
 # Intel's cores from Skylake to Comet Lake decode a jump afresh each time if it ends on or crosses a
 # 32-byte boundary. GCC and Clang spell the remedy differently.
 library_args = cpp.first_supported_argument(

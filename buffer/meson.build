@@ -6,7 +6,6 @@ buffer_sources = files(
   'ledger/invariants.cc',
   'ledger/ledger.cc',
   'os/memory_usage.cc',
-  'os/memory_usage_printing.cc',
   'os/page_map.cc',
   'os/pages.cc',
   'os/process_maps.cc',

@@ -135,7 +135,10 @@ struct ModelInfo {
   int64_t resize_bytes = 0;
   std::string name;  // Its file's, or else one from its contents. Can be empty.
   std::optional<int64_t> file_bytes;
-  int64_t parsed_bytes = 0;  // Of its mapping, resident before any weights were read.
+  int64_t parsed_bytes = 0;         // Of its mapping, resident before any weights were read.
+  std::optional<int64_t> identity;  // Equal only for the same bytes, also between processes.
+  int64_t versions = 1;  // Above 1, this entry sums models that were loaded one after another.
+  std::optional<bool> is_writable;  // Known for a model that is mapped from a file.
 };
 
 struct BreakdownPart {

@@ -7,6 +7,12 @@ library_options = {
 # The host's exceptions pass through these.
 entry_args = no_cleanup_args + library_args + ['-fno-builtin']
 
+# spdlog and fmt are slow to compile, and their code is never hot. With a fixed separator, fmt
+# brings in no locales.
+messages_lib = static_library('messages', 'output/messages.cc',
+  cpp_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS', '-DSPDLOG_NO_THREAD_ID',
+             '-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\''],
+  override_options: for_size, kwargs: library_options)
 # These two replace nothing of a program's, so unit tests can link them.
 forwarding_lib = static_library('forwarding',
   'entry/allocation_calls.cc',
@@ -22,7 +28,6 @@ shim_lib = static_library('shim',
   'heap/page_heap.cc',
   'heap/private_heap.cc',
   'output/capture_home.cc',
-  'output/messages.cc',
   'output/output_files.cc',
   'output/process_tree.cc',
   'output/results.cc',
@@ -37,7 +42,7 @@ shim_lib = static_library('shim',
   'sample/watermarks.cc',
   '../report/read/capture_head.cc',
   '../report/read/folder.cc',
-  cpp_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS', '-DSPDLOG_NO_THREAD_ID'],
+  link_with: messages_lib,
   kwargs: library_options)
 
 exports_lib = static_library('exports',
@@ -75,6 +80,7 @@ tfmon_library = shared_library('tfmon',
   'heap/wrapped_calls.cc',
   unwind_sources,
   link_whole: [exports_lib, forwarding_lib, shim_lib, hooks_lib],
+  link_with: messages_lib,
   dependencies: [settings_dep, cpp.find_library('dl', required: false)],
   gnu_symbol_visibility: 'hidden',
   # The system's libstdc++.so would shadow a newer one that the host brings.

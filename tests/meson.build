@@ -10,7 +10,7 @@ if fs.is_dir(gtest_root)
     gtest_root / 'src/gtest_main.cc',
     '/usr/src/googletest/googlemock/src/gmock-all.cc',
     include_directories: gtest_include, dependencies: threads_dep, build_by_default: false,
-    override_options: ['optimization=0', 'warning_level=0', 'werror=false'])
+    override_options: ['optimization=0', 'warning_level=0', 'werror=false', 'unity=off'])
   gtest_dep = declare_dependency(
     link_with: gtest_lib, include_directories: gtest_include, dependencies: threads_dep)
 else

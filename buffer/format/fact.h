@@ -24,6 +24,10 @@ enum class FactKey : uint32_t {
   kTensorNames,
   // Subject 0. Of a CPython whose frames cannot be read: 256 * major + minor, or 0 before 3.10.
   kUnreadPython,
+  // The subject of these three is a model.
+  kModelIdentity,    // Equal only for the same bytes, also between processes.
+  kModelVersions,    // How many models have used its record in turn, if several have.
+  kIsModelWritable,  // 1 if its file is mapped so that the program can write to the model.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

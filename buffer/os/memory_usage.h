@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <iosfwd>
 
 namespace tfmon {
 
@@ -21,10 +20,7 @@ struct MemoryUsage {
   MemoryUsage operator+(const MemoryUsage& other) const;
   MemoryUsage operator-(const MemoryUsage& other) const;
   bool operator==(const MemoryUsage& other) const = default;
-  void AllStatsToStream(std::ostream* stream) const;
 };
-
-std::ostream& operator<<(std::ostream& stream, const MemoryUsage& usage);
 
 // Takes glibc's arena locks and walks its free lists: never call it from inside the allocator.
 // If the program is not on glibc's heap, the heap's two figures are unknown.

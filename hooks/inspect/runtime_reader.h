@@ -16,6 +16,8 @@
 
 namespace tfmon {
 
+inline constexpr size_t kWord = sizeof(void*);
+
 // Empty unless all of them can be read. It costs a system call for each page.
 template <class Item>
 std::span<const Item> ReadItems(uintptr_t address, size_t count) {

@@ -10,7 +10,6 @@ namespace {
 
 using Words = std::span<const uintptr_t>;
 
-constexpr size_t kWord = sizeof(void*);
 constexpr size_t kMaxSubgraphWords = 256;
 constexpr size_t kMaxVectorBytes = SubgraphLayout::kMaxVectorBytes;
 

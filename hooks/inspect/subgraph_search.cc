@@ -3,7 +3,6 @@
 namespace tfmon {
 namespace {
 
-constexpr size_t kWord = sizeof(void*);
 // The context is at word 5 in the releases tried, after the vector of tensors.
 constexpr size_t kFirstContextWord = 4;
 constexpr size_t kLastContextWord = 8;

@@ -17,5 +17,6 @@ export_lib = static_library('export',
     'xplane_writer.cc',
     'xprof.cc',
   ),
+  cpp_args: '-DFMT_HEADER_ONLY',
   dependencies: [report_dep, dependency('libdw'), dependency('nlohmann_json'), dependency('zlib')])
 export_dep = declare_dependency(link_with: export_lib, dependencies: report_dep)

@@ -20,7 +20,7 @@ enum PlaneField : uint8_t {
 };
 enum MapField : uint8_t { kMapKey = 1, kMapValue = 2 };
 enum MetadataField : uint8_t { kMetadataId = 1, kMetadataName = 2, kMetadataDisplayName = 4 };
-enum LineField : uint8_t { kLineId = 1, kLineName = 2, kLineEvents = 4 };
+enum XLineField : uint8_t { kLineId = 1, kLineName = 2, kLineEvents = 4 };
 enum EventField : uint8_t { kEventName = 1, kEventOffset = 2, kEventDuration = 3, kEventStats = 4 };
 enum StatField : uint8_t { kStatName = 1, kStatInt64 = 4, kStatString = 5, kStatReference = 7 };
 

@@ -24,10 +24,10 @@ constexpr std::array<const char*, kAllocatorCount> kAllocatorNames = {"heap", "_
 constexpr const char* kBlocksWithoutEvents = "(blocks without events)";
 constexpr size_t kMaxFollowedBlocks = 1'000'000;
 // 104 days: the most that 64 bits of picoseconds hold, with room for ties.
-constexpr int64_t kMaxNanoseconds = 9'000'000'000'000'000;
+constexpr int64_t kLargestInPicoseconds = 9'000'000'000'000'000;
 
 int64_t Picoseconds(int64_t nanoseconds) {
-  return std::clamp<int64_t>(nanoseconds, 0, kMaxNanoseconds) * 1000;
+  return std::clamp<int64_t>(nanoseconds, 0, kLargestInPicoseconds) * 1000;
 }
 
 // XProf's table of the peak lists the blocks whose events it saw, and calls the remainder "unused

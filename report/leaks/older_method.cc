@@ -10,7 +10,7 @@
 namespace tfmon::report::leaks {
 namespace {
 
-constexpr uint64_t kLeastRises = 8;
+constexpr uint64_t kLeastRecordHighs = 8;
 // Noise sets records too, ever more rarely. Rises that are far apart must be many.
 constexpr uint64_t kLeastSparseRises = 16;
 constexpr uint64_t kLeastCyclesForRate = 4;
@@ -34,7 +34,7 @@ Rise Between(const TrendPoint& from, const TrendPoint& to) {
 // Empty unless the bytes rose again and again, at a pace that held, up to the last cycle.
 std::optional<Rise> SteadyRise(const Trend& trend, uint64_t cycles_ended) {
   const uint64_t pace = trend.CyclesPerRise();
-  if (trend.rises < (pace > 1 ? kLeastSparseRises : kLeastRises)) return std::nullopt;
+  if (trend.rises < (pace > 1 ? kLeastSparseRises : kLeastRecordHighs)) return std::nullopt;
   if (cycles_ended - 1 - trend.best.cycle > 2 * pace) return std::nullopt;
   Rise growth = Between(trend.older, trend.best);
   if (trend.best.cycle - trend.newer.cycle >= kLeastCyclesForRate * pace) {

@@ -57,7 +57,7 @@ std::string PageText(std::string_view raw, size_t width) {
   return Shorten(ForTerminal(raw), width);
 }
 
-void WritePageTables(const Report& report, std::ostream& out, const Catalog& catalog) {
+void WritePageTables(const Report& report, std::ostream& out, const TableList& catalog) {
   const char* separator = "";
   out << "[";
   for (const TableDefinition* definition : catalog) {

@@ -13,6 +13,7 @@ namespace tfmon::report {
 std::string PageText(std::string_view raw, size_t width = 300);
 
 // One JSON array, which is safe inside a <script> element.
-void WritePageTables(const Report& report, std::ostream& out, const Catalog& catalog = AllTables());
+void WritePageTables(const Report& report, std::ostream& out,
+                     const TableList& catalog = AllTables());
 
 }  // namespace tfmon::report

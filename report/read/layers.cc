@@ -10,7 +10,7 @@
 namespace tfmon::report {
 namespace {
 
-constexpr int kCopyAttempts = 20;
+constexpr int kListingCopyAttempts = 20;
 // Of TfLiteType.
 constexpr uint32_t kFloat32 = 1;
 constexpr uint32_t kFloat16 = 10;
@@ -51,7 +51,7 @@ class ListingReader {
 
   template <Table kTable>
   std::vector<ItemOf<kTable>> Items(uint64_t index, Edition& edition) {
-    for (int attempt = 0; attempt < kCopyAttempts; ++attempt) {
+    for (int attempt = 0; attempt < kListingCopyAttempts; ++attempt) {
       const Listing listing = ListingAt(index);
       edition = listing.Current();
       const uint64_t available = snapshot_.Available(kTable);

@@ -184,6 +184,11 @@ Report ReadReport(Snapshot& snapshot, bool is_running) {
     info.name = info.path.empty() ? snapshot.Copy(model.name) : BaseName(info.path);
     info.parsed_bytes = model.parsed_bytes.Get().value_or(0);
     info.file_bytes = model.file_bytes.Get();
+    const auto id = static_cast<uint32_t>(report.models.size() - 1);
+    info.identity = snapshot.FactOf(FactKey::kModelIdentity, id);
+    info.versions = snapshot.FactOf(FactKey::kModelVersions, id).value_or(1);
+    if (const auto is_writable = snapshot.FactOf(FactKey::kIsModelWritable, id))
+      info.is_writable = *is_writable != 0;
   }
   if (header.stack_min_bytes >= 0) report.stack_min_bytes = header.stack_min_bytes;
   ReadOwners(snapshot, report);

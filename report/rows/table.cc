@@ -3,9 +3,9 @@
 
 namespace tfmon::report {
 
-Catalog Pick(const Catalog& catalog, const std::vector<std::string>& names) {
+TableList Pick(const TableList& catalog, const std::vector<std::string>& names) {
   if (names.empty()) return catalog;
-  Catalog picked;
+  TableList picked;
   for (const std::string& name : names) {
     for (const TableDefinition* definition : catalog) {
       if (definition->name == name) picked.push_back(definition);

@@ -101,10 +101,10 @@ struct TableDefinition {
   bool is_page_table = true;  // False if the page draws it in another way.
 };
 
-using Catalog = std::vector<const TableDefinition*>;
+using TableList = std::vector<const TableDefinition*>;
 
 // The tables that `names` names, in that order; all of them if it is empty.
-Catalog Pick(const Catalog& catalog, const std::vector<std::string>& names);
+TableList Pick(const TableList& catalog, const std::vector<std::string>& names);
 // The places of the columns that people see, from left to right.
 std::vector<size_t> ShownColumns(const DataTable& table, Medium medium);
 // The headings and these rows, in columns.

@@ -5,14 +5,14 @@
 
 namespace tfmon::report {
 
-#define TFMON_DECLARE(name)            \
+#define TFMON_DECLARE_TABLE(name)      \
   namespace tables::name {             \
   extern const TableDefinition kTable; \
   }
-TFMON_REPORT_TABLES(TFMON_DECLARE)
+TFMON_REPORT_TABLES(TFMON_DECLARE_TABLE)
 
-#define TFMON_ADDRESS(name) &tables::name::kTable,
-Catalog AllTables() { return {TFMON_REPORT_TABLES(TFMON_ADDRESS)}; }
+#define TFMON_TABLE_ADDRESS(name) &tables::name::kTable,
+TableList AllTables() { return {TFMON_REPORT_TABLES(TFMON_TABLE_ADDRESS)}; }
 
 Row ColumnsOf(const std::vector<std::string>& names) {
   const Report empty{.owners = {{}, {}}};

@@ -6,7 +6,7 @@
 namespace tfmon::report {
 
 // In the log's order.
-Catalog AllTables();
+TableList AllTables();
 // The columns of these tables together; of all tables if none is named.
 Row ColumnsOf(const std::vector<std::string>& names);
 

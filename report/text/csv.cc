@@ -43,9 +43,9 @@ std::string CsvOf(const Row& row) {
   return line;
 }
 
-std::string RenderCsv(const Report& report, const ViewOptions& options, const Catalog& catalog) {
+std::string RenderCsv(const Report& report, const ViewOptions& options, const TableList& catalog) {
   const View view{report, options, Medium::kMachine};
-  const Catalog picked =
+  const TableList picked =
       Pick(catalog, options.tables.empty() ? std::vector<std::string>{"ops", "arena", "allocations"}
                                            : options.tables);
   Row shared;

@@ -75,7 +75,7 @@ void JsonDocument::AddTable(std::string_view key, const DataTable& table) {
 
 std::string JsonDocument::Finish() { return std::move(text_ += "\n}\n"); }
 
-std::string RenderJson(const Report& report, const ViewOptions& options, const Catalog& catalog) {
+std::string RenderJson(const Report& report, const ViewOptions& options, const TableList& catalog) {
   const View view{.report = report, .options = options, .is_json = true};
   JsonDocument json;
   for (const TableDefinition* definition : Pick(catalog, options.tables)) {

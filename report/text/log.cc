@@ -8,7 +8,7 @@
 
 namespace tfmon::report {
 
-std::string RenderLog(const Report& report, const ViewOptions& options, const Catalog& catalog) {
+std::string RenderLog(const Report& report, const ViewOptions& options, const TableList& catalog) {
   const View view{report, options, Medium::kLog};
   Screen screen(options.style);
   for (const TableDefinition* definition : Pick(catalog, options.tables)) {

@@ -8,12 +8,12 @@
 namespace tfmon::report {
 
 std::string RenderLog(const Report& report, const ViewOptions& options = {},
-                      const Catalog& catalog = AllTables());
+                      const TableList& catalog = AllTables());
 // One rectangular table: by default the ops, then the rows of TFLite Micro's two tables.
 std::string RenderCsv(const Report& report, const ViewOptions& options = {},
-                      const Catalog& catalog = AllTables());
+                      const TableList& catalog = AllTables());
 std::string RenderJson(const Report& report, const ViewOptions& options = {},
-                       const Catalog& catalog = AllTables());
+                       const TableList& catalog = AllTables());
 // "peak 22.1 MB, 14.0 MB of it in CONV_2D_3; 2 findings". Escaped, and with no newline.
 std::string RenderOneLine(const Report& report);
 

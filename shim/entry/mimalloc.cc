@@ -62,7 +62,7 @@ size_t Rounded(size_t bytes) {
   return nullptr;
 }
 
-void* Malloc(size_t bytes) {
+void* MallocOnMimalloc(size_t bytes) {
   if (bytes <= kLargestBlock) [[likely]] {
     if (void* block = IfKnown(KeepingErrno(g_mimalloc.malloc, Rounded(bytes)))) [[likely]]
       return block;
@@ -81,19 +81,19 @@ size_t UsableSize(void* block) {
                                               : g_next.malloc_usable_size(block);
 }
 
-void* Calloc(size_t count, size_t size) {
+void* CallocOnMimalloc(size_t count, size_t size) {
   size_t bytes = 0;
   const bool fits = !__builtin_mul_overflow(count, size, &bytes) && bytes <= kLargestBlock;
   void* block = fits ? IfKnown(KeepingErrno(g_mimalloc.zalloc, Rounded(bytes))) : nullptr;
   return block != nullptr ? block : g_next.calloc(count, size);
 }
 
-void* Realloc(void* block, size_t bytes) {
-  if (block == nullptr) return Malloc(bytes);
+void* ReallocOnMimalloc(void* block, size_t bytes) {
+  if (block == nullptr) return MallocOnMimalloc(bytes);
   if (!g_mimalloc.addresses.Contains(block)) return g_next.realloc(block, bytes);
   const size_t usable = g_mimalloc.usable_size(block);
   if (bytes != 0 && bytes <= usable && bytes >= usable / 2) return block;
-  void* moved = bytes != 0 ? Malloc(bytes) : nullptr;
+  void* moved = bytes != 0 ? MallocOnMimalloc(bytes) : nullptr;
   if (moved == nullptr && bytes != 0) return nullptr;
   if (moved != nullptr) std::memcpy(moved, block, std::min(bytes, usable));
   Free(block);
@@ -114,7 +114,7 @@ void* TryAligned(size_t alignment, size_t bytes) {
   return nullptr;
 }
 
-int PosixMemalign(void** result, size_t alignment, size_t bytes) {
+int PosixMemalignOnMimalloc(void** result, size_t alignment, size_t bytes) {
   void* block = TryAligned(alignment, bytes);
   if (block == nullptr) return g_next.posix_memalign(result, alignment, bytes);
   *result = block;
@@ -173,10 +173,10 @@ bool RunHostOnMimalloc() {
   // Whatever takes a block must be ready before anything gives one.
   Store(g_real.free, Free);
   Store(g_real.malloc_usable_size, UsableSize);
-  Store(g_real.realloc, Realloc, __ATOMIC_SEQ_CST);
-  Store(g_real.malloc, Malloc, __ATOMIC_SEQ_CST);
-  Store(g_real.calloc, Calloc);
-  Store(g_real.posix_memalign, PosixMemalign);
+  Store(g_real.realloc, ReallocOnMimalloc, __ATOMIC_SEQ_CST);
+  Store(g_real.malloc, MallocOnMimalloc, __ATOMIC_SEQ_CST);
+  Store(g_real.calloc, CallocOnMimalloc);
+  Store(g_real.posix_memalign, PosixMemalignOnMimalloc);
   Store(g_real.aligned_alloc, Aligned<&AllocatorFunctions::aligned_alloc>);
   Store(g_real.memalign, Aligned<&AllocatorFunctions::memalign>);
   return true;

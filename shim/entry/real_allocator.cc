@@ -59,7 +59,7 @@ void FindProgramsOwn(Function& function, const char* name) {
 
 // Every symbol is looked up now, while no other thread can hold the loader's lock. Later, dlsym
 // would also wipe a message that the host has yet to get from dlerror.
-void Open() {
+void FindNextAllocator() {
   FindNext(g_next.free, "free");
   FindNext(g_next.malloc, "malloc");
   FindNext(g_next.calloc, "calloc");
@@ -114,7 +114,7 @@ void EnsureRecorderOpen() {
   // No second thread can exist yet: making one allocates.
   Store(g_stage, Stage::kOpening);
   const InsideTfmon inside(thread);
-  Open();
+  FindNextAllocator();
   Store(g_stage, Stage::kOpen, __ATOMIC_RELEASE);
 }
 

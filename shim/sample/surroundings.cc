@@ -13,7 +13,7 @@
 namespace tfmon {
 namespace {
 
-constexpr uint64_t kMillisecond = 1'000'000;
+constexpr uint64_t kMillisecondNanoseconds = 1'000'000;
 constexpr size_t kMostSharedFiles = 1 << 16;
 constexpr int64_t kDiskBlockBytes = 512;
 
@@ -39,7 +39,7 @@ std::string ReadText(const std::string& path) {
 void Surroundings::Look(Process& process, const ProcessSize& size, uint64_t now, bool is_last) {
   if (is_last || now >= next_cgroup_look_) {
     LookAtCgroup(process);
-    next_cgroup_look_ = now + 15 * kMillisecond;
+    next_cgroup_look_ = now + 15 * kMillisecondNanoseconds;
   }
   if (!shared_files_.empty() && (is_last || now >= next_count_)) CountSharedFiles(process, now);
   if (process.inherited_bytes.Get() && (is_last || now >= next_rollup_))
@@ -109,7 +109,7 @@ void Surroundings::LookAtInheritance(Process& process, const ProcessSize& size, 
         std::max<int64_t>(all.anonymous_bytes - all.private_dirty_bytes, 0);
     process.unshared_bytes.Raise(std::max<int64_t>(inherited - still_shared, 0));
   });
-  next_rollup_ = NextAfter(now, 250 * kMillisecond);
+  next_rollup_ = NextAfter(now, 250 * kMillisecondNanoseconds);
 }
 
 }  // namespace tfmon

@@ -140,7 +140,7 @@ void RequirePrintable(const std::string& text) {
 
 void Render(const Report& report, const Options& options) {
   ViewOptions view;
-  const Catalog tables = AllTables();
+  const TableList tables = AllTables();
   if (const size_t table = options.view % (tables.size() + 1); table != 0) {
     view.tables.emplace_back(tables[table - 1]->name);
   }

@@ -10,7 +10,7 @@ from tests.install.tools import assertion_handlers, output_of
 from tests.support import ROOT
 
 # Between them, these index arrays, format with fmt and fill buffers through glibc.
-SOURCES = ["storage.cc", "units.cc"]
+SOURCES = ["storage.cc", "messages.cc"]
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,8 @@ SOURCES = ["storage.cc", "units.cc"]
 )
 def test_hardening_flags_add_no_assertions(tmp_path, flags):
     environment = os.environ | {"CXXFLAGS": flags}
-    output_of("meson", "setup", tmp_path, ROOT, "-Dcommand=disabled", env=environment)
+    options = ["-Dcommand=disabled", "-Dunity=off"]
+    output_of("meson", "setup", tmp_path, ROOT, *options, env=environment)
     commands = json.loads((tmp_path / "compile_commands.json").read_text())
     objects = {Path(command["file"]).name: command["output"] for command in commands}
     output_of("ninja", "-C", tmp_path, *(objects[name] for name in SOURCES))

@@ -1,4 +1,3 @@
-#include <sstream>
 #include <thread>
 #include <vector>
 
@@ -118,15 +117,11 @@ TEST(PackedShapeTest, KeepsWhatFitsAndCallsTheRestUnknown) {
   EXPECT_EQ(Unpack(Pack(Shape{3, {1 << 30, 1 << 30, 1 << 30}})).rank, -1);
 }
 
-TEST(MemoryUsageTest, AddsSubtractsAndPrints) {
+TEST(MemoryUsageTest, AddsAndSubtracts) {
   const MemoryUsage small{1000, 2'000'000, 1'500'000, 3'000'000};
   const MemoryUsage twice = small + small;
   EXPECT_EQ(twice.in_use_allocated_bytes, 3'000'000);
   EXPECT_EQ((small - twice).mem_footprint_kb, -1000);
-  std::ostringstream text;
-  text << small;
-  EXPECT_EQ(text.str(),
-            "peak RSS 1.02 MB, heap size 2.00 MB, heap in use 1.50 MB, private footprint 3.00 MB");
 }
 
 TEST(MemoryUsageTest, TheFootprintIsInKibibytesAndThePrivateOneInBytes) {

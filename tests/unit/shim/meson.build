@@ -5,6 +5,6 @@ test('shim',
     'page_heap_test.cc',
     'rss_breakdown_test.cc',
     'sampling_policy_test.cc',
-    link_with: shim_lib, dependencies: [settings_dep, gtest_dep],
+    link_with: [forwarding_lib, shim_lib, hooks_lib], dependencies: [settings_dep, gtest_dep],
     override_options: unit_test_options),
   protocol: 'gtest', suite: 'unit')

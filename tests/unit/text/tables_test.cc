@@ -43,8 +43,8 @@ DataTable MakeSteps(const View& /*view*/) {
 
 constexpr TableDefinition kSteps{.name = "new-steps", .make = MakeSteps};
 
-Catalog WithSteps() {
-  Catalog catalog = AllTables();
+TableList WithSteps() {
+  TableList catalog = AllTables();
   catalog.push_back(&kSteps);
   return catalog;
 }
@@ -113,7 +113,7 @@ TEST(NewTable, IsFilteredInTheWholeLogButNotInTheWholeJson) {
   EXPECT_THAT(RenderJson(SampleReport(), options, WithSteps()), HasSubstr("ADD"));
 }
 
-TEST(Catalog, NoTableHasAKeyOrAnAliasTwice) {
+TEST(TableList, NoTableHasAKeyOrAnAliasTwice) {
   for (const TableDefinition* table : AllTables()) {
     const Row columns = ColumnsOf({std::string(table->name)});
     ASSERT_FALSE(columns.cells.empty()) << table->name;
