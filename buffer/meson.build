@@ -5,6 +5,7 @@ buffer_sources = files(
   'format/tables.cc',
   'ledger/invariants.cc',
   'ledger/ledger.cc',
+  'os/kernel_copier.cc',
   'os/memory_usage.cc',
   'os/page_map.cc',
   'os/pages.cc',

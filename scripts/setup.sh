@@ -48,7 +48,8 @@ need_packages() {
 # What the library and the command are built with.
 need_build_packages() {
   need_packages g++ meson ninja-build pkg-config libfmt-dev libspdlog-dev libmimalloc-dev \
-    libcli11-dev nlohmann-json3-dev libprotozero-dev libdw-dev libelf-dev zlib1g-dev python3-pip
+    libcli11-dev nlohmann-json3-dev libprotozero-dev libdw-dev libelf-dev zlib1g-dev libxxhash-dev \
+    python3-pip
 }
 
 # need_python REQUIREMENTS: makes the virtual environment satisfy that file.

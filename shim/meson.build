@@ -59,32 +59,23 @@ exports_lib = static_library('exports',
 size = cpp.sizeof('size_t') == 8 ? 'm' : 'j'
 private_heap_args = []
 foreach symbol : [
-  'malloc', 'realloc', 'free', '_Znw@0@', '_Zna@0@', '_Znw@0@RKSt9nothrow_t',
+  'malloc', 'realloc', 'free', '_Znw@0@', '_Zna@0@', '_Znw@0@RKSt9nothrow_t', '_Zna@0@RKSt9nothrow_t',
   '_Znw@0@St11align_val_t', '_ZdlPv', '_ZdlPv@0@', '_ZdaPv', '_ZdaPv@0@', '_ZdlPvSt11align_val_t',
   '_ZdlPv@0@St11align_val_t',
 ]
   private_heap_args += '-Wl,--wrap=' + symbol.replace('@0@', size)
 endforeach
 
-# 32-bit Arm finds its tables another way: see hooks/charge/call_stacks.cc.
-unwind_sources = []
-unwind_args = []
-if host_machine.cpu_family() != 'arm'
-  unwind_sources = ['entry/unwind_tables.cc']
-  unwind_args = ['-Wl,--wrap=_Unwind_Find_FDE,--wrap=dl_iterate_phdr']
-endif
-
 exports_map = meson.current_source_dir() / 'exports.map'
 tfmon_library = shared_library('tfmon',
   'entry/life_cycle.cc',
   'heap/wrapped_calls.cc',
-  unwind_sources,
   link_whole: [exports_lib, forwarding_lib, shim_lib, hooks_lib],
   link_with: messages_lib,
   dependencies: [settings_dep, cpp.find_library('dl', required: false)],
   gnu_symbol_visibility: 'hidden',
   # The system's libstdc++.so would shadow a newer one that the host brings.
-  link_args: private_heap_args + unwind_args + [
+  link_args: private_heap_args + [
     '-static-libstdc++',
     '-static-libgcc',
     '-Wl,--version-script=' + exports_map,

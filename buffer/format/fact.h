@@ -12,7 +12,7 @@ enum class FactKey : uint32_t {
   kNone,
   kLibraryVersion,  // Subject 0. A blob: the release that wrote the capture.
   kPointerBytes,    // Subject 0.
-  kSamplesSites,    // Subject 0. 1 if the library can take native stacks unasked.
+  kSamplesSites,    // Subject 0. 1 if the library takes native stacks unasked.
   // For a MemoryLimit, once something has been seen to grow: its bytes, and those still unused.
   kLimitBytes,
   kRoomBytes,

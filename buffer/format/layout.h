@@ -83,6 +83,13 @@ enum class Limitation : uint32_t {
   kHooksLinked,
   kOpsYield,
   kProcUnreadable,
+  kManyModels,
+  kCopiesRefused,
+  kObjectsUnseen,
+  kLaterDelegate,
+  kForkedAmongThreads,
+  kZeroPagesUnknown,
+  kOwnDelete,
 };
 
 // In Process::limitations.

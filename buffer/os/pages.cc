@@ -69,7 +69,7 @@ void* MapOwnPages(size_t bytes) {
   return pages;
 }
 
-bool IsReadable(const void* address, size_t bytes) {
+bool IsMapped(const void* address, size_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(address);
   const uintptr_t last = first + bytes - 1;
   if (first < PageBytes() || last < first) return false;

@@ -30,8 +30,9 @@ int SystemUnmap(void* address, size_t bytes);
 // Zeroed pages for tfmon itself, or null. They never merge with a mapping of the host's.
 void* MapOwnPages(size_t bytes);
 
-// Asks the kernel, so it costs a system call.
-bool IsReadable(const void* address, size_t bytes);
+// Tells a pointer from a number, at a system call for each page. The answer can be out of date at
+// once, so it never permits a read: see KernelCopier.
+bool IsMapped(const void* address, size_t bytes = 1);
 // The kernel compares, so the address may be anything, and be unmapped at any moment.
 bool HoldsWord(uintptr_t address, uintptr_t value);
 

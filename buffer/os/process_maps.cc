@@ -29,7 +29,9 @@ void ReadHeading(std::string_view line, Region& region) {
                   static_cast<uintptr_t>(Number(range.substr(range.find('-') + 1), 16))};
   // qemu-user lists its host's addresses, which a 32-bit guest cuts short.
   region.range.end = std::max(region.range.begin, region.range.end);
-  region.is_accessible = !TakeField(line).starts_with("---");
+  const std::string_view permissions = TakeField(line);
+  region.is_accessible = !permissions.starts_with("---");
+  region.is_writable = permissions.find('w') != std::string_view::npos;
   for (int skipped = 0; skipped < 3; ++skipped) TakeField(line);
   region.name = line;
   region.resident_bytes = region.shared_bytes = region.swapped_bytes = 0;

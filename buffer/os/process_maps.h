@@ -12,6 +12,7 @@ namespace tfmon {
 struct Region {
   AddressRange range;
   bool is_accessible = false;
+  bool is_writable = false;
   std::string name;  // A path, "[heap]" and the like, or nothing.
   // From smaps only.
   int64_t resident_bytes = 0;

@@ -36,6 +36,7 @@ enum class LockRank : uint8_t {
   kKernels,
   kHookBlocks,
   kMappings,
+  kPython,
   kCatalog,
   kLedger,
   kBlockMap,

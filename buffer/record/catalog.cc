@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <new>
+#include <optional>
 
 #include "buffer/os/dense_map.h"
 
@@ -41,7 +42,7 @@ struct Catalog::Indexes {
   DenseMap<std::string_view, BlobId> blobs;  // The keys point into the capture.
   DenseMap<OwnerKey, OwnerId, KeyHash> owners;
   DenseMap<AccountKey, AccountId, KeyHash> accounts;
-  std::map<uint64_t, ModelId> models;
+  std::optional<ModelId> model_of_hooks;
   DenseMap<OwnerId, Subgraph*> subgraphs;
   std::map<uint64_t, Fact*> facts;
 };
@@ -140,14 +141,21 @@ OwnerId Catalog::FindOwner(const OwnerKey& key) {
   return owners[key] = id;
 }
 
-ModelId Catalog::FindModel(uint64_t fingerprint, uint64_t variant) {
-  const Lock lock(mutex_);
-  auto& models = indexes().models;
-  if (const auto found = models.find(fingerprint ^ variant); found != models.end())
-    return found->second;
+ModelId Catalog::AppendModel(uint64_t fingerprint) {
   const int64_t id = storage_->Append<Table::kModels>({.fingerprint = fingerprint});
-  if (id < 0) return kNoModel;
-  return models[fingerprint ^ variant] = id;
+  return id < 0 ? kNoModel : static_cast<ModelId>(id);
+}
+
+ModelId Catalog::AddModel(uint64_t fingerprint) {
+  const Lock lock(mutex_);
+  return AppendModel(fingerprint);
+}
+
+ModelId Catalog::ModelOfHooks() {
+  const Lock lock(mutex_);
+  std::optional<ModelId>& model = indexes().model_of_hooks;
+  if (!model) model = AppendModel(0);
+  return *model;
 }
 
 Subgraph* Catalog::FindSubgraph(OwnerId owner) {

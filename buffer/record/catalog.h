@@ -38,8 +38,10 @@ class Catalog {
   BlobId Intern(std::string_view bytes);
   BlobId InternName(std::string_view name) { return Intern(name.substr(0, kMaxNameBytes)); }
   OwnerId FindOwner(const OwnerKey& key);
-  // `variant` keeps apart models that have one fingerprint. The capture does not hold it.
-  ModelId FindModel(uint64_t fingerprint, uint64_t variant = 0);
+  // These two give kNoModel when the table is full.
+  ModelId AddModel(uint64_t fingerprint);
+  // The one record for all models that run through the hooks, which do not name them.
+  ModelId ModelOfHooks();
   // These two give null when the table is full.
   Subgraph* FindSubgraph(OwnerId owner);
   // Its value is unknown until it is set, which takes no lock.
@@ -64,6 +66,7 @@ class Catalog {
   bool HasRoomIn(Index& index);
   BlobId AppendBlob(std::string_view bytes);
   AccountId AppendAccount(Account account);
+  ModelId AppendModel(uint64_t fingerprint);
   AccountId FindAccountLocked(const Account& wanted, int32_t identity);
   AccountId HeapAccountLocked(OwnerId owner);
 

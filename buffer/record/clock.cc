@@ -34,9 +34,11 @@ bool HasInvariantCounter() {
 
 uint64_t MonotonicNanoseconds() { return Nanoseconds(CLOCK_MONOTONIC); }
 
+int64_t UnixNanoseconds() { return static_cast<int64_t>(Nanoseconds(CLOCK_REALTIME)); }
+
 void Clock::Start(Header& header) {
   uses_counter_ = HasInvariantCounter();
-  header.started_unix_nanoseconds = Nanoseconds(CLOCK_REALTIME);
+  header.started_unix_nanoseconds = UnixNanoseconds();
   header.clock_start = {Ticks(), MonotonicNanoseconds()};
   header.clock_latest = {header.clock_start, header.clock_start};
 }

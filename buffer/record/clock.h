@@ -8,6 +8,7 @@
 namespace tfmon {
 
 uint64_t MonotonicNanoseconds();
+int64_t UnixNanoseconds();
 
 class Clock {
  public:

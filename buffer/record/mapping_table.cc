@@ -9,7 +9,7 @@ std::optional<Mapping> MappingTable::FirstEndingAfter(uintptr_t address) const {
   if (mappings_ == nullptr) return std::nullopt;
   const auto found = mappings_->upper_bound(address);
   if (found == mappings_->end()) return std::nullopt;
-  return MappingOf(*found);
+  return found->second;
 }
 
 std::optional<Mapping> MappingTable::Find(uintptr_t address) const {
@@ -20,7 +20,7 @@ std::optional<Mapping> MappingTable::Find(uintptr_t address) const {
 bool MappingTable::Add(const Mapping& mapping) {
   if (mappings_ == nullptr) mappings_ = new ByEnd;
   if (mappings_->size() >= kMaxMappings) return false;
-  (*mappings_)[mapping.range.end] = {mapping.range.begin, mapping.account, mapping.use};
+  (*mappings_)[mapping.range.end] = mapping;
   return true;
 }
 
@@ -33,7 +33,7 @@ bool MappingTable::RemoveFirstPart(AddressRange range, Mapping& part, bool& is_l
   is_last_part = part.range.size() == whole->range.size();
   for (const AddressRange rest : {AddressRange{whole->range.begin, part.range.begin},
                                   AddressRange{part.range.end, whole->range.end}}) {
-    if (rest.size() != 0) (*mappings_)[rest.end] = {rest.begin, part.account, part.use};
+    if (rest.size() != 0) (*mappings_)[rest.end] = {rest, part.account, part.use, part.file};
   }
   return true;
 }
@@ -43,8 +43,7 @@ void MappingTable::Close() { delete std::exchange(mappings_, nullptr); }
 std::vector<Mapping> MappingTable::Runs() const {
   std::vector<Mapping> runs;
   if (mappings_ == nullptr) return runs;
-  for (const auto& item : *mappings_) {
-    const Mapping mapping = MappingOf(item);
+  for (const auto& [end, mapping] : *mappings_) {
     if (!runs.empty() && runs.back().range.end == mapping.range.begin &&
         runs.back().account == mapping.account && runs.back().use == mapping.use) {
       runs.back().range.end = mapping.range.end;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "buffer/format/records.h"
+#include "buffer/os/file_version.h"
 #include "buffer/os/pages.h"
 #include "buffer/os/sync.h"
 
@@ -15,10 +16,18 @@ namespace tfmon {
 
 enum class MappingUse : uint8_t { kAnonymous, kFile, kStack, kAllocator };
 
+// The file behind a mapping, as it was when it was mapped.
+struct MappedFile {
+  FileVersion version;   // Its device and inode are 0 if the file is not known.
+  uintptr_t origin = 0;  // The address that the file's first byte would have.
+  bool is_writable = false;
+};
+
 struct Mapping {
   AddressRange range;
   AccountId account = 0;  // 0: not counted.
   MappingUse use = MappingUse::kAnonymous;
+  MappedFile file;
 };
 
 // The caller holds mutex().
@@ -39,16 +48,8 @@ class MappingTable {
   Mutex<LockRank::kMappings>& mutex() { return mutex_; }
 
  private:
-  struct Entry {
-    uintptr_t begin;
-    AccountId account;
-    MappingUse use;
-  };
-  using ByEnd = std::map<uintptr_t, Entry>;
+  using ByEnd = std::map<uintptr_t, Mapping>;
 
-  static Mapping MappingOf(const ByEnd::value_type& item) {
-    return {{item.second.begin, item.first}, item.second.account, item.second.use};
-  }
   std::optional<Mapping> FirstEndingAfter(uintptr_t address) const;
 
   Mutex<LockRank::kMappings> mutex_;

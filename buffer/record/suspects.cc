@@ -80,6 +80,7 @@ void Suspects::Consider(const Tables& tables, const PendingLevels& pending, Hist
 
 void Suspects::Renew(AccountId id, const Account& account) {
   Store(has_any_, true);
+  if (has_stopped_) return;
   Suspect& suspect = suspects_[id % suspects_.size()];
   const uint64_t allocations = account.counters.allocations;
   const uint64_t passed = suspect.account == id ? allocations - suspect.allocations : 0;

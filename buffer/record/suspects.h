@@ -17,6 +17,8 @@ namespace tfmon {
 class Suspects {
  public:
   bool HasAny() const { return Load(has_any_); }
+  // Growth is still noticed, but no block gets a stack for it.
+  void StopSampling() { has_stopped_ = true; }
 
   // With the ledger locked, when a reading has opened a new window of an account's history.
   void Consider(const Tables& tables, const PendingLevels& pending, History& history,
@@ -47,6 +49,7 @@ class Suspects {
   void Renew(AccountId id, const Account& account);
 
   bool has_any_ = false;
+  bool has_stopped_ = false;
   std::array<Suspect, 61> suspects_{};
 };
 

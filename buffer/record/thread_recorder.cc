@@ -50,6 +50,7 @@ void ThreadRecorder::BecomeOnlyThread(Recorder& recorder, uint32_t thread_id) {
     if (&slot == slot_) {
       slot.thread = thread_id;
     } else if (slot.thread != 0) {
+      recorder.storage.Note(Limitation::kForkedAmongThreads);
       recorder.ReleaseSlot(index);
     }
   }

@@ -2,18 +2,14 @@
 
 #include <cstring>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/inspect/runtime_reader.h"
 
 namespace tfmon {
 namespace {
 
 // Zero if it cannot be read.
-[[gnu::no_sanitize_address]] uint32_t CodeAt(uintptr_t address) {
-  uint32_t code = 0;
-  const std::span<const char> bytes = ReadItems<char>(address, sizeof code);
-  if (!bytes.empty()) std::memcpy(&code, bytes.data(), sizeof code);
-  return code;
-}
+uint32_t CodeAt(uintptr_t address) { return KernelCopier().Read<uint32_t>(address).value_or(0); }
 
 // With -fsanitize=cfi-icall, a function's address is that of an entry in a table of jumps. It may
 // begin with the instruction that marks a branch target.

@@ -67,6 +67,8 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
     CatchUpOnThread(thread, 0);
     thread.watch.delegate = {};
     const BlobId name = NameOfKernel(registration);
+    if (graph.first_delegate == nullptr) graph.first_delegate = delegate;
+    if (graph.first_delegate != delegate) g_recorder.storage.Note(Limitation::kLaterDelegate);
     graph.incoming = {name, EndPrepareAs(thread, graph, name)};
     ClaimWorkers(thread, graph);
     if (!IsTheRuntimesOwn(name, *graph.runtime)) NoteDelegate(delegate);
@@ -164,6 +166,8 @@ bool IsDelegatesOwn(const Call& call, const DelegateSign& sign) {
 
 // Delegates that are tried in turn would have one node. Their code keeps them apart.
 OwnerId OwnerOfPrepare(const Graph& graph, const void* site) {
+  // A library that is loaded again keeps only the offsets within its pages.
+  constexpr uintptr_t kSmallestPage = 4096;
   return g_recorder.catalog.FindOwner(
       {.kind = OwnerKind::kDelegate,
        .model = graph.interpreter->model->id,
@@ -171,7 +175,7 @@ OwnerId OwnerOfPrepare(const Graph& graph, const void* site) {
        .node = static_cast<int32_t>(graph.reader.NodeCount()),
        .phase = Phase::kInit,
        .name = PlaceholderName(),
-       .variant = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(site))});
+       .variant = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(site) % kSmallestPage)});
 }
 
 bool IsWrappedAndAlive(const Graph& graph) {

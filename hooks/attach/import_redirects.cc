@@ -118,6 +118,15 @@ void ImportRedirects::ApplyTo(LoadedObjects objects, bool is_all) {
   if (is_all) Store(attempts_left_, is_done ? 0 : attempts_left_ - 1);
 }
 
+void ImportRedirects::Forget(AddressRange extent) {
+  if (lists_ == nullptr) return;
+  // Another thread may have loaded an object at the same address since.
+  g_monitor.objects.WithReadable(nullptr, [&](LoadedObjects objects, bool is_all) {
+    if (is_all && ObjectAt(objects, reinterpret_cast<void*>(extent.begin)) == nullptr)
+      lists_->runtimes.erase(extent.begin);
+  });
+}
+
 void ImportRedirects::Apply() {
   if (Load(attempts_left_) <= 0) return;
   g_monitor.objects.WithReadable(

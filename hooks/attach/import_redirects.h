@@ -36,6 +36,8 @@ class ImportRedirects {
   // It locks the table. A runtime's imports are left until its first interpreter, since the library
   // that holds TFLite may hold all of TensorFlow too.
   void Apply();
+  // It locks the table too. The object that had this extent is unloaded.
+  void Forget(AddressRange extent);
 
  private:
   struct Lists {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "hooks/attach/kernel_calls.h"
 #include "hooks/inspect/runtime_reader.h"
@@ -71,18 +72,18 @@ void Replace(Callbacks& callbacks, const Callbacks& original, const Callbacks& e
 bool HasDataCallbacks(const abi::Operator& op) {
   const size_t bytes = g_recorder.blocks.GuessSmallBytes(reinterpret_cast<uintptr_t>(&op));
   if (bytes != 0) return bytes >= sizeof op;
-  return op.callbacks.invoke == nullptr && ReadItem(&op) != nullptr;
+  return op.callbacks.invoke == nullptr && IsMapped(&op, sizeof op);
 }
 
 template <class Function>
-bool IsNullOrMapped(Function* function) {
-  return function == nullptr || ReadItem(reinterpret_cast<const char*>(function)) != nullptr;
+bool IsNullOrCode(Function* function) {
+  return function == nullptr || IsMapped(reinterpret_cast<const void*>(function));
 }
 
 template <class Callbacks>
 bool AreNullOrMapped(const Callbacks& callbacks) {
-  return IsNullOrMapped(callbacks.free) && IsNullOrMapped(callbacks.prepare) &&
-         IsNullOrMapped(callbacks.invoke);
+  return IsNullOrCode(callbacks.free) && IsNullOrCode(callbacks.prepare) &&
+         IsNullOrCode(callbacks.invoke);
 }
 
 }  // namespace
@@ -91,16 +92,37 @@ std::optional<size_t> KernelTable::FindOrAdd(const Kernel& wanted) {
   const bool has_data = wanted.original_with_data != abi::CallbacksWithData{};
   const size_t first = has_data ? 0 : kMaxWithData;
   size_t& count = has_data ? count_with_data_ : count_plain_;
-  for (size_t index = first; index < first + count; ++index) {
-    if (kernels_[index] == wanted) return index;
-  }
+  const auto used = std::span(kernels_).subspan(first, count);
+  if (const auto found = std::find(used.begin(), used.end(), wanted); found != used.end())
+    return first + (found - used.begin());
   if (!AreNullOrMapped(wanted.original) || !AreNullOrMapped(wanted.original_with_data)) return {};
-  if (first + count == (has_data ? kMaxWithData : kMaxKernels)) {
+  const size_t index = first + (std::find(used.begin(), used.end(), Kernel{}) - used.begin());
+  if (index == (has_data ? kMaxWithData : kMaxKernels)) {
     g_recorder.storage.Note(Limitation::kTooManyKernels);
     return {};
   }
-  kernels_[first + count] = wanted;
-  return first + count++;
+  kernels_[index] = wanted;
+  count = std::max(count, index - first + 1);
+  return index;
+}
+
+// A node that is still alive may call any function that remains, so all must be gone. Another
+// thread may have loaded the library again, and be using the same entries.
+void KernelTable::ForgetKernelsIn(AddressRange code) {
+  const auto are_gone = [&](const auto& callbacks) {
+    const auto is_gone = [&](auto* function) {
+      const auto* address = reinterpret_cast<const void*>(function);
+      return address == nullptr || (code.Contains(address) && !MayBeLoaded(address));
+    };
+    return is_gone(callbacks.free) && is_gone(callbacks.prepare) && is_gone(callbacks.invoke);
+  };
+  const Lock lock(mutex_);
+  for (const auto used : {std::span(kernels_).first(count_with_data_),
+                          std::span(kernels_).subspan(kMaxWithData, count_plain_)}) {
+    for (Kernel& kernel : used) {
+      if (are_gone(kernel.original) && are_gone(kernel.original_with_data)) kernel = {};
+    }
+  }
 }
 
 bool KernelTable::WrapCallbacks(abi::Callbacks& callbacks) {
@@ -125,8 +147,8 @@ bool KernelTable::Wrap(abi::Registration& registration, const abi::Registration&
   // The runtime calls an operator's callback where it has one, and otherwise the registration's.
   bool is_wrapped = WrapCallbacks(registration.callbacks);
   abi::Operator* op = copy.external;
-  if (op == nullptr || ReadItem(op, offsetof(abi::Operator, async_kernel)) == nullptr)
-    return is_wrapped;
+  // A live node keeps its operator alive. The test is for a field that holds something else.
+  if (op == nullptr || !IsMapped(op, offsetof(abi::Operator, async_kernel))) return is_wrapped;
   const bool has_data_callbacks = HasDataCallbacks(*op);
   if (const bool is_done = WrapCallbacks(op->callbacks); op->callbacks.invoke != nullptr)
     is_wrapped = is_done;

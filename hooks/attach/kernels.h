@@ -8,6 +8,7 @@
 
 #include "buffer/os/sync.h"
 #include "hooks/attach/kernel.h"
+#include "buffer/os/pages.h"
 
 namespace tfmon {
 
@@ -22,6 +23,9 @@ class KernelTable {
   // or those of its operator if it has one. `copy` is what it holds. False if its invoke stays as
   // it is.
   bool Wrap(abi::Registration& registration, const abi::Registration& copy);
+
+  // After a library is unloaded, frees its kernels' entries for others.
+  void ForgetKernelsIn(AddressRange code);
 
   const Kernel& operator[](size_t index) const { return kernels_[index]; }
   Mutex<LockRank::kKernels>& mutex() { return mutex_; }

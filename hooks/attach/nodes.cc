@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/attach/control_flow.h"
 #include "hooks/attach/delegate_state.h"
 #include "hooks/attach/kernels.h"
@@ -25,7 +26,7 @@ bool IsStored(const abi::Registration& registration) {
          registration.version != 0 || registration.external != nullptr;
 }
 
-const char* MappedOrNull(const char* text) { return text != nullptr ? ReadItem(text) : nullptr; }
+bool IsNullOrMapped(const void* pointer) { return pointer == nullptr || IsMapped(pointer); }
 
 // Whether it can be a registration. In a release whose nodes have grown, it is something else.
 bool IsPlausible(const abi::Registration& registration, const SubgraphLayout& layout) {
@@ -33,8 +34,7 @@ bool IsPlausible(const abi::Registration& registration, const SubgraphLayout& la
   constexpr uint32_t kMostCodes = 4096;
   if (static_cast<uint32_t>(registration.builtin_code) >= kMostCodes) return false;
   return layout.node_bytes <= kLargestKnownNodeBytes ||
-         (MappedOrNull(registration.custom_name) == registration.custom_name &&
-          (registration.external == nullptr || ReadItem(registration.external, 1) != nullptr));
+         (IsNullOrMapped(registration.custom_name) && IsNullOrMapped(registration.external));
 }
 
 // The runtime knows its stand-in for a missing custom op by the address of its invoke, so that must
@@ -42,7 +42,7 @@ bool IsPlausible(const abi::Registration& registration, const SubgraphLayout& la
 bool MayBeUnresolved(const abi::Registration& registration, const Runtime& runtime) {
   const abi::Callbacks only_invoke{.invoke = registration.callbacks.invoke};
   if (registration.builtin_code != abi::kCustom || registration.callbacks != only_invoke ||
-      registration.external != nullptr || MappedOrNull(registration.custom_name) == nullptr) {
+      registration.external != nullptr || registration.custom_name == nullptr) {
     return false;
   }
   if (!runtime.is_split && runtime.code.size() != 0 &&
@@ -50,17 +50,17 @@ bool MayBeUnresolved(const abi::Registration& registration, const Runtime& runti
     return false;
   }
   const uintptr_t name = reinterpret_cast<uintptr_t>(registration.custom_name);
-  const uintptr_t word = (name - sizeof(uint32_t)) & -sizeof(void*);
-  if (name % sizeof(uint32_t) != 0 || ReadItems<uintptr_t>(word, 1).empty()) return false;
-  const uint64_t around = GlanceAt(reinterpret_cast<const void*>(word));
-  const auto length = static_cast<uint32_t>(around >> 8 * (name - sizeof(uint32_t) - word));
-  return length == std::strlen(registration.custom_name);
+  KernelCopier copier;
+  const auto length = copier.Read<uint32_t>(name - sizeof(uint32_t));
+  return name % sizeof(uint32_t) == 0 && length &&
+         *length == copier.ReadText(registration.custom_name, size_t{*length} + 1).size();
 }
 
 // They follow the delegate's parameters in one block. An opaque delegate's have one more word.
 std::span<const int> NodesReplacedBy(const abi::Node& node) {
-  const auto words = ReadItems<uintptr_t>(reinterpret_cast<uintptr_t>(node.builtin_data), 4);
-  for (size_t word = 1; word <= 2 && !words.empty(); ++word) {
+  if (node.builtin_data == nullptr) return {};
+  const std::span words(static_cast<const uintptr_t*>(node.builtin_data), 3);
+  for (size_t word = 1; word <= 2; ++word) {
     if (words[word] == reinterpret_cast<uintptr_t>(words.data() + word + 3))
       return abi::Items(reinterpret_cast<const abi::IntArray*>(words[word]));
   }
@@ -84,7 +84,8 @@ OwnerId OwnerOfInit(Graph& graph, size_t index) {
   IncomingDelegate& incoming = graph.incoming;
   if (incoming.name == 0 || !IsInDelegatesHands(graph)) {
     key.name = catalog.InternName(kUnnamed);
-    key.variant = HashOfTensors(graph.reader.NodeAt(index));
+    if (!graph.interpreter->model->is_shared)
+      key.variant = HashOfTensors(graph.reader.NodeAt(index));
     return catalog.FindOwner(key);
   }
   if (incoming.owner != 0 && g_recorder.storage.owner(incoming.owner).node == key.node)
@@ -128,11 +129,11 @@ bool MayWrap(const abi::Registration& registration, Runtime& runtime) {
 // Before its kernel is wrapped.
 void ShowDelegateToWorkers(WorkerGroup* workers, const abi::Registration& registration) {
   if (workers == nullptr || workers->delegate_code != 0) return;
-  const bool is_opaque =
-      registration.callbacks.invoke == nullptr && registration.external != nullptr &&
-      ReadItem(registration.external, offsetof(abi::Operator, async_kernel)) != nullptr;
-  const abi::Callbacks& callbacks =
-      is_opaque ? registration.external->callbacks : registration.callbacks;
+  const bool is_opaque = registration.callbacks.invoke == nullptr;
+  const std::optional<abi::Operator> op =
+      is_opaque ? KernelCopier().Read(registration.external, offsetof(abi::Operator, async_kernel))
+                : std::nullopt;
+  const abi::Callbacks& callbacks = op ? op->callbacks : registration.callbacks;
   Store(workers->delegate_code, reinterpret_cast<uintptr_t>(callbacks.invoke));
 }
 
@@ -198,15 +199,16 @@ bool IsModelsNode(const Graph& graph, size_t index) {
 
 BlobId NameOfKernel(const abi::Registration& registration) {
   const int32_t code = registration.builtin_code;
-  const char* name = nullptr;
+  std::string name;
   if (code == abi::kCustom || code == abi::kDelegate) {
-    name = MappedOrNull(registration.custom_name);
-    const abi::Operator* op = registration.external;
-    if (name == nullptr && op != nullptr && ReadItem(op, sizeof op->custom_name) != nullptr)
-      name = MappedOrNull(op->custom_name);
+    // The runtime does not own the name, and seldom reads it, so a program may have freed it.
+    KernelCopier copier;
+    name = copier.ReadText(registration.custom_name, Catalog::kMaxNameBytes);
+    const auto op =
+        name.empty() ? copier.Read(registration.external, sizeof(const char*)) : std::nullopt;
+    if (op) name = copier.ReadText(op->custom_name, Catalog::kMaxNameBytes);
   }
-  return g_recorder.catalog.InternName(name != nullptr && *name != '\0' ? name
-                                                                        : BuiltinOpName(code));
+  return g_recorder.catalog.InternName(!name.empty() ? name : BuiltinOpName(code));
 }
 
 void BeginNodeInit(ThreadState& thread, Graph& graph, const void* temporaries) {

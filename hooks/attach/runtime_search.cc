@@ -4,8 +4,10 @@
 
 #include "hooks/attach/control_flow.h"
 #include "hooks/attach/import_redirects.h"
+#include "hooks/attach/kernels.h"
 #include "hooks/attach/runtime_marker.h"
 #include "hooks/attach/symbol_binding.h"
+#include "hooks/inspect/graph_registry.h"
 #include "hooks/python/cpython.h"
 #include "hooks/thread/monitor.h"
 
@@ -120,8 +122,15 @@ Runtime MeetRuntime(const abi::Context& context, bool is_proven) {
   return runtime;
 }
 
+void ForgetObject(AddressRange extent) {
+  g_import_redirects.Forget(extent);
+  g_graphs.ForgetRuntimeIn(extent);
+  g_kernels.ForgetKernelsIn(extent);
+}
+
 void LookForUnusedRuntime() {
   const Header& header = g_recorder.header();
+  if (g_monitor.objects.MayLackObjects()) g_recorder.storage.Note(Limitation::kObjectsUnseen);
   if (g_monitor.attach_mode != AttachMode::kAuto || Load(header.route) != Route::kNone ||
       g_recorder.storage.HasNoted(Limitation::kMallocUnseen) || !HasRoomFor(1)) {
     return;

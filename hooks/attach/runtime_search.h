@@ -15,6 +15,9 @@ void ExamineObject(const LoadedObject& object, LoadedObjects objects);
 // `is_proven`, that takes another sign of a runtime; if it points to no code, the key is null.
 Runtime MeetRuntime(const abi::Context& context, bool is_proven);
 
+// After a dlclose has unloaded the object that had this extent. No lock may be held.
+void ForgetObject(AddressRange extent);
+
 // At exit, so that a log without ops can say whether there was a runtime.
 void LookForUnusedRuntime();
 

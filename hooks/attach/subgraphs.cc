@@ -12,13 +12,8 @@
 namespace tfmon {
 namespace {
 
-// Of the subgraph that last got its first node: the malloc for that, and its runtime.
+// The malloc for the latest first node of a subgraph.
 constinit const void* g_first_node_site = nullptr;
-constinit const Runtime* g_latest_runtime = nullptr;
-
-const void* KeyOf(const abi::Context& context) {
-  return reinterpret_cast<const void*>(GlanceAt(&context.resize_tensor));
-}
 
 // These can also fail because no node is being added.
 bool IsProof(Limitation failed_check) {
@@ -34,11 +29,12 @@ void MeetAgain(Runtime& known, const abi::Context& context) {
   Store(known.is_malloc_known, met.is_malloc_known);
 }
 
-Runtime* AddRuntime(const abi::Context& context, NodesSeen seen) {
-  const auto found = FindSubgraphLayout(g_recorder.blocks, context, seen);
+// Null unless the thread is in a call on the candidate.
+Runtime* AddRuntime(const SubgraphCandidate& candidate, NodesSeen seen) {
+  const auto found = FindSubgraphLayout(g_recorder.blocks, candidate.context, seen);
   const Limitation* failed_check = std::get_if<Limitation>(&found);
   if (failed_check != nullptr && seen.first == nullptr && !IsProof(*failed_check)) return nullptr;
-  Runtime runtime = MeetRuntime(context, true);
+  Runtime runtime = MeetRuntime(candidate.copy, true);
   if (runtime.key == nullptr) return nullptr;
   NoteActivity();
   if (failed_check == nullptr) {
@@ -64,11 +60,6 @@ bool IsFollowed(const Runtime& runtime) {
   return runtime.has_layout && runtime.access != Access::kNone;
 }
 
-bool IsGettingNode(const Runtime& runtime, const void* subgraph, const void* latest_block) {
-  const uintptr_t* nodes = static_cast<const uintptr_t*>(subgraph) + runtime.layout.nodes;
-  return IsAddingNode(runtime.layout, nodes, latest_block);
-}
-
 // Undoing a delegate takes nodes away, and empties the saved plan that follows the plan.
 bool MayHaveLostNodes(const Graph& graph) {
   const SubgraphLayout& layout = graph.runtime->layout;
@@ -78,7 +69,7 @@ bool MayHaveLostNodes(const Graph& graph) {
   return layout.ItemCount(vector.data(), sizeof(int)) == 0 || IsInDelegatesHands(graph);
 }
 
-// The same with no system call, where the nodes cannot move: while their vector has room, another
+// It needs no system call where the nodes cannot move: while their vector has room, another
 // thread would have to add one more first, and that waits for the registry's lock.
 bool IsGettingNode(const Graph& graph, const void* latest_block) {
   const SubgraphLayout& layout = graph.runtime->layout;
@@ -91,7 +82,7 @@ bool IsGettingNode(const Graph& graph, const void* latest_block) {
   const bool is_nearly_full = vector[1] + one_node >= vector[2];
   if (vector[0] != graph.nodes_start || is_nearly_full || count == 0 ||
       count > graph.nodes.size() + 1 || g_monitor.is_malloc_wrapped) {
-    return IsGettingNode(*graph.runtime, graph.reader.subgraph(), latest_block);
+    return IsAddingNode(layout, nodes, latest_block);
   }
   const auto* last =
       reinterpret_cast<const abi::Node*>(vector[0] + (count - 1) * layout.node_bytes);
@@ -109,102 +100,9 @@ Graph* KnownGraphAmong(CallerWords words, const void* latest_block) {
   return nullptr;
 }
 
-Graph* FollowIfGettingNode(ThreadState& thread, uintptr_t subgraph) {
-  const abi::Context* context = ContextOf(subgraph);
-  if (context == nullptr) return nullptr;
-  const void* latest_block = thread.watch.latest_block;
-  if (const Runtime* runtime = g_graphs.runtimes().Find(KeyOf(*context))) {
-    const auto words = ReadItems<uintptr_t>(subgraph, runtime->layout.nodes + 2);
-    if (!IsFollowed(*runtime) || words.empty() ||
-        !IsGettingNode(*runtime, words.data(), latest_block))
-      return nullptr;
-  }
-  return FollowSubgraph(thread, *context, {.latest_block = latest_block});
-}
-
-// A subgraph's tensors come before its nodes, and each has an empty array. This spares those the
-// system calls, if the Subgraph's block is still there.
-bool IsStillWithoutNodes(uintptr_t subgraph) {
-  const Runtime* runtime = Load(g_latest_runtime, __ATOMIC_ACQUIRE);
-  if (runtime == nullptr) return false;
-  const SubgraphLayout& layout = runtime->layout;
-  if (g_recorder.blocks.GuessSmallBytes(subgraph) != layout.word_count * sizeof(void*))
-    return false;
-  const auto* words = reinterpret_cast<const uintptr_t*>(subgraph);
-  const std::array<uintptr_t, 2> nodes{GlanceAt(words + layout.nodes),
-                                       GlanceAt(words + layout.nodes + 1)};
-  return KeyOf(*reinterpret_cast<const abi::Context*>(words + layout.context)) == runtime->key &&
-         layout.ItemCount(nodes.data(), layout.node_bytes) == 0;
-}
-
-uintptr_t NextExpected(CallerWords& words) {
-  const Lock lock(g_graphs.mutex());
-  return g_graphs.NextExpectedAmong(words);
-}
-
-Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
-  uintptr_t tried = 0;
-  for (CallerWords rest = words; const uintptr_t subgraph = NextExpected(rest); tried = subgraph) {
-    if (subgraph == tried || IsStillWithoutNodes(subgraph)) continue;
-    if (Graph* graph = FollowIfGettingNode(thread, subgraph)) return graph;
-  }
-  // The host's operator new may have kept a constructor from malloc. Trying every word is slow.
-  const void* site = Load(g_first_node_site);
-  if (!MayHideBlocks() || (site != nullptr && site != call.site)) return nullptr;
-  for (const uintptr_t& word : words) {
-    if (Graph* graph = FollowIfGettingNode(thread, GlanceAt(&word))) return graph;
-  }
-  return nullptr;
-}
-
-}  // namespace
-
-bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const Call& call) {
-  const abi::Context* context = nullptr;
-  WithCallerWords(call.frame, [&](CallerWords words) {
-    context = ContextInConstruction(words, tensor_reserve, IsPaused(thread) || MayHideBlocks());
-  });
-  if (context == nullptr) return false;
-  bool is_malloc_known = false;
-  if (Runtime* known = g_graphs.runtimes().Find(KeyOf(*context))) {
-    if (!IsFollowed(*known)) return false;
-    if (known->access == Access::kWrapped) {
-      call.origin == Origin::kAnyone ? MeetAgain(*known, *context) : g_import_redirects.Apply();
-    }
-    is_malloc_known = Load(known->is_malloc_known);
-    g_graphs.EndDying(thread);
-    if (thread.depth == 0) g_monitor.listener.on_moment(Moment::kInterpreterStarting);
-  } else {
-    const Runtime met = MeetRuntime(*context, false);
-    if (met.key == nullptr) return false;
-    Debug({"a Subgraph is being constructed"});
-    is_malloc_known = met.is_malloc_known;
-    if (is_malloc_known) NoteActivity();
-  }
-  Release(thread.unclaimed_workers);
-  const Lock lock(g_graphs.mutex());
-  g_graphs.Expect(context->impl);
-  return !is_malloc_known || thread.open_invokes != 0;
-}
-
-Graph* GraphGettingNode(ThreadState& thread, const Call& call) {
-  Graph* graph = nullptr;
-  WithCallerWords(call.frame, [&](CallerWords words) {
-    graph = KnownGraphAmong(words, thread.watch.latest_block);
-    if (graph != nullptr && !g_graphs.EndIfReplaced(thread, *graph)) return;
-    graph = NewGraphAmong(thread, words, call);
-    if (graph == nullptr) return;
-    Store(g_first_node_site, call.site);
-    Store(g_latest_runtime, graph->runtime, __ATOMIC_RELEASE);
-  });
-  return graph;
-}
-
-Graph* FollowSubgraph(ThreadState& thread, const abi::Context& context, NodesSeen seen) {
-  if (!HasRoomFor(sizeof(Graph))) return nullptr;
-  Runtime* runtime = g_graphs.runtimes().Find(KeyOf(context));
-  if (runtime == nullptr) runtime = AddRuntime(context, seen);
-  if (runtime == nullptr || !IsFollowed(*runtime)) return nullptr;
+// During a call on the subgraph.
+Graph* Follow(ThreadState& thread, Runtime* runtime, const abi::Context& context, NodesSeen seen) {
+  if (runtime == nullptr || !IsFollowed(*runtime) || !HasRoomFor(sizeof(Graph))) return nullptr;
   NoteActivity();
   g_graphs.EndDying(thread);
   if (Graph* known = g_graphs.Find(thread, &context)) {
@@ -217,6 +115,90 @@ Graph* FollowSubgraph(ThreadState& thread, const abi::Context& context, NodesSee
   if (graph != nullptr && (seen.first != nullptr || graph->reader.NodeCount() > 1))
     g_recorder.storage.Note(Limitation::kLateAttachment);
   return graph;
+}
+
+Graph* FollowIfGettingNode(ThreadState& thread, KernelCopier& copier, uintptr_t subgraph) {
+  const std::optional<SubgraphCandidate> candidate = CandidateAt(copier, subgraph);
+  if (!candidate) return nullptr;
+  const NodesSeen seen{.latest_block = thread.watch.latest_block};
+  Runtime* runtime = g_graphs.runtimes().Find(candidate->copy.resize_tensor);
+  if (runtime == nullptr)
+    return Follow(thread, AddRuntime(*candidate, seen), *candidate->context, seen);
+  const auto nodes = copier.ViewItems<uintptr_t>(subgraph + runtime->layout.nodes * kWord, 2);
+  if (!IsFollowed(*runtime) || nodes.empty() ||
+      !IsAddingNode(runtime->layout, nodes.data(), seen.latest_block))
+    return nullptr;
+  return Follow(thread, runtime, *candidate->context, seen);
+}
+
+uintptr_t NextExpected(CallerWords& words) {
+  const Lock lock(g_graphs.mutex());
+  return g_graphs.NextExpectedAmong(words);
+}
+
+Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
+  KernelCopier copier;
+  uintptr_t tried = 0;
+  for (CallerWords rest = words; const uintptr_t subgraph = NextExpected(rest); tried = subgraph) {
+    if (subgraph == tried) continue;
+    if (Graph* graph = FollowIfGettingNode(thread, copier, subgraph)) return graph;
+  }
+  // The host's operator new may have kept a constructor from malloc. Trying every word is slow.
+  const void* site = Load(g_first_node_site);
+  if (!MayHideBlocks() || (site != nullptr && site != call.site)) return nullptr;
+  for (const uintptr_t& word : words) {
+    if (Graph* graph = FollowIfGettingNode(thread, copier, GlanceAt(&word))) return graph;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const Call& call) {
+  std::optional<SubgraphCandidate> candidate;
+  WithCallerWords(call.frame, [&](CallerWords words) {
+    candidate = CandidateInConstruction(words, tensor_reserve, IsPaused(thread) || MayHideBlocks());
+  });
+  if (!candidate) return false;
+  const abi::Context& context = candidate->copy;
+  bool is_malloc_known = false;
+  Runtime* known = g_graphs.runtimes().Find(context.resize_tensor);
+  if (known != nullptr) {
+    if (!IsFollowed(*known)) return false;
+    if (known->access == Access::kWrapped) {
+      call.origin == Origin::kAnyone ? MeetAgain(*known, context) : g_import_redirects.Apply();
+    }
+    is_malloc_known = Load(known->is_malloc_known);
+    g_graphs.EndDying(thread);
+    if (thread.depth == 0) g_monitor.listener.on_moment(Moment::kInterpreterStarting);
+  } else {
+    const Runtime met = MeetRuntime(context, false);
+    if (met.key == nullptr) return false;
+    Debug({"a Subgraph is being constructed"});
+    is_malloc_known = met.is_malloc_known;
+    if (is_malloc_known) NoteActivity();
+  }
+  Release(thread.unclaimed_workers);
+  const Lock lock(g_graphs.mutex());
+  g_graphs.Expect(context.impl, known);
+  return !is_malloc_known || thread.open_invokes != 0;
+}
+
+Graph* GraphGettingNode(ThreadState& thread, const Call& call) {
+  Graph* graph = nullptr;
+  WithCallerWords(call.frame, [&](CallerWords words) {
+    graph = KnownGraphAmong(words, thread.watch.latest_block);
+    if (graph != nullptr && !g_graphs.EndIfReplaced(thread, *graph)) return;
+    graph = NewGraphAmong(thread, words, call);
+    if (graph != nullptr) Store(g_first_node_site, call.site);
+  });
+  return graph;
+}
+
+Graph* FollowSubgraph(ThreadState& thread, const abi::Context& context, NodesSeen seen) {
+  Runtime* runtime = g_graphs.runtimes().Find(context.resize_tensor);
+  return Follow(thread, runtime != nullptr ? runtime : AddRuntime({&context, context}, seen),
+                context, seen);
 }
 
 }  // namespace tfmon

@@ -26,7 +26,7 @@ AccountId AccountOf(ThreadState& thread, OwnerId owner, size_t bytes, const Call
                                 std::exchange(thread.new_stack_bytes, 0));
   }
   if (g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes)
-    return AccountOfCallSite(thread, owner, call);
+    return AccountOfCallSite(thread, owner);
   const AccountId heap = g_recorder.catalog.HeapAccount(owner);
   if (!g_recorder.historian.suspects.Has(heap)) return heap;
   // A buffer that realloc grows stays in the sample.

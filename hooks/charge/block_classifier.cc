@@ -6,6 +6,7 @@
 #include "hooks/charge/payer.h"
 #include "hooks/inspect/graph_registry.h"
 #include "hooks/inspect/subgraph_stats.h"
+#include "hooks/inspect/tensor_names.h"
 #include "hooks/thread/measuring.h"
 #include "hooks/thread/scopes.h"
 
@@ -20,7 +21,7 @@ KnownTensor& LatestTensorOf(OwnerId owner, const Graph& graph) {
   return latest[owner % latest.size()];
 }
 
-// Looking a tensor's account up by name takes two locks, and a loop asks for the same few.
+// Looking a tensor's account up by name takes locks, and a loop asks for the same few.
 AccountId AccountOfTensor(OwnerId owner, const Graph& graph, int index) {
   KnownTensor& latest = LatestTensorOf(owner, graph);
   if (latest.owner == owner && latest.graph == &graph && latest.index == index)
@@ -31,11 +32,10 @@ AccountId AccountOfTensor(OwnerId owner, const Graph& graph, int index) {
   AccountId unkept = 0;
   AccountId& account = HasRoomFor(sizeof key) ? known[key] : unkept;
   if (account == 0) {
-    const char* name = graph.reader.Tensors()[index].name;
-    Catalog& catalog = g_recorder.catalog;
-    account = catalog.FindAccount(owner, AccountKind::kTensor,
-                                  catalog.InternName(name != nullptr ? name : ""),
-                                  static_cast<int32_t>(graph.index * 1'000'003 + index));
+    const Lock lock(g_graphs.mutex());
+    account =
+        g_recorder.catalog.FindAccount(owner, AccountKind::kTensor, NameOfTensor(graph, index),
+                                       static_cast<int32_t>(graph.index * 1'000'003 + index));
   }
   latest = {&graph, index, owner, account};
   return account;

@@ -1,18 +1,15 @@
-// Call stacks, from the library's private copy of libgcc's unwinder and from Python. The unwinder
-// needs no frame pointers, shares no lock with the host's copy, and on glibc 2.35 and later does
-// not take the loader's.
+// Gives blocks to the call stacks that allocate them, which join native frames and Python's.
 #pragma once
 
 #include "hooks/thread/thread_state.h"
 
 namespace tfmon {
 
-// If not, a sample has only Python's frames.
-bool UnwindsWithoutALock();
-
 // The thread must be inside tfmon for all of these.
-AccountId AccountOfCallSite(ThreadState& thread, OwnerId owner, const Call& call);
+AccountId AccountOfCallSite(ThreadState& thread, OwnerId owner);
 void ReleaseStackCache(ThreadState& thread);
+// The thread's innermost line in the user's own Python files, as a PythonFrame, or 0.
+uint64_t UsersPythonLine(ThreadState& thread);
 
 // The account for a new block or mapping: its site's if it is sampled, and otherwise `parent`. It
 // waits for no lock before the table of mappings, which the caller may hold.

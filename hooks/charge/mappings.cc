@@ -45,14 +45,15 @@ Mapping Forget(AddressRange range, bool may_be_replacing) {
 }
 
 // Returns what was there: MAP_FIXED replaces it, and the C library unmaps without telling.
-Mapping Apply(const MappingCall& call, bool is_deferred) {
+Mapping Apply(const MappingCall& call, bool is_deferred, const MappedFile& file = {}) {
   const Mapping before = Forget(call.range, call.may_be_replacing);
   if (call.is_unmap) return before;
   const AccountKind kind =
       call.use == MappingUse::kFile ? AccountKind::kFileMapping : AccountKind::kAnonymousMapping;
   AccountId account = call.payer ? g_recorder.catalog.FindAccount(*call.payer, kind) : 0;
   if (account != 0 && !is_deferred) account = SampleSite(account, call.range.size(), true);
-  if (HasRoomFor(sizeof(Mapping)) && g_monitor.mappings.Add({call.range, account, call.use})) {
+  if (HasRoomFor(sizeof(Mapping)) &&
+      g_monitor.mappings.Add({call.range, account, call.use, file})) {
     Charge(account, Change::Allocation(static_cast<int64_t>(call.range.size()), false));
   } else {
     g_recorder.storage.Note(Limitation::kMappingsFull);
@@ -75,7 +76,7 @@ bool LockTable() {
   return mutex.try_lock_until(deadline);
 }
 
-Mapping ApplyOrDefer(ThreadState& thread, const MappingCall& call) {
+Mapping ApplyOrDefer(ThreadState& thread, const MappingCall& call, const MappedFile& file = {}) {
   if (!IsRecording()) return {};
   const bool may_lock = !thread.is_inside_tfmon;
   const InsideTfmon inside(thread);
@@ -85,15 +86,22 @@ Mapping ApplyOrDefer(ThreadState& thread, const MappingCall& call) {
   }
   const std::unique_lock lock(g_monitor.mappings.mutex(), std::adopt_lock);
   TakeDeferred();
-  return Apply(call, false);
+  return Apply(call, false, file);
+}
+
+// Gives an unknown file for all but a regular one.
+MappedFile DescribeFile(void* address, const MapArguments& arguments) {
+  struct stat64 status{};
+  if (fstat64(arguments.file, &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return {FileVersion::Of(status),
+          static_cast<uintptr_t>(reinterpret_cast<uintptr_t>(address) - arguments.offset),
+          (arguments.protection & PROT_WRITE) != 0};
 }
 
 bool IsModelFile(int file) {
   const NoCancellation no_cancellation;
-  struct stat64 status{};
   std::array<char, 8> head{};
-  return fstat64(file, &status) == 0 && S_ISREG(status.st_mode) &&
-         pread64(file, head.data(), head.size(), 0) == std::ssize(head) &&
+  return pread64(file, head.data(), head.size(), 0) == std::ssize(head) &&
          std::string_view(head.data() + 4, 4) == "TFL3";
 }
 
@@ -106,7 +114,8 @@ MappingUse UseOf(const ThreadState& thread, int flags, const Call& call) {
 
 }  // namespace
 
-void OnMapped(void* address, size_t bytes, int flags, int file, Call call) {
+void OnMapped(void* address, const MapArguments& arguments, Call call) {
+  const auto [bytes, protection, flags, file, offset] = arguments;
   ThreadState& thread = g_thread;
   OpenDeferredScope(thread);
   MappingCall mapped{.range = PagesOf(address, bytes), .use = UseOf(thread, flags, call)};
@@ -114,13 +123,16 @@ void OnMapped(void* address, size_t bytes, int flags, int file, Call call) {
     mapped.payer =
         PayerOf(thread, ScopeAt(thread, call.frame), call.origin != Origin::kAnyone).owner;
   }
-  // A helper process that loads a model deserves a log, even if no op can be seen in it.
-  if (mapped.payer && mapped.use == MappingUse::kFile && !thread.is_inside_tfmon &&
-      !Load(g_monitor.is_active)) {
+  MappedFile described;
+  if (mapped.use == MappingUse::kFile && HasStarted() && !thread.is_inside_tfmon) {
     const InsideTfmon inside(thread);
-    if (IsModelFile(file)) NoteActivity();
+    described = DescribeFile(address, arguments);
+    // A helper process that loads a model deserves a log, even if no op can be seen in it.
+    if (mapped.payer && described.version.IsKnown() && !Load(g_monitor.is_active) &&
+        IsModelFile(file))
+      NoteActivity();
   }
-  ApplyOrDefer(thread, mapped);
+  ApplyOrDefer(thread, mapped, described);
   const bool is_shared_file = mapped.use == MappingUse::kFile && (flags & MAP_SHARED) != 0;
   if ((is_shared_file || mapped.use == MappingUse::kAnonymous) && HasStarted() &&
       !thread.is_inside_tfmon) {

@@ -12,7 +12,15 @@
 
 namespace tfmon {
 
-void OnMapped(void* address, size_t bytes, int flags, int file, Call call);
+struct MapArguments {
+  size_t bytes;
+  int protection;
+  int flags;
+  int file;
+  int64_t offset;
+};
+
+void OnMapped(void* address, const MapArguments& arguments, Call call);
 
 // The mapping that began the range, so that mremap can carry its owner over.
 Mapping OnUnmapping(void* address, size_t bytes);

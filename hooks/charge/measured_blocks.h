@@ -1,7 +1,7 @@
 // Gives a new block to the open measures, with the line of Python that it is for.
 #pragma once
 
-#include "hooks/python/cpython.h"
+#include "hooks/charge/call_stacks.h"
 #include "hooks/thread/measuring.h"
 
 namespace tfmon {
@@ -10,11 +10,7 @@ namespace tfmon {
 inline void AddToMeasures(const void* key, Block block) {
   if (!g_measures.AreOn()) [[likely]]
     return;
-  uint64_t line = 0;
-  if (g_cpython.IsFound()) {
-    const Lock lock(g_monitor.mappings.mutex());
-    line = g_cpython.ReadUsersFrame();
-  }
+  const uint64_t line = UsersPythonLine(g_thread);
   const Account& account = g_recorder.storage.account(block.account);
   const Lock lock(g_recorder.ledger);
   if (!HasRoomFor(g_measures.BytesToAdd())) return g_measures.Note(&Measure::lost_blocks);

@@ -33,10 +33,14 @@ class PythonCaller {
     if (!std::equal(frames.begin(), frames.end(), frames_.begin(), frames_.end(), is_same)) {
       frames_.assign(frames.begin(), frames.end());
       ++stamp_;
+      users_line_ = 0;
     }
     invoke_ = IdentityOf(*invoke);
     return stamp_;
   }
+
+  // Keeps the user's line among the noted frames. It is 0 whenever they have changed.
+  uint64_t& users_line() { return users_line_; }
 
  private:
   struct Identity {
@@ -62,6 +66,7 @@ class PythonCaller {
 
   Identity invoke_;
   uint32_t stamp_ = 0;
+  uint64_t users_line_ = 0;
   std::vector<CPython::Frame> frames_;
 };
 

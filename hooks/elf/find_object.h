@@ -8,16 +8,21 @@
 #include <cstdint>
 #include <optional>
 
+#include "buffer/os/pages.h"
+
 namespace tfmon {
 
-// The start of struct dl_find_object, and room for the rest.
+// The start of struct dl_find_object.
 struct FoundObject {
   uint64_t flags;
   const char* begin;
   const char* end;
   const link_map* map;
   const char* unwind_table;
-  std::array<uint64_t, 9> rest;
+  bool IsSameAs(const FoundObject& other) const {
+    return begin == other.begin && end == other.end && map == other.map &&
+           unwind_table == other.unwind_table;
+  }
 };
 
 [[gnu::weak, gnu::visibility("default")]] int AskLoaderForObject(
@@ -27,8 +32,16 @@ inline bool CanFindObjects() { return AskLoaderForObject != nullptr; }
 
 // None unless the object at the address is relocated. CanFindObjects must hold.
 inline std::optional<FoundObject> FindObject(const void* address) {
-  FoundObject found{};
-  return AskLoaderForObject(address, &found) == 0 ? std::optional(found) : std::nullopt;
+  struct {
+    FoundObject start;
+    std::array<uint64_t, 9> rest;
+  } found{};
+  return AskLoaderForObject(address, &found.start) == 0 ? std::optional(found.start) : std::nullopt;
+}
+
+// Whether code is at the address now. Before glibc 2.35, any mapping passes for code.
+inline bool MayBeLoaded(const void* address) {
+  return CanFindObjects() ? FindObject(address).has_value() : IsMapped(address);
 }
 
 }  // namespace tfmon

@@ -57,7 +57,8 @@ void ForEachUnderLoadersLock(Visit visit) {
 }  // namespace
 
 LoadedObject::LoadedObject(const dl_phdr_info& info)
-    : name_(info.dlpi_name != nullptr ? info.dlpi_name : ""),
+    : loaders_name_(info.dlpi_name),
+      name_(info.dlpi_name != nullptr ? info.dlpi_name : ""),
       bias_(info.dlpi_addr),
       segments_(info.dlpi_phdr, info.dlpi_phnum) {
   for (const Segment& segment : segments_) {
@@ -69,18 +70,19 @@ LoadedObject::LoadedObject(const dl_phdr_info& info)
       ReadDynamicSection();
     }
   }
+  if (CanFindObjects()) found_ = FindObject(dynamic_);
 }
 
-std::optional<LoadedObject> LoadedObject::Of(const link_map& map) {
+std::optional<LoadedObject> LoadedObject::Of(const link_map& map, const link_map* address) {
   const auto* start = reinterpret_cast<const char*>(map.l_addr);
   if (CanFindObjects()) {
     const std::optional<FoundObject> found = FindObject(map.l_ld);
-    if (!found || found->map != &map) return std::nullopt;
+    if (!found || found->map != address) return std::nullopt;
     start = found->begin;
   }
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(start);
-  if (!IsReadable(header, sizeof *header) || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
-      !IsReadable(start + header->e_phoff, header->e_phnum * sizeof(Segment))) {
+  if (!IsMapped(header, sizeof *header) || std::memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+      !IsMapped(start + header->e_phoff, header->e_phnum * sizeof(Segment))) {
     return std::nullopt;
   }
   const std::span segments(reinterpret_cast<const Segment*>(start + header->e_phoff),
@@ -95,15 +97,15 @@ std::optional<LoadedObject> LoadedObject::Of(const link_map& map) {
 }
 
 bool LoadedObject::IsOf(const link_map& map) const {
-  return map.l_addr == bias_ && map.l_ld == dynamic_ && map.l_name == name_.data();
+  return map.l_addr == bias_ && map.l_ld == dynamic_ && map.l_name == loaders_name_;
 }
 
 bool LoadedObject::IsLoaded() const {
   if (IsProgram()) return true;
-  if (!CanFindObjects()) return IsReadable(dynamic_, sizeof *dynamic_);
+  if (!CanFindObjects()) return IsMapped(dynamic_, sizeof *dynamic_);
   // Another thread's dlopen lists its objects early, but these only once they are relocated.
-  const std::optional<FoundObject> found = FindObject(reinterpret_cast<void*>(extent_.begin));
-  return found && IsOf(*found->map);
+  const std::optional<FoundObject> found = FindObject(dynamic_);
+  return found && found_ && found->IsSameAs(*found_);
 }
 
 void LoadedObject::ReadDynamicSection() {
@@ -148,6 +150,18 @@ AddressRange LoadedObject::AnonymousData() const {
   const Segment* last = LoadSegmentAt(extent_.end - 1);
   if (last == nullptr) return {};
   return {RoundUpToPages(RangeOf(*last).begin + last->p_filesz), RoundUpToPages(extent_.end)};
+}
+
+AddressRange LoadedObject::UnwindTable() const {
+#ifdef __arm__
+  constexpr uint32_t kType = PT_ARM_EXIDX;
+#else
+  constexpr uint32_t kType = PT_GNU_EH_FRAME;
+#endif
+  for (const Segment& segment : segments_) {
+    if (segment.p_type == kType) return RangeOf(segment);
+  }
+  return {};
 }
 
 std::string_view LoadedObject::BuildId() const {

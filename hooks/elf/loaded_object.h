@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "buffer/os/pages.h"
+#include "hooks/elf/find_object.h"
 
 namespace tfmon {
 
@@ -20,7 +21,8 @@ class LoadedObject {
 
   explicit LoadedObject(const dl_phdr_info& info);
   // None if the object is not relocated yet, or does not begin with its headers.
-  static std::optional<LoadedObject> Of(const link_map& map);
+  // `map` may be a copy of the loader's link map at `address`.
+  static std::optional<LoadedObject> Of(const link_map& map, const link_map* address);
 
   // These two need no lock, and read nothing of the object.
   bool IsOf(const link_map& map) const;
@@ -39,6 +41,10 @@ class LoadedObject {
   // The whole pages of zeroed data that have no file behind them.
   AddressRange AnonymousData() const;
   std::string_view BuildId() const;
+  // The range is empty if the object has no such table.
+  AddressRange UnwindTable() const;
+  // The name then outlasts the loader's link map.
+  void UseCopyOfName(std::string_view copy) { name_ = copy; }
 
   // A symbol that this object defines and exports, or null.
   Symbol* FindSymbol(std::string_view name) const;
@@ -85,10 +91,12 @@ class LoadedObject {
     }
   }
 
+  const char* loaders_name_;
   std::string_view name_;
   uintptr_t bias_;
   std::span<const Segment> segments_;
   AddressRange extent_;
+  std::optional<FoundObject> found_;  // What the loader said of the object while it was loaded.
   const ElfW(Dyn) * dynamic_ = nullptr;
   Symbol* symbols_ = nullptr;
   const char* strings_ = nullptr;

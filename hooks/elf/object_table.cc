@@ -6,6 +6,7 @@
 #include <climits>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/elf/find_object.h"
 
 namespace tfmon {
@@ -56,16 +57,35 @@ std::vector<LoadedObject> ObjectTable::Only(const void* address) {
   return {known->image};
 }
 
-void ObjectTable::ForgetUnloaded() {
-  std::erase_if(objects(), [](const auto& item) { return !item.second.image.IsLoaded(); });
+std::vector<AddressRange> ObjectTable::ForgetUnloaded() {
+  std::vector<AddressRange> gone;
+  std::erase_if(objects(), [&](const auto& item) {
+    const LoadedObject& image = item.second.image;
+    if (image.IsLoaded()) return false;
+    gone.push_back(image.extent());
+    return true;
+  });
+  if (!gone.empty()) Store(unload_count_, unload_count_ + 1);
+  return gone;
+}
+
+std::optional<AddressRange> ObjectTable::UnwindTableAt(uintptr_t address, bool may_wait) {
+  const auto lock = LockIf(may_wait);
+  const KnownObject* known = lock.owns_lock() ? KnownAt(reinterpret_cast<void*>(address)) : nullptr;
+  return known != nullptr ? std::optional(known->unwind_table) : std::nullopt;
 }
 
 void ObjectTable::Add(LoadedObjects fresh, Visit visit) {
   if (fresh.empty()) return;
   for (const LoadedObject& object : fresh) {
-    objects().insert_or_assign(object.extent().end,
-                               KnownObject{object, object.AnonymousData(), AbsolutePathOf(object),
-                                           std::string(object.BuildId())});
+    KnownObject& known =
+        objects()
+            .insert_or_assign(object.extent().end,
+                              KnownObject{object, object.AnonymousData(), object.UnwindTable(),
+                                          std::string(object.name()), AbsolutePathOf(object),
+                                          std::string(object.BuildId())})
+            .first->second;
+    known.image.UseCopyOfName(known.name);
   }
   const std::vector<LoadedObject> all = AllLoaded();
   for (const LoadedObject& object : fresh) visit(object, all);
@@ -84,26 +104,33 @@ bool ObjectTable::AddAtInit(const void* code, Visit visit) {
     if (known->image.IsLoaded() && !std::exchange(known->has_begun_init, true)) return false;
     // It was unloaded, and this is another at the same address.
     objects().erase(known->image.extent().end);
+    Store(unload_count_, unload_count_ + 1);
   }
   std::vector<LoadedObject> fresh;
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (IsKnown(*map)) continue;
-    if (const auto object = LoadedObject::Of(*map)) fresh.push_back(*object);
+    if (const auto object = LoadedObject::Of(*map, map)) fresh.push_back(*object);
   }
   Add(fresh, visit);
   if (KnownObject* known = KnownAt(code)) known->has_begun_init = true;
+  Store(may_lack_objects_, false);
   return true;
 }
 
 bool ObjectTable::TryAdd(std::span<const link_map* const> maps, Visit visit) {
-  // Only _dl_find_object can tell, without the loader's lock, that a link map is still one.
-  if (!CanFindObjects()) return true;
   const Lock lock(mutex_);
   if (closing_threads_ != 0) return false;
   std::vector<LoadedObject> fresh;
+  KernelCopier copier;
   for (const link_map* map : maps) {
-    if (!IsReadable(map, sizeof *map) || IsKnown(*map)) continue;
-    if (const auto object = LoadedObject::Of(*map)) fresh.push_back(*object);
+    const std::optional<link_map> copy = copier.Read(map);
+    if (!copy || IsKnown(*copy)) continue;
+    // Only _dl_find_object can tell, without the loader's lock, that a link map is still one.
+    if (!CanFindObjects()) {
+      Store(may_lack_objects_, true);
+    } else if (const auto object = LoadedObject::Of(*copy, map)) {
+      fresh.push_back(*object);
+    }
   }
   Add(fresh, visit);
   return true;
@@ -114,10 +141,10 @@ void ObjectTable::BeforeDlclose() {
   Store(closing_threads_, closing_threads_ + 1);
 }
 
-void ObjectTable::AfterDlclose() {
+std::vector<AddressRange> ObjectTable::AfterDlclose() {
   const Lock lock(mutex_);
   Store(closing_threads_, std::max(closing_threads_ - 1, 0), __ATOMIC_RELEASE);
-  if (closing_threads_ == 0) ForgetUnloaded();
+  return closing_threads_ == 0 ? ForgetUnloaded() : std::vector<AddressRange>();
 }
 
 }  // namespace tfmon

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ namespace tfmon {
 struct KnownObject {
   LoadedObject image;
   AddressRange anonymous_data;
+  AddressRange unwind_table;
+  std::string name;  // As the loader has it.
   std::string path;  // Absolute.
   std::string build_id;
   bool has_begun_init = false;
@@ -39,7 +42,8 @@ class ObjectTable {
   bool TryAdd(std::span<const link_map* const> maps, Visit visit);
 
   void BeforeDlclose();
-  void AfterDlclose();
+  // Returns the extents of the objects that are gone.
+  std::vector<AddressRange> AfterDlclose();
   bool IsClosing() const { return Load(closing_threads_, __ATOMIC_ACQUIRE) != 0; }
   // The threads that were in dlclose did not come along.
   void AfterForkInChild() { closing_threads_ = 0; }
@@ -59,12 +63,19 @@ class ObjectTable {
   // False if another thread has the table, and this one may not wait.
   template <class Use>
   bool TryForEach(bool may_wait, Use use) {
-    const auto lock =
-        may_wait ? std::unique_lock(mutex_) : std::unique_lock(mutex_, std::try_to_lock);
+    const auto lock = LockIf(may_wait);
     if (!lock.owns_lock()) return false;
     for (auto& [end, object] : objects()) use(object);
     return true;
   }
+
+  // Gives none if no object holds the address, or if the table is busy and the thread may not wait.
+  std::optional<AddressRange> UnwindTableAt(uintptr_t address, bool may_wait);
+  // What was learnt about an address holds only until this changes. It takes no lock.
+  uint32_t unload_count() const { return Load(unload_count_); }
+  // Before glibc 2.35, an object that has no _init is not seen until the next dlopen of one that
+  // has.
+  bool MayLackObjects() const { return Load(may_lack_objects_); }
 
   Mutex<LockRank::kObjects>& mutex() { return mutex_; }
 
@@ -76,12 +87,17 @@ class ObjectTable {
   bool IsKnown(const link_map& map);
   std::vector<LoadedObject> AllLoaded();
   std::vector<LoadedObject> Only(const void* address);
-  void ForgetUnloaded();
+  std::vector<AddressRange> ForgetUnloaded();
+  std::unique_lock<Mutex<LockRank::kObjects>> LockIf(bool may_wait) {
+    return may_wait ? std::unique_lock(mutex_) : std::unique_lock(mutex_, std::try_to_lock);
+  }
   void Add(LoadedObjects fresh, Visit visit);
 
   Mutex<LockRank::kObjects> mutex_;
   ByEnd* objects_ = nullptr;
   int closing_threads_ = 0;
+  uint32_t unload_count_ = 0;
+  bool may_lack_objects_ = false;
 };
 
 }  // namespace tfmon

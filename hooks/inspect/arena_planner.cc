@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/thread/monitor.h"
 
 namespace tfmon {
@@ -11,24 +12,26 @@ namespace {
 constexpr size_t kPlannerWords = 44;
 constexpr size_t kLeastPlannerWords = 28;
 
-// Its first words, or none. The simple planner is smaller than any that has arenas.
-std::span<const uintptr_t> PlannerAt(uintptr_t address) {
+// Gives a planner's first words, or none. The simple planner is smaller than any that has arenas.
+// Only the Subgraph's own planner is sure to stay alive, and only the block map knows its size.
+std::span<const uintptr_t> PlannerAt(KernelCopier& copier, uintptr_t address, bool is_own) {
   const auto* words = reinterpret_cast<const uintptr_t*>(address);
   if (words == nullptr) return {};
   const Block block = g_recorder.blocks.Peek(words);
-  if (block.account == 0) return ReadItems<uintptr_t>(address, kPlannerWords);
-  const size_t count = std::min<uint64_t>(kPlannerWords, block.bytes / sizeof(void*));
-  return {words, count >= kLeastPlannerWords ? count : 0};
+  if (block.account == 0) return copier.ViewItems<uintptr_t>(address, kPlannerWords);
+  const size_t count = std::min<uint64_t>(kPlannerWords, block.bytes / kWord);
+  if (count < kLeastPlannerWords) return {};
+  return is_own ? std::span(words, count) : copier.ViewItems<uintptr_t>(address, count);
 }
 
 // A planner's first member, after its table, is the context.
-std::span<const uintptr_t> PlannerOf(const Graph& graph) {
+std::span<const uintptr_t> PlannerOf(KernelCopier& copier, const Graph& graph) {
   const std::span<const uintptr_t> words = graph.reader.Words();
   const SubgraphLayout& layout = graph.runtime->layout;
   if (const size_t known = Load(graph.runtime->planner_word); known != 0)
-    return PlannerAt(words[known]);
+    return PlannerAt(copier, words[known], true);
   for (size_t word = layout.FirstAfterPlan(); word < layout.siblings; ++word) {
-    const std::span<const uintptr_t> planner = PlannerAt(words[word]);
+    const std::span<const uintptr_t> planner = PlannerAt(copier, words[word], false);
     if (!planner.empty() && planner[1] == reinterpret_cast<uintptr_t>(graph.context) &&
         graph.runtime->code.Contains(planner[0])) {
       Store(graph.runtime->planner_word, word);
@@ -43,7 +46,8 @@ std::span<const uintptr_t> PlannerOf(const Graph& graph) {
 // In every release an arena keeps its block's address, its size (the block's, less padding) and its
 // alignment within a few words of each other. The non-persistent arena comes first.
 std::optional<AccountKind> ArenaKindOf(const Graph& graph, uintptr_t address, uint64_t bytes) {
-  const std::span<const uintptr_t> words = PlannerOf(graph);
+  KernelCopier copier;
+  const std::span<const uintptr_t> words = PlannerOf(copier, graph);
   const bool has_counted_vectors = graph.runtime->layout.has_counted_vectors;
   if (words.empty()) return std::nullopt;
   const uintptr_t* planner = words.data();

@@ -2,10 +2,14 @@
 // needs its object after the call has the address there, among stale words of every kind.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
+#include "buffer/os/kernel_copier.h"
+#include "buffer/os/sync.h"
 #include "hooks/inspect/runtime_reader.h"
+#include "hooks/thread/thread_state.h"
 
 namespace tfmon {
 
@@ -15,16 +19,20 @@ using CallerWords = std::span<const uintptr_t>;
 template <class Use>
 [[gnu::noinline]] void UseWordsUpTo(uintptr_t frame, Use& use) {
   // Enough for the frames of an unoptimised std::vector.
-  constexpr size_t kCallersBytes = 128 * sizeof(void*);
+  constexpr size_t kCallersBytes = 128 * kWord;
   const auto begin = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  uintptr_t end = frame + kCallersBytes;
-  // The stack may end there.
-  if (const uintptr_t page_end = RoundUpToPages(frame);
-      end > page_end && ReadItems<char>(page_end, 1).empty()) {
-    end = page_end;
-  }
   if (frame < begin) return;
-  use(CallerWords(reinterpret_cast<const uintptr_t*>(begin), (end - begin) / sizeof(void*)));
+  const uintptr_t end = frame + kCallersBytes;
+  // A fiber's stack may end with the caller's page, so what lies beyond that is copied.
+  const AddressRange stack = g_thread.own_stack;
+  const uintptr_t readable_end = stack.Contains(begin) ? stack.end : RoundUpToPages(frame);
+  KernelCopier copier;
+  const CallerWords copy = end > readable_end
+                               ? copier.ViewItems<uintptr_t>(begin, (end - begin) / kWord)
+                               : CallerWords();
+  use(!copy.empty() ? copy
+                    : CallerWords(reinterpret_cast<const uintptr_t*>(begin),
+                                  (std::min(end, readable_end) - begin) / kWord));
 }
 
 // `frame` is that of the function through which the call came in.

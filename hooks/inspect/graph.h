@@ -5,11 +5,14 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "buffer/os/dense_map.h"
+#include "buffer/os/file_version.h"
 #include "buffer/record/block_map.h"
 #include "buffer/record/listing_writer.h"
 #include "hooks/inspect/partition.h"
@@ -60,13 +63,29 @@ struct Description {
   int64_t bytes = -1;  // What the author held.
   bool has_run = false;
   std::vector<int> steps;
+  std::vector<BlobId> tensor_names;  // See tensor_names.h.
+  bool has_numbered_tensor = false;
   std::map<size_t, int64_t> input_bytes;  // Of its partitions, by node.
   std::array<ListingWriter, kListingKindCount> writers;
   std::array<std::pair<int64_t, int64_t>, kListingKindCount> plan_sizes{};  // Block and extent.
 };
 
+// What shows that an interpreter runs a record's present model: see model_identity.h.
+struct ModelSource {
+  uint64_t structure = 0;
+  std::optional<uint64_t> content;
+  const void* inside = nullptr;
+  std::string path;
+  FileVersion version;
+  std::optional<uint64_t> early_hash;  // Of a file that was loaded just after it was written.
+};
+
 struct ModelState {
   ModelId id = kNoModel;
+  ModelSource source;
+  int64_t versions = 0;    // The models that have had this record.
+  size_t nodes = 0;        // The most that one of its interpreters has had.
+  bool is_shared = false;  // By unlike models: see model_table.h.
   int live_interpreters = 0;
   int weight_holders = 0;        // Live interpreters that have a copy of the weights.
   int64_t unpacked_weights = 0;  // Their persistent arenas' constants, such as fp16 made fp32.
@@ -90,6 +109,7 @@ struct Interpreter {
   ModelState* model = nullptr;
   std::vector<Graph*> graphs;  // By subgraph index; null for one without nodes.
   int live_graphs = 0;
+  size_t ended_nodes = 0;    // Of its graphs that have ended.
   AddressRange model_bytes;  // Empty for a model that is mapped from a file.
   WorkerGroup* workers = nullptr;
   const Graph* outermost = nullptr;  // These two are of the invoke under way.
@@ -190,6 +210,7 @@ struct GraphState {
   bool is_plan_size_known = true;
   bool awaits_delegate = true;  // It has had none, and its interpreter has not run.
   IncomingDelegate incoming;
+  const void* first_delegate = nullptr;
 
   ArenaBlock head;
   ArenaBlock tail;
@@ -207,7 +228,6 @@ struct GraphState {
   std::map<size_t, Partition> partitions;  // By node.
   DenseMap<int, int> unpackers;            // See UnpackerOf.
   DenseSet<int> copied_tensors;            // Those whose copy a partition has claimed.
-  std::vector<BlobId> tensor_names;
   std::vector<NamedRange> buffers;  // What its tensors use that the runtime did not allocate.
 };
 

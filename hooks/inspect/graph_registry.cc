@@ -5,18 +5,24 @@
 #include <utility>
 
 #include "hooks/inspect/interpreter_use.h"
-#include "hooks/inspect/model_identity.h"
+#include "hooks/inspect/model_table.h"
+#include "hooks/inspect/tensor_names.h"
 #include "hooks/thread/scopes.h"
 
 namespace tfmon {
 
 constinit GraphRegistry g_graphs{};
 
+struct ExpectedSubgraph {
+  const Runtime* runtime = nullptr;
+  WatchedBlock watched;
+};
+
 struct GraphRegistry::Indexes {
   DenseMap<const void*, Graph*> graphs;  // By Subgraph, context and watched block.
   std::unordered_map<const void*, Interpreter*> interpreters;
-  DenseSet<uintptr_t> expected;
-  std::unordered_map<ModelId, ModelState> models;
+  DenseMap<const void*, ExpectedSubgraph> expected;
+  ModelTable models;
   // Neither is ever freed: an abandoned scope of some thread may still point into it.
   std::vector<Graph*> spare_graphs;
   std::vector<Interpreter*> spare_interpreters;
@@ -43,6 +49,13 @@ const abi::IntArray* FirstFreedOf(const SubgraphReader& reader) {
 bool IsMallocsOwn(const abi::IntArray* array) {
   const Block block = g_recorder.blocks.Peek(array);
   return block.account != 0 && block.bytes == sizeof(int) * (1 + abi::Items(array).size());
+}
+
+// The block's free then waits for the registry's lock.
+WatchedBlock MarkWatched(const void* address) {
+  const WatchedBlock watched{address, g_recorder.blocks.Take(address)};
+  g_recorder.blocks.Reassign(address, {BlockMap::kWatched, 0});
+  return watched;
 }
 
 bool HasOpenScope(const ThreadState& thread, const Graph* graph) {
@@ -87,21 +100,52 @@ Graph* GraphRegistry::NextAmong(CallerWords& words) {
   return nullptr;
 }
 
-void GraphRegistry::Expect(const void* subgraph) {
+void GraphRegistry::Expect(const void* subgraph, const Runtime* runtime) {
+  // An unwatched Subgraph that never gets a node stays listed, since its end is not seen.
   constexpr size_t kMostExpected = 1 << 16;
-  DenseSet<uintptr_t>& expected = indexes().expected;
-  if (expected.size() == kMostExpected) expected.clear();
+  auto& expected = indexes().expected;
+  StopExpecting(expected.size() < kMostExpected ? subgraph : expected.begin()->first);
   if (!HasRoomFor(expected.BytesToAdd(1))) return;
-  expected.insert(reinterpret_cast<uintptr_t>(subgraph));
+  ExpectedSubgraph& added = expected[subgraph];
   subgraphs_.Add(subgraph);
+  if (runtime == nullptr || MayHideBlocks() ||
+      g_recorder.blocks.Peek(subgraph).bytes != runtime->layout.word_count * kWord)
+    return;
+  added = {runtime, MarkWatched(subgraph)};
+}
+
+void GraphRegistry::StopExpecting(const void* subgraph) {
+  const auto found = indexes().expected.find(subgraph);
+  if (found == indexes().expected.end()) return;
+  Unwatch(found->second.watched);
+  indexes().expected.erase(subgraph);
 }
 
 uintptr_t GraphRegistry::NextExpectedAmong(CallerWords& words) {
   if (indexes().expected.empty()) return 0;
   while (const uintptr_t address = subgraphs_.NextAmong(words)) {
-    if (indexes().expected.contains(address)) return address;
+    const auto* subgraph = reinterpret_cast<const uintptr_t*>(address);
+    const auto found = indexes().expected.find(subgraph);
+    if (found == indexes().expected.end()) continue;
+    if (found->second.runtime == nullptr) return address;
+    const SubgraphLayout& layout = found->second.runtime->layout;
+    const std::array nodes{GlanceAt(subgraph + layout.nodes),
+                           GlanceAt(subgraph + layout.nodes + 1)};
+    if (layout.ItemCount(nodes.data(), layout.node_bytes) != 0) return address;
   }
   return 0;
+}
+
+// A graph that was never ended still points to its runtime, whose entry then stays.
+void GraphRegistry::ForgetRuntimeIn(AddressRange code) {
+  const Lock lock(mutex_);
+  runtimes_.RemoveIf([&](const Runtime& runtime) {
+    const auto is_its_graph = [&](const auto& item) { return item.second->runtime == &runtime; };
+    const auto is_its_subgraph = [&](const auto& item) { return item.second.runtime == &runtime; };
+    return code.Contains(runtime.key) && !MayBeLoaded(runtime.key) &&
+           std::none_of(indexes().graphs.begin(), indexes().graphs.end(), is_its_graph) &&
+           std::none_of(indexes().expected.begin(), indexes().expected.end(), is_its_subgraph);
+  });
 }
 
 std::vector<NamedRange> GraphRegistry::NamedRanges() {
@@ -123,21 +167,24 @@ std::vector<NamedRange> GraphRegistry::NamedRanges() {
   return named;
 }
 
+bool GraphRegistry::HasInterpreterOf(const SubgraphReader& reader) {
+  const Lock lock(mutex_);
+  return indexes().interpreters.contains(reader.InterpreterKey());
+}
+
+// Through the hooks a model has no identity, and all look like one.
 Interpreter& GraphRegistry::InterpreterOf(ThreadState& thread, const SubgraphReader& reader,
-                                          Access access) {
+                                          const std::optional<ModelIdentity>& identity) {
   Interpreter*& interpreter = indexes().interpreters[reader.InterpreterKey()];
   if (interpreter != nullptr) return *interpreter;
-  // Through the hooks, all models look like one.
-  const auto [id, model_bytes] = access == Access::kHooked
-                                     ? FoundModel{g_recorder.catalog.FindModel(0)}
-                                     : IdentifyModel(reader);
-  ModelState& model = indexes().models.try_emplace(id, ModelState{.id = id}).first->second;
+  ModelState& model =
+      identity ? indexes().models.Find(*identity, reader) : indexes().models.OfHooks();
   Store(model.live_interpreters, model.live_interpreters + 1);
-  CountInterpreter(thread, id, &Cycles::interpreters_created);
+  CountInterpreter(thread, model.id, &Cycles::interpreters_created);
   interpreter = &TakeSpare(indexes().spare_interpreters);
   interpreter->key = reader.InterpreterKey();
   interpreter->model = &model;
-  interpreter->model_bytes = model_bytes;
+  if (identity) interpreter->model_bytes = identity->bytes;
   return *interpreter;
 }
 
@@ -145,6 +192,7 @@ void GraphRegistry::EndInterpreter(ThreadState& thread, Interpreter& interpreter
   ModelState& model = *interpreter.model;
   TFMON_CHECK(model.live_interpreters > 0);
   Store(model.live_interpreters, model.live_interpreters - 1);
+  model.nodes = std::max(model.nodes, interpreter.ended_nodes);
   if (interpreter.holds_weights) --model.weight_holders;
   model.unpacked_weights -= interpreter.unpacked_weights;
   NoteEndOfUse(interpreter);
@@ -156,8 +204,7 @@ void GraphRegistry::EndInterpreter(ThreadState& thread, Interpreter& interpreter
 }
 
 void GraphRegistry::Watch(Graph& graph, WatchedBlock& watched, const void* address) {
-  watched = {address, g_recorder.blocks.Take(address)};
-  g_recorder.blocks.Reassign(address, {BlockMap::kWatched, 0});
+  watched = MarkWatched(address);
   indexes().graphs[address] = &graph;
 }
 
@@ -202,17 +249,22 @@ Graph* GraphRegistry::Add(ThreadState& thread, Runtime& runtime, const abi::Cont
     g_recorder.storage.Note(Limitation::kNewUnseen);
     return nullptr;
   }
+  if (g_monitor.is_new_replaced) g_recorder.storage.Note(Limitation::kOwnDelete);
   if (runtime.access == Access::kWrapped) {
     NoteRoute(Route::kKernels);
     if (g_monitor.is_malloc_wrapped && (!is_counted || !runtime.is_redirected))
       g_recorder.storage.Note(Limitation::kMallocWrapped);
   }
 
+  // Hashing a model can take milliseconds, in which other threads' interpreters go on.
+  std::optional<ModelIdentity> identity;
+  if (runtime.access != Access::kHooked && !HasInterpreterOf(reader))
+    identity = IdentifyModel(reader);
   const Lock lock(mutex_);
-  indexes().expected.erase(reinterpret_cast<uintptr_t>(context.impl));
+  StopExpecting(context.impl);
   if (const size_t bytes = indexes().graphs.BytesToAdd(4); bytes != 0 && !HasRoomFor(bytes))
     return nullptr;
-  Interpreter& interpreter = InterpreterOf(thread, reader, runtime.access);
+  Interpreter& interpreter = InterpreterOf(thread, reader, identity);
   const bool is_new = indexes().spare_graphs.empty();
   Graph& graph = TakeSpare(indexes().spare_graphs);
   if (is_new && graph_count_++ < first_graphs_.size()) first_graphs_[graph_count_ - 1] = &graph;
@@ -223,6 +275,7 @@ Graph* GraphRegistry::Add(ThreadState& thread, Runtime& runtime, const abi::Cont
       {.kind = OwnerKind::kSubgraph, .model = interpreter.model->id, .subgraph = index});
   graph.owner = &g_recorder.storage.owner(graph.owner_id);
   graph.index = index;
+  if (runtime.access == Access::kWrapped) ReadTensorNames(graph);
   // A subgraph that is met late may be in a delegate's hands.
   if (reader.NodeCount() == 1) graph.forbidden_replace_nodes = context.replace_nodes;
   subgraphs_.Add(context.impl);
@@ -259,6 +312,7 @@ void GraphRegistry::End(ThreadState& thread, GraphHandle handle) {
     plan_sizes_.Count(graph, -1);
     Interpreter& interpreter = *graph.interpreter;
     interpreter.graphs[graph.index] = nullptr;
+    interpreter.ended_nodes += graph.nodes.size();
     graph.Reset();
     indexes().spare_graphs.push_back(&graph);
     if (--interpreter.live_graphs != 0) return;
@@ -302,6 +356,11 @@ void GraphRegistry::OnWatchedFree(ThreadState& thread, const void* address) {
   bool is_last = false;
   {
     const Lock lock(mutex_);
+    if (const auto found = indexes().expected.find(address);
+        found != indexes().expected.end() && found->second.runtime != nullptr) {
+      thread.recorder.Remove(g_recorder, address, found->second.watched.block);
+      return StopExpecting(address);
+    }
     // Behind a small header, an object shares the map's cell with the block that is freed.
     Graph* graph = nullptr;
     const auto* watched_address = static_cast<const char*>(address);

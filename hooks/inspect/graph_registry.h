@@ -19,6 +19,7 @@
 #include "hooks/inspect/address_filter.h"
 #include "hooks/inspect/caller_words.h"
 #include "hooks/inspect/graph.h"
+#include "hooks/inspect/model_identity.h"
 #include "hooks/inspect/plan_sizes.h"
 #include "hooks/inspect/runtime_table.h"
 #include "hooks/thread/thread_state.h"
@@ -67,13 +68,17 @@ class GraphRegistry {
   }
 
   // With the registry locked. A Subgraph whose constructor has been seen has no Graph until its
-  // first node. If it never gets one, its end is not seen, and its address stays.
-  void Expect(const void* subgraph);
-  // The next of those that the words point to, or 0.
+  // first node. Given its runtime, its block is watched until then, so that it can be read.
+  void Expect(const void* subgraph, const Runtime* runtime = nullptr);
+  // The next of those that the words point to, or 0. Those that are known to have no node yet are
+  // passed over, which spares each of their tensors the system calls of a copy.
   uintptr_t NextExpectedAmong(CallerWords& words);
 
   // With the registry locked. Of all live graphs, by address; one may have been freed since.
   std::vector<NamedRange> NamedRanges();
+
+  // After a library is unloaded, frees its runtime's entry for the next.
+  void ForgetRuntimeIn(AddressRange code);
 
   Mutex<LockRank::kGraphs>& mutex() { return mutex_; }
   RuntimeTable& runtimes() { return runtimes_; }
@@ -89,11 +94,14 @@ class GraphRegistry {
   Graph* LookUp(ThreadState& thread, const abi::Context* context);
   Indexes& indexes();
   Graph* GraphAt(const void* address);
-  Interpreter& InterpreterOf(ThreadState& thread, const SubgraphReader& reader, Access access);
+  bool HasInterpreterOf(const SubgraphReader& reader);
+  Interpreter& InterpreterOf(ThreadState& thread, const SubgraphReader& reader,
+                             const std::optional<ModelIdentity>& identity);
   void EndInterpreter(ThreadState& thread, Interpreter& interpreter);
   void Watch(Graph& graph, WatchedBlock& watched, const void* address);
   void WatchBeforeWrapper(Graph& graph, WatchedBlock& watched, const void* address);
   void Unwatch(WatchedBlock& watched);
+  void StopExpecting(const void* subgraph);
   void End(ThreadState& thread, GraphHandle handle);
   void BeginToEnd(ThreadState& thread, GraphHandle handle);
 

@@ -4,12 +4,12 @@
 #include <string_view>
 
 #include "hooks/inspect/graph_registry.h"
+#include "hooks/inspect/tensor_names.h"
 
 namespace tfmon {
 namespace {
 
-void Hold(const Graph& graph, Detail detail, const char* text, size_t bytes) {
-  const BlobId name = g_recorder.catalog.InternName(text != nullptr ? text : "");
+void Hold(const Graph& graph, Detail detail, BlobId name, size_t bytes) {
   Holding*& holding = graph.interpreter->model->holdings[{detail, name}];
   if (holding == nullptr) {
     const int64_t index =
@@ -35,7 +35,7 @@ void NoteVariables(const Graph& graph) {
       names[outputs[0]] = static_cast<const abi::VarHandleOptions*>(node.builtin_data)->shared_name;
     if (code != abi::kAssignVariable || inputs.size() != 2 || !names.contains(inputs[0])) continue;
     if (const abi::Tensor* value = graph.reader.TensorAt(inputs[1]))
-      Hold(graph, Detail::kVariables, names[inputs[0]], value->bytes);
+      Hold(graph, Detail::kVariables, NameInModel(graph, names[inputs[0]]), value->bytes);
   }
 }
 
@@ -53,12 +53,12 @@ void NoteBuffers(Graph& graph) {
       if (tensor == nullptr || tensor->allocation_type != abi::kProgramsBuffer) continue;
       const auto start = reinterpret_cast<uintptr_t>(tensor->data);
       if (start == 0 || !known.insert(start).second) continue;
-      const std::string_view name = tensor->name != nullptr ? tensor->name : "";
-      const Detail detail = name.find("kv_cache") != std::string_view::npos
+      const BlobId name = NameOfTensor(graph, index);
+      const Detail detail = g_recorder.storage.Blob(name).find("kv_cache") != std::string_view::npos
                                 ? Detail::kKvCache
                                 : Detail::kTensorBuffers;
       graph.buffers.push_back({{start, start + tensor->bytes}, detail});
-      Hold(graph, detail, tensor->name, tensor->bytes);
+      Hold(graph, detail, name, tensor->bytes);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "hooks/inspect/delegate_calls.h"
 #include "hooks/inspect/graph_registry.h"
 #include "hooks/inspect/stored_weights.h"
+#include "hooks/inspect/tensor_names.h"
 #include "hooks/inspect/xnnpack_layers.h"
 
 namespace tfmon {
@@ -18,15 +19,6 @@ constexpr size_t kWorkingBytes = 512;
 BlobId InternIndices(std::span<const int> indices) {
   return g_recorder.catalog.Intern(
       {reinterpret_cast<const char*>(indices.data()), indices.size_bytes()});
-}
-
-BlobId NameOfTensor(Graph& graph, int index) {
-  const abi::Tensor* tensor = graph.reader.TensorAt(index);
-  if (tensor == nullptr || tensor->name == nullptr) return 0;
-  graph.tensor_names.resize(graph.reader.Tensors().size());
-  BlobId& name = graph.tensor_names[index];
-  if (name == 0) name = g_recorder.catalog.InternName(tensor->name);
-  return name;
 }
 
 int FirstOutputOf(const abi::Node& node) {
@@ -125,17 +117,9 @@ void WritePlan(Graph& graph, Description& description, ListingKind kind, const B
        .is_preserved = plan.is_preserved ? 1U : 0U});
 }
 
-bool IsNamedByNumber(const abi::Tensor* tensor) {
-  const std::string_view name = tensor != nullptr && tensor->name != nullptr ? tensor->name : "";
-  return !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
 // Model Explorer takes an op's index for the tensor of that name, so its export must know them all.
-void WriteNamesIfNumbered(Graph& graph) {
+void WriteTensorNames(Graph& graph) {
   const auto count = static_cast<int>(graph.reader.Tensors().size());
-  int numbered = 0;
-  while (numbered < count && !IsNamedByNumber(graph.reader.TensorAt(numbered))) ++numbered;
-  if (numbered == count) return;
   std::vector<TensorName> names(count);
   for (int index = 0; index < count; ++index) names[index] = {-1, NameOfTensor(graph, index)};
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
@@ -155,7 +139,7 @@ void Write(Graph& graph, Description& description) {
   if (!std::equal(steps.begin(), steps.end(), description.steps.begin(), description.steps.end())) {
     description.steps = {steps.begin(), steps.end()};
     description.plan_sizes = {};
-    WriteNamesIfNumbered(graph);
+    if (description.has_numbered_tensor) WriteTensorNames(graph);
   }
   std::vector<Layer> layers;
   BlockPlan workspace;
@@ -193,7 +177,7 @@ void DescribeLayers(Graph& graph) {
   g_graphs.mutex().CheckHeld();
   graph.is_described = true;
   if (graph.runtime->access != Access::kWrapped || graph.owner->kind != OwnerKind::kSubgraph ||
-      graph.HasUnsettledNodes() ||
+      graph.interpreter->model->is_shared || graph.HasUnsettledNodes() ||
       !HasRoomFor(kWorkingBytes * (graph.reader.Tensors().size() + graph.nodes.size()))) {
     return;
   }

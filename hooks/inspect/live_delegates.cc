@@ -34,7 +34,7 @@ void ForgetDeleted(Delegates& delegates) {
 
 void NoteDelegate(const void* delegate) {
   // It is a block of its own, or lies in the object that its first word points to.
-  const void* const* data = ReadItem(static_cast<const void* const*>(delegate));
+  const auto* data = static_cast<const void* const*>(delegate);
   if (data == nullptr || !HasRoomFor(sizeof(Delegates))) return;
   const void* address = g_recorder.blocks.Peek(delegate).account != 0 ? delegate : *data;
   const Block block = address != nullptr ? g_recorder.blocks.Peek(address) : Block{};

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/thread/monitor.h"
 
 namespace tfmon {
@@ -92,9 +93,10 @@ std::string_view FirstNameOf(const SubgraphReader& reader, std::span<const int> 
   return name.substr(0, kLongestPart);
 }
 
-bool IsModelAt(uintptr_t start) {
-  const std::span<const char> head = ReadItems<char>(start, 8);
-  return !head.empty() && std::string_view(head.data() + 4, 4) == "TFL3";
+bool IsModelAt(KernelCopier& copier, AddressRange model) {
+  const char* identifier = copier.View(model.begin + 4, 4);
+  return identifier != nullptr && std::string_view(identifier, 4) == "TFL3" &&
+         IsMapped(reinterpret_cast<const void*>(model.end - 1));
 }
 
 }  // namespace
@@ -110,8 +112,9 @@ AddressRange FindModelBytes(std::span<const abi::Tensor> tensors) {
   if (constant == tensors.end()) return {};
   const size_t object_bytes = g_recorder.blocks.Peek(constant->allocation).bytes;
   if (object_bytes > kLargestAllocation) return {};
-  const auto words = ReadItems<uintptr_t>(reinterpret_cast<uintptr_t>(constant->allocation),
-                                          object_bytes / sizeof(uintptr_t));
+  // The constant keeps its Allocation alive.
+  const std::span words(static_cast<const uintptr_t*>(constant->allocation), object_bytes / kWord);
+  KernelCopier copier;
   const auto data = reinterpret_cast<uintptr_t>(constant->data);
   for (size_t place = 0; place + 1 < words.size(); ++place) {
     // An owned copy has a second pointer before the size, and a mapping its offset after.
@@ -121,8 +124,7 @@ AddressRange FindModelBytes(std::span<const abi::Tensor> tensors) {
       if (bytes == words[place]) continue;
       const uintptr_t offset = size_place + 1 < words.size() ? words[size_place + 1] : 0;
       for (const uintptr_t start : {words[place], words[place] + offset % PageBytes()}) {
-        if (start < data && data - start < bytes && IsModelAt(start) &&
-            !ReadItems<char>(start + bytes - 1, 1).empty()) {
+        if (start < data && data - start < bytes && IsModelAt(copier, {start, start + bytes})) {
           return {start, start + bytes};
         }
       }

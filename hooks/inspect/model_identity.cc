@@ -1,144 +1,205 @@
 #include "hooks/inspect/model_identity.h"
 
-#include <sys/stat.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <string>
-#include <string_view>
+#include <vector>
+
+#define XXH_INLINE_ALL
+#define XXH_NO_STREAM
+#include <xxhash.h>
 
 #include "buffer/os/page_map.h"
-#include "buffer/os/process_maps.h"
 #include "hooks/inspect/model_file.h"
 #include "hooks/thread/monitor.h"
 
 namespace tfmon {
 namespace {
 
-// Weights tell apart two trainings of one network. Reading them makes their pages resident, so
-// only a little is read.
-constexpr int kSampledConstants = 4;
-constexpr size_t kSampleBytes = 64;
-constexpr size_t kNameTailBytes = 24;
+// Hashing this much takes about 10 ms. A larger model is not known to equal any other.
+constexpr size_t kMostHashedBytes = 64 << 20;
+// The kernel maps this much around a page that is read, so asking about less would tell nothing.
+constexpr size_t kLeastCheckedBytes = 64 << 10;
 
-// FNV-1a: the fingerprint must be the same on every machine.
+[[gnu::noinline]] uint64_t HashOf(const void* data, size_t bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(data, bytes, seed);
+}
+
+template <class Value>
+uint64_t HashOfValue(const Value& value, uint64_t seed) {
+  static_assert(std::has_unique_object_representations_v<Value>);
+  return HashOf(&value, sizeof value, seed);
+}
+
+bool HasConstantData(const abi::Tensor& tensor) {
+  return tensor.allocation_type == abi::kConstant && tensor.data != nullptr;
+}
+
+AddressRange DataOf(const abi::Tensor& tensor) {
+  const auto begin = reinterpret_cast<uintptr_t>(tensor.data);
+  return {begin, begin + tensor.bytes};
+}
+
+// FNV-1a, of the tensors and the start of the first few weights. Captures hold the result, so it
+// must be the same on every machine and in every release.
 class Fingerprint {
  public:
+  void Add(const abi::Tensor& tensor, std::string_view name) {
+    constexpr size_t kNameTailBytes = 24;
+    constexpr size_t kSampleBytes = 64;
+    constexpr int kSampledConstants = 4;
+    Add(name.size());
+    Add(name.substr(name.size() - std::min(name.size(), kNameTailBytes)));
+    Add(tensor.type);
+    Add(tensor.bytes);
+    if (HasConstantData(tensor) && tensor.bytes >= kSampleBytes && sampled_++ < kSampledConstants)
+      Add({static_cast<const char*>(tensor.data), kSampleBytes});
+  }
+
+  uint64_t value() const { return hash_ | 1; }
+
+ private:
   void Add(uint64_t value) { hash_ = (hash_ ^ value) * 0x100000001B3; }
   void Add(std::string_view bytes) {
     for (const unsigned char byte : bytes) Add(byte);
   }
-  uint64_t value() const { return hash_ | 1; }
 
- private:
   uint64_t hash_ = 0xCBF29CE484222325;
+  int sampled_ = 0;
 };
 
-bool CanBeSampled(const abi::Tensor& tensor) {
-  return tensor.allocation_type == abi::kConstant && tensor.data != nullptr &&
-         tensor.bytes >= kSampleBytes;
+std::optional<Mapping> FileMappingAt(uintptr_t address) {
+  const Lock lock(g_monitor.mappings.mutex());
+  const std::optional<Mapping> mapping = g_monitor.mappings.Find(address);
+  return mapping && mapping->use == MappingUse::kFile ? mapping : std::nullopt;
 }
 
-// Fine-tuning leaves the first layers alone, and those are all that the fingerprint sees.
-uint64_t HashOfLastWeights(std::span<const abi::Tensor> tensors) {
-  Fingerprint hash;
-  int sampled = 0;
-  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
-    if (CanBeSampled(*tensor) && sampled++ < kSampledConstants) {
-      hash.Add({static_cast<const char*>(tensor->data), kSampleBytes});
+// Joins the identities of the places where a model's bytes lie.
+class ContentHash {
+ public:
+  explicit ContentHash(uint64_t seed) : hash_(seed) {}
+
+  std::optional<uint64_t> value() const { return is_known_ ? std::optional(hash_) : std::nullopt; }
+  void MarkUnknown() { is_known_ = false; }
+
+  void Add(AddressRange range) {
+    if (!is_known_ || range.size() == 0) return;
+    const std::optional<Mapping> mapping = FileMappingAt(range.begin);
+    if (mapping && mapping->file.version.IsKnown() && !mapping->file.is_writable) {
+      hash_ = HashOfValue(mapping->file.version, hash_ + (range.begin - mapping->file.origin));
+    } else if (CanHash(range)) {
+      hash_ = HashOf(reinterpret_cast<const void*>(range.begin), range.size(), hash_);
+    } else {
+      MarkUnknown();
     }
   }
-  return hash.value();
+
+ private:
+  bool CanHash(AddressRange range) {
+    hashed_bytes_ += range.size();
+    if (hashed_bytes_ > kMostHashedBytes) return false;
+    if (range.size() < kLeastCheckedBytes) return true;
+    const NoCancellation no_cancellation;
+    const auto present = PageMap().PresentIn(range);
+    return !present ||
+           static_cast<size_t>(present->private_bytes + present->shared_bytes) == range.size();
+  }
+
+  uint64_t hash_;
+  uint64_t hashed_bytes_ = 0;
+  bool is_known_ = true;
+};
+
+// The program's constants never change, and reading them would make them resident.
+std::optional<uint64_t> ContentOfLinkedModel(const ModelIdentity& identity, LoadedObjects objects) {
+  const LoadedObject* object = ObjectAt(objects, identity.inside);
+  const auto address = reinterpret_cast<uintptr_t>(identity.inside);
+  const LoadedObject::Segment* segment =
+      object != nullptr ? object->LoadSegmentAt(address) : nullptr;
+  if (segment == nullptr || (segment->p_flags & PF_W) != 0) return std::nullopt;
+  const std::string_view build = object->BuildId();
+  const uint64_t seed = identity.structure + (address - object->bias());
+  // Without a build id, the object is known only within this run and until a dlclose.
+  if (!build.empty()) return HashOf(build.data(), build.size(), seed);
+  return HashOfValue(std::array<uint64_t, 3>{address, g_monitor.objects.unload_count(),
+                                             g_recorder.header().started_unix_nanoseconds},
+                     seed);
 }
 
-// Empty unless the address is in a mapped file.
-AddressRange MappingAt(const void* address) {
-  const Lock lock(g_monitor.mappings.mutex());
-  const std::optional<Mapping> mapping =
-      g_monitor.mappings.Find(reinterpret_cast<uintptr_t>(address));
-  return mapping && mapping->use == MappingUse::kFile ? mapping->range : AddressRange{};
+std::optional<uint64_t> ContentOf(const ModelIdentity& identity, const SubgraphReader& reader) {
+  std::optional<uint64_t> linked;
+  if (!identity.mapping && identity.inside != nullptr) {
+    g_monitor.objects.WithReadable(identity.inside, [&](LoadedObjects objects, bool /*is_all*/) {
+      linked = ContentOfLinkedModel(identity, objects);
+    });
+  }
+  if (linked) return linked;
+  const AddressRange whole = identity.mapping           ? identity.mapping->range
+                             : identity.are_bytes_whole ? identity.bytes
+                                                        : AddressRange{};
+  // One file can hold several models.
+  ContentHash hash(
+      identity.structure +
+      (identity.mapping ? reinterpret_cast<uintptr_t>(identity.inside) - whole.begin : 0));
+  hash.Add(whole);
+  // Weights can lie in a file of their own, and the C API of TensorFlow 2.17 does not say where the
+  // model is. The other subgraphs have no tensors yet, so their weights are then unknown.
+  for (const abi::Tensor& tensor : reader.Tensors()) {
+    if (HasConstantData(tensor) && !whole.Contains(tensor.data)) hash.Add(DataOf(tensor));
+  }
+  if (whole.size() == 0 && reader.SiblingCount() > 1) hash.MarkUnknown();
+  return hash.value();
 }
 
 AddressRange SpanOfConstants(std::span<const abi::Tensor> tensors) {
   AddressRange span{UINTPTR_MAX, 0};
   for (const abi::Tensor& tensor : tensors) {
-    if (!CanBeSampled(tensor)) continue;
-    const auto begin = reinterpret_cast<uintptr_t>(tensor.data);
-    span = {std::min(span.begin, begin), std::max(span.end, begin + tensor.bytes)};
+    if (!HasConstantData(tensor)) continue;
+    span = {std::min(span.begin, DataOf(tensor).begin), std::max(span.end, DataOf(tensor).end)};
   }
   return span.end != 0 ? span : AddressRange{};
 }
 
-// Names and constants point into the model, wherever it lies.
-BlobId PathOfFileAt(const void* address, std::string_view ending = "") {
-  const NoCancellation no_cancellation;
-  BlobId path = 0;
-  ForEachRegion("/proc/self/maps", [&](const Region& region) {
-    if (region.range.Contains(address) && region.IsFile() && region.name.ends_with(ending)) {
-      path = g_recorder.catalog.InternName(region.name);
-    }
-  });
-  return path;
-}
-
-// Parsing touches the start of each buffer, and the kernel maps from 4 kB to 2 MB round each.
-void MeasureParsedPages(Model& model, AddressRange mapping) {
-  const NoCancellation no_cancellation;
-  if (const auto present = PageMap().PresentIn(mapping))
-    model.parsed_bytes.Set(present->private_bytes + present->shared_bytes);
-}
-
-void ReadFileSize(Model& model) {
-  const std::string path(g_recorder.storage.Blob(model.path));
-  struct stat64 status{};
-  if (path.ends_with(".tflite") && stat64(path.c_str(), &status) == 0)
-    model.file_bytes.Set(status.st_size);
-}
-
 }  // namespace
 
-FoundModel IdentifyModel(const SubgraphReader& reader) {
+ModelIdentity IdentifyModel(const SubgraphReader& reader) {
   const std::span<const abi::Tensor> tensors = reader.Tensors();
+  ModelIdentity identity;
   Fingerprint fingerprint;
-  const void* inside_model = nullptr;
-  int sampled = 0;
-
   for (const abi::Tensor& tensor : tensors) {
     const std::string_view name = tensor.name != nullptr ? tensor.name : "";
-    fingerprint.Add(name.size());
-    fingerprint.Add(name.substr(name.size() - std::min(name.size(), kNameTailBytes)));
-    fingerprint.Add(tensor.type);
-    fingerprint.Add(tensor.bytes);
-    if (inside_model == nullptr && !name.empty()) inside_model = name.data();
-    if (tensor.allocation_type != abi::kConstant || tensor.data == nullptr) continue;
-    inside_model = tensor.data;
-    if (CanBeSampled(tensor) && sampled++ < kSampledConstants) {
-      fingerprint.Add({static_cast<const char*>(tensor.data), kSampleBytes});
-    }
+    fingerprint.Add(tensor, name);
+    identity.structure =
+        HashOf(name.data(), name.size(), (identity.structure + tensor.type) * 31 + tensor.bytes);
+    if (HasConstantData(tensor)) identity.inside = tensor.data;
+    if (identity.inside == nullptr && !name.empty()) identity.inside = name.data();
   }
-  const ModelId id = g_recorder.catalog.FindModel(fingerprint.value(), HashOfLastWeights(tensors));
-  if (id == kNoModel) return {id};
-  Model& model = g_recorder.storage.model(id);
-  const AddressRange mapping = MappingAt(inside_model);
-  const size_t mapped_bytes = mapping.size();
-  if (mapped_bytes != 0 && model.path != 0) return {id};
-  const AddressRange bytes = FindModelBytes(tensors);
-  if (bytes.size() != 0) model.file_bytes.Set(static_cast<int64_t>(bytes.size()));
-  if (mapped_bytes != 0) {
-    model.path = PathOfFileAt(inside_model);
-    model.bytes.Set(static_cast<int64_t>(mapped_bytes));
-    if (bytes.size() == 0) ReadFileSize(model);
-    MeasureParsedPages(model, mapping);
-    return {id};
+  identity.fingerprint = fingerprint.value();
+  identity.mapping = FileMappingAt(reinterpret_cast<uintptr_t>(identity.inside));
+  if (!identity.mapping) {
+    identity.bytes = FindModelBytes(tensors);
+    identity.are_bytes_whole = identity.bytes.size() != 0;
+    if (!identity.are_bytes_whole) identity.bytes = SpanOfConstants(tensors);
   }
-  const AddressRange constants = SpanOfConstants(tensors);
-  if (model.path == 0 && model.name == 0) {
-    model.bytes.Set(static_cast<int64_t>(constants.size()));
-    // LiteRT-LM maps its files with system calls of its own.
-    model.path = PathOfFileAt(inside_model, ".litertlm");
-    model.name = g_recorder.catalog.InternName(NameOfModel(bytes, reader));
+  identity.content = ContentOf(identity, reader);
+  return identity;
+}
+
+std::optional<uint64_t> HashOfFile(const std::string& path, const FileVersion& version) {
+  if (version.bytes > static_cast<int64_t>(kMostHashedBytes)) return std::nullopt;
+  const NoCancellation no_cancellation;
+  const int file = open64(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return std::nullopt;
+  std::optional<uint64_t> hash;
+  if (struct stat64 status{}; fstat64(file, &status) == 0 && FileVersion::Of(status) == version) {
+    std::vector<char> chunk(32 << 10);
+    hash = 0;
+    for (ssize_t bytes = 0; (bytes = read(file, chunk.data(), chunk.size())) > 0;)
+      hash = HashOf(chunk.data(), bytes, *hash);
   }
-  // The C API of TensorFlow 2.17 gives its constants no Allocation.
-  return {id, bytes.size() != 0 ? bytes : constants};
+  close(file);
+  return hash;
 }
 
 }  // namespace tfmon

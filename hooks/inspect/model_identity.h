@@ -1,17 +1,32 @@
-// Tells models apart, so that every interpreter of one model shares its owners.
+// Works out whether two interpreters run the same bytes.
+//
+// A model that is mapped read-only from a file is known by the file's device, inode, size and
+// times, and is not read. One in memory is hashed, provided that this makes no page resident.
 #pragma once
 
-#include "buffer/format/records.h"
+#include <optional>
+#include <string>
+
+#include "buffer/record/mapping_table.h"
 #include "hooks/inspect/runtime_reader.h"
 
 namespace tfmon {
 
-struct FoundModel {
-  ModelId id = kNoModel;
-  AddressRange bytes;  // Or at least its constants. Empty if it is mapped from a file.
+struct ModelIdentity {
+  // Pairs a model with itself in another run. Two trainings can have the same fingerprint.
+  uint64_t fingerprint = 0;
+  uint64_t structure = 0;           // Of the tensors' names, types and sizes.
+  std::optional<uint64_t> content;  // Equal only for the same bytes. None if that is not known.
+  const void* inside = nullptr;     // An address in the model, or null.
+  std::optional<Mapping> mapping;   // Of its file, if it came through mmap.
+  AddressRange bytes;               // Or at least its constants. Empty if it has a mapping.
+  bool are_bytes_whole = false;
 };
 
-// From an interpreter's first subgraph, whose tensors are complete before its first node.
-FoundModel IdentifyModel(const SubgraphReader& reader);
+// Reads an interpreter's first subgraph, whose tensors are complete before its first node.
+ModelIdentity IdentifyModel(const SubgraphReader& reader);
+
+// Reads the file whole. Gives none if it is too large for that, or is no longer this version.
+std::optional<uint64_t> HashOfFile(const std::string& path, const FileVersion& version);
 
 }  // namespace tfmon

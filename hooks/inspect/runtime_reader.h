@@ -1,5 +1,5 @@
-// The one way to read a runtime's memory. Indices are checked against their arrays, and an address
-// that is only a guess is checked with the kernel.
+// Reads a Subgraph that is known to be alive. Indices are checked against their arrays. An address
+// that is only a guess is read with a KernelCopier instead.
 //
 // A Subgraph is read only while it is known to be alive: during a call on its interpreter, or with
 // the registry locked and no sign yet of its destructor.
@@ -17,23 +17,6 @@
 namespace tfmon {
 
 inline constexpr size_t kWord = sizeof(void*);
-
-// Empty unless all of them can be read. It costs a system call for each page.
-template <class Item>
-std::span<const Item> ReadItems(uintptr_t address, size_t count) {
-  const auto* items = reinterpret_cast<const Item*>(address);
-  if (count == 0 || count > PTRDIFF_MAX / sizeof(Item) || address % alignof(Item) != 0 ||
-      !IsReadable(items, count * sizeof(Item))) {
-    return {};
-  }
-  return {items, count};
-}
-
-// Null unless its first `bytes` can be read.
-template <class Item>
-const Item* ReadItem(const Item* guess, size_t bytes = sizeof(Item)) {
-  return IsReadable(guess, bytes) ? guess : nullptr;
-}
 
 // For a word that is mapped, but that another thread may be writing, or that has no type.
 [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] inline uintptr_t GlanceAt(const void* word) {
@@ -132,6 +115,8 @@ class SubgraphReader {
   const uintptr_t* InterpreterKey() const {
     return reinterpret_cast<const uintptr_t*>(words_[layout_->siblings]);
   }
+  // Of its interpreter's subgraphs, itself included.
+  size_t SiblingCount() const { return layout_->ItemCount(InterpreterKey(), kWord); }
   // -1 if the interpreter does not list it.
   int Index() const;
   // Set once its nodes have been added.

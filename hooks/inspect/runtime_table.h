@@ -1,4 +1,4 @@
-// The copies of TFLite whose subgraphs tfmon has met. Entries are never removed, so they are found
+// The loaded copies of TFLite whose subgraphs tfmon has met. Entries never move, so they are found
 // without a lock.
 #pragma once
 
@@ -15,41 +15,58 @@ namespace tfmon {
 class RuntimeTable {
  public:
   Runtime* Find(const void* key) {
-    for (Runtime& runtime : std::span(runtimes_).first(Load(count_, __ATOMIC_ACQUIRE))) {
-      if (runtime.key == key) return &runtime;
+    for (size_t index = 0; index < Load(count_, __ATOMIC_ACQUIRE); ++index) {
+      if (key != nullptr && Load(keys_[index], __ATOMIC_ACQUIRE) == key) return &runtimes_[index];
     }
     return nullptr;
   }
 
   // Whether the kernel route covers the runtime that this code belongs to.
   bool IsAttachedCode(const void* address) const {
-    const auto known = std::span(runtimes_).first(Load(count_, __ATOMIC_ACQUIRE));
-    return std::any_of(known.begin(), known.end(), [&](const Runtime& runtime) {
-      return runtime.has_layout && runtime.access == Access::kWrapped &&
-             runtime.code.Contains(address);
+    return HasFollowed([&](const Runtime& runtime) {
+      return runtime.access == Access::kWrapped && runtime.code.Contains(address);
     });
   }
 
   // Whether the subgraphs of an instrumented runtime are followed.
   bool HasHooked() const {
-    const auto known = std::span(runtimes_).first(Load(count_, __ATOMIC_ACQUIRE));
-    return std::any_of(known.begin(), known.end(), [](const Runtime& runtime) {
-      return runtime.access == Access::kHooked && runtime.has_layout;
-    });
+    return HasFollowed([](const Runtime& runtime) { return runtime.access == Access::kHooked; });
   }
 
-  // One thread at a time. Null if the table is full.
+  // These two are for one thread at a time. Null if the table is full.
   Runtime* FindOrAdd(const Runtime& runtime) {
     if (Runtime* known = Find(runtime.key)) return known;
-    if (count_ == runtimes_.size()) return nullptr;
-    Runtime& added = runtimes_[count_] = runtime;
-    Store(count_, count_ + 1, __ATOMIC_RELEASE);
-    return &added;
+    const size_t index = std::find(keys_.begin(), keys_.end(), nullptr) - keys_.begin();
+    if (index == keys_.size()) return nullptr;
+    runtimes_[index] = runtime;
+    Store(keys_[index], runtime.key, __ATOMIC_RELEASE);
+    Store(count_, std::max(count_, index + 1), __ATOMIC_RELEASE);
+    return &runtimes_[index];
+  }
+
+  template <class Predicate>
+  void RemoveIf(Predicate is_gone) {
+    for (size_t index = 0; index < count_; ++index) {
+      if (keys_[index] != nullptr && is_gone(runtimes_[index])) Store(keys_[index], nullptr);
+    }
   }
 
  private:
-  std::array<Runtime, 32> runtimes_{};
-  size_t count_ = 0;
+  static constexpr size_t kMostRuntimes = 32;
+
+  template <class Predicate>
+  bool HasFollowed(Predicate holds) const {
+    for (size_t index = 0; index < Load(count_, __ATOMIC_ACQUIRE); ++index) {
+      const Runtime& runtime = runtimes_[index];
+      if (Load(keys_[index], __ATOMIC_ACQUIRE) != nullptr && runtime.has_layout && holds(runtime))
+        return true;
+    }
+    return false;
+  }
+
+  std::array<const void*, kMostRuntimes> keys_{};  // Null for a free entry. Written last.
+  std::array<Runtime, kMostRuntimes> runtimes_{};
+  size_t count_ = 0;  // No entry from here on has been used.
 };
 
 }  // namespace tfmon

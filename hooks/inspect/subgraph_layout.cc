@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/thread/monitor.h"
 
 namespace tfmon {
@@ -18,35 +19,32 @@ bool IsVector(const SubgraphLayout& layout, const uintptr_t* words, size_t item_
   if (begin == 0) return words[1] == 0 && words[2] == 0;
   if (begin % 4 != 0 || words[1] > words[2]) return false;
   if (layout.has_counted_vectors) {
-    return words[2] < kMaxVectorBytes / item_bytes && !ReadItems<char>(begin, 1).empty();
+    return words[2] < kMaxVectorBytes / item_bytes && IsMapped(reinterpret_cast<void*>(begin));
   }
   return begin <= words[1] && words[2] - begin < kMaxVectorBytes &&
          (words[1] - begin) % item_bytes == 0 && (words[2] - begin) % item_bytes == 0 &&
-         !ReadItems<char>(begin, 1).empty();
+         IsMapped(reinterpret_cast<void*>(begin));
 }
 
 bool IsVectorOfIndices(const SubgraphLayout& layout, const uintptr_t* words, size_t limit) {
   if (!IsVector(layout, words, sizeof(int))) return false;
   const size_t count = layout.ItemCount(words, sizeof(int));
-  const std::span<const int> indices = ReadItems<int>(words[0], count);
+  KernelCopier copier;
+  const std::span<const int> indices = copier.ViewItems<int>(words[0], count);
   return indices.size() == count && std::all_of(indices.begin(), indices.end(), [&](int index) {
            return index >= -1 && index < static_cast<int>(limit);
          });
 }
 
-bool HasItsArrays(uintptr_t address, size_t bytes) {
-  const abi::Node* node = ReadItem(reinterpret_cast<const abi::Node*>(address), bytes);
-  return node != nullptr && node->user_data == nullptr && node->builtin_data == nullptr &&
-         node->custom_data == nullptr && ReadItem(node->inputs) != nullptr &&
-         ReadItem(node->outputs) != nullptr;
+bool HasItsArrays(uintptr_t address) {
+  const std::optional<abi::Node> node = KernelCopier().Read<abi::Node>(address);
+  return node && node->user_data == nullptr && node->builtin_data == nullptr &&
+         node->custom_data == nullptr && IsMapped(node->inputs) && IsMapped(node->outputs);
 }
 
-// The size of a (node, registration) pair if this is the vector of them, otherwise 0. Until then
-// the object may be another thread's, so each word is read once.
-size_t NodeBytesAt(const BlockMap& blocks, const SubgraphLayout& layout, const uintptr_t* vector,
+// The size of a (node, registration) pair if this is the vector of them, otherwise 0.
+size_t NodeBytesAt(const BlockMap& blocks, const SubgraphLayout& layout, const uintptr_t* words,
                    NodesSeen seen) {
-  const std::array copy{GlanceAt(vector), GlanceAt(vector + 1), GlanceAt(vector + 2)};
-  const uintptr_t* words = copy.data();
   auto [first_node, known_bytes, latest_block] = seen;
   if (words[0] == 0 || layout.ItemCount(words, 1) == 0) return 0;
   if (first_node != nullptr && words[0] != reinterpret_cast<uintptr_t>(first_node)) return 0;
@@ -62,8 +60,7 @@ size_t NodeBytesAt(const BlockMap& blocks, const SubgraphLayout& layout, const u
     const uintptr_t last = words[0] + (layout.ItemCount(words, bytes) - 1) * bytes;
     SubgraphLayout tried = layout;
     tried.node_bytes = bytes;
-    if (first_node != nullptr ||
-        (IsAddingNode(tried, words, latest_block) && HasItsArrays(last, bytes))) {
+    if (first_node != nullptr || (IsAddingNode(tried, words, latest_block) && HasItsArrays(last))) {
       return bytes;
     }
   }
@@ -77,19 +74,19 @@ bool HasTensorVector(Words words, const abi::Context& context, uintptr_t second_
 }
 
 bool ListsSubgraph(const SubgraphLayout& layout, uintptr_t pointer, const void* subgraph) {
-  const Words vector = ReadItems<uintptr_t>(pointer, 3);
-  if (vector.empty() || !IsVector(layout, vector.data(), kWord)) return false;
-  const size_t count = layout.ItemCount(vector.data(), kWord);
-  const auto listed = ReadItems<const void*>(vector[0], count < (1 << 20) ? count : 0);
+  KernelCopier copier;
+  const auto vector = copier.Read<std::array<uintptr_t, 3>>(pointer);
+  if (!vector || !IsVector(layout, vector->data(), kWord)) return false;
+  const auto listed =
+      copier.ViewItems<const void*>((*vector)[0], layout.ItemCount(vector->data(), kWord));
   return std::find(listed.begin(), listed.end(), subgraph) != listed.end();
 }
 
-Words WordsOf(const BlockMap& blocks, const abi::Context& context) {
-  const uintptr_t subgraph = GlanceAt(&context.impl);
+Words CopyWordsOf(KernelCopier& copier, const BlockMap& blocks, uintptr_t subgraph) {
   const Block block = blocks.Peek(reinterpret_cast<const void*>(subgraph));
-  size_t count = block.account != 0 ? block.bytes / kWord : kMaxSubgraphWords;
+  size_t count = block.bytes != 0 ? block.bytes / kWord : kMaxSubgraphWords;
   for (count = std::min(count, kMaxSubgraphWords); count > 0; count /= 2) {
-    const Words words = ReadItems<uintptr_t>(subgraph, count);
+    const Words words = copier.ViewItems<uintptr_t>(subgraph, count);
     if (!words.empty()) return words;
   }
   return {};
@@ -126,11 +123,13 @@ size_t FindPlan(const SubgraphLayout& layout, const SubgraphReader& reader) {
 }
 
 std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& blocks,
-                                                            const abi::Context& context,
+                                                            const abi::Context* address,
                                                             NodesSeen seen) {
-  const Words words = WordsOf(blocks, context);
-  const size_t context_word =
-      (reinterpret_cast<uintptr_t>(&context) - reinterpret_cast<uintptr_t>(words.data())) / kWord;
+  KernelCopier copier;
+  const abi::Context context = copier.Read(address).value_or(abi::Context{});
+  const auto subgraph = reinterpret_cast<uintptr_t>(context.impl);
+  const Words words = CopyWordsOf(copier, blocks, subgraph);
+  const size_t context_word = (reinterpret_cast<uintptr_t>(address) - subgraph) / kWord;
   if (context_word >= words.size()) return Limitation::kContextNotFound;
 
   const uintptr_t tensors_end =
@@ -152,7 +151,8 @@ std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& bloc
                          context.tensor_count)) {
     return Limitation::kInputsNotFound;
   }
-  const SubgraphReader reader(context, layout);
+  // The nodes have shown that this thread is in a call on the Subgraph.
+  const SubgraphReader reader(*address, layout);
   // A node joins the plan after its init.
   layout.plan = FindPlan(layout, reader);
   const uintptr_t* plan = nodes + SubgraphLayout::kPlanAfterNodes;
@@ -167,7 +167,7 @@ std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& bloc
   }
   // A short libstdc++ string points at its own third word.
   for (size_t word = layout.siblings; word + 2 < words.size() && layout.name == 0; ++word) {
-    if (words[word] == reinterpret_cast<uintptr_t>(&words[word + 2]) && words[word + 1] < 16) {
+    if (words[word] == subgraph + (word + 2) * kWord && words[word + 1] < 16) {
       layout.name = word;
     }
   }

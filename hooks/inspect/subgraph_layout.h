@@ -30,9 +30,9 @@ bool IsAddingNode(const SubgraphLayout& layout, const uintptr_t* nodes, const vo
 // SubgraphLayout::plan, or 0 while the plan is empty.
 size_t FindPlan(const SubgraphLayout& layout, const SubgraphReader& reader);
 
-// The layout, or the check that failed.
+// The layout, or the check that failed. The context may be another thread's, or freed.
 std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& blocks,
-                                                            const abi::Context& context,
+                                                            const abi::Context* context,
                                                             NodesSeen seen);
 
 }  // namespace tfmon

@@ -1,5 +1,7 @@
 #include "hooks/inspect/subgraph_search.h"
 
+#include <algorithm>
+
 namespace tfmon {
 namespace {
 
@@ -15,40 +17,41 @@ bool HasSizeOfSubgraph(uintptr_t address) {
   return bytes >= kLeastSubgraphBytes && bytes <= kMostSubgraphBytes;
 }
 
-bool HoldsBlock(AddressRange words, const void* block) {
-  for (size_t header = 0; header <= (MayHideBlocks() ? kMostHeaderBytes : 0); header += kWord) {
-    for (uintptr_t word = words.begin; word < words.end; word += kWord) {
-      if (HoldsWord(word, reinterpret_cast<uintptr_t>(block) + header)) return true;
-    }
-  }
-  return false;
+bool HoldsBlock(std::span<const uintptr_t> words, const void* block) {
+  const size_t most_header_bytes = MayHideBlocks() ? kMostHeaderBytes : 0;
+  return std::any_of(words.begin(), words.end(), [&](uintptr_t word) {
+    return word - reinterpret_cast<uintptr_t>(block) <= most_header_bytes;
+  });
 }
 
 }  // namespace
 
-const abi::Context* ContextOf(uintptr_t subgraph) {
-  if (subgraph % kWord != 0 || subgraph < kLowestHeapAddress) return nullptr;
+std::optional<SubgraphCandidate> CandidateAt(KernelCopier& copier, uintptr_t subgraph) {
+  if (subgraph % kWord != 0 || subgraph < kLowestHeapAddress) return std::nullopt;
   for (size_t word = kFirstContextWord; word <= kLastContextWord; ++word) {
-    const uintptr_t context = subgraph + word * kWord;
-    if (HoldsWord(context + offsetof(abi::Context, impl), subgraph))
-      return ReadItem(reinterpret_cast<const abi::Context*>(context));
+    const auto* context = reinterpret_cast<const abi::Context*>(subgraph + word * kWord);
+    const std::optional<abi::Context> copy = copier.Read(context);
+    if (!copy) break;
+    if (reinterpret_cast<uintptr_t>(copy->impl) == subgraph)
+      return SubgraphCandidate{context, *copy};
   }
-  return nullptr;
+  return std::nullopt;
 }
 
-const abi::Context* ContextInConstruction(CallerWords words, const void* tensor_reserve,
-                                          bool may_be_uncounted) {
+std::optional<SubgraphCandidate> CandidateInConstruction(CallerWords words,
+                                                         const void* tensor_reserve,
+                                                         bool may_be_uncounted) {
+  KernelCopier copier;
   for (const uintptr_t& word : words) {
     const uintptr_t subgraph = GlanceAt(&word);
     if (!may_be_uncounted && !HasSizeOfSubgraph(subgraph)) continue;
-    const abi::Context* context = ContextOf(subgraph);
-    const auto start = reinterpret_cast<uintptr_t>(context);
-    if (context != nullptr && HoldsWord(start + offsetof(abi::Context, tensor_count), 0) &&
-        HoldsBlock({subgraph, start}, tensor_reserve)) {
-      return context;
-    }
+    const std::optional<SubgraphCandidate> found = CandidateAt(copier, subgraph);
+    if (!found || found->copy.tensor_count != 0) continue;
+    const size_t words_before = (reinterpret_cast<uintptr_t>(found->context) - subgraph) / kWord;
+    if (HoldsBlock(copier.ViewItems<uintptr_t>(subgraph, words_before), tensor_reserve))
+      return found;
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 }  // namespace tfmon

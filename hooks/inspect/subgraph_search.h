@@ -2,11 +2,12 @@
 //
 // Its TfLiteContext is a few words in, and points back at it. The constructor sets that up, and
 // reserves room for 128 tensors and then for 128 nodes. So at the second of those blocks, the
-// Subgraph is on the stack and holds the first. The kernel makes these comparisons: until they
+// Subgraph is on the stack and holds the first. These comparisons are made on a copy: until they
 // hold, the address may be anything.
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "hooks/inspect/caller_words.h"
 #include "hooks/inspect/subgraph_layout.h"
@@ -28,13 +29,19 @@ inline bool MayBeNodeReserve(size_t bytes) {
          (bytes % kWordEach == 0 || MayHideBlocks());
 }
 
-// Null unless the object points back at itself as a Subgraph does. It may be another thread's, or
-// freed.
-const abi::Context* ContextOf(uintptr_t subgraph);
+// An object that points back at itself as a Subgraph does. It may be another thread's, or freed,
+// so `context` is followed only once the thread is shown to be in a call on the object.
+struct SubgraphCandidate {
+  const abi::Context* context = nullptr;
+  abi::Context copy{};
+};
 
-// That of the Subgraph that the thread is constructing, or null. `may_be_uncounted`: it may not be
-// in the block map, which costs system calls for most words.
-const abi::Context* ContextInConstruction(CallerWords words, const void* tensor_reserve,
-                                          bool may_be_uncounted);
+std::optional<SubgraphCandidate> CandidateAt(KernelCopier& copier, uintptr_t subgraph);
+
+// Finds the Subgraph that the thread is constructing. `may_be_uncounted`: it may not be in the
+// block map, which costs system calls for most words.
+std::optional<SubgraphCandidate> CandidateInConstruction(CallerWords words,
+                                                         const void* tensor_reserve,
+                                                         bool may_be_uncounted);
 
 }  // namespace tfmon

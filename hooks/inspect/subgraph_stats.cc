@@ -10,6 +10,7 @@
 #include "hooks/inspect/interpreter_use.h"
 #include "hooks/inspect/layers.h"
 #include "hooks/inspect/micro_kinds.h"
+#include "hooks/inspect/tensor_names.h"
 #include "hooks/inspect/weights.h"
 #include "hooks/thread/scopes.h"
 
@@ -64,7 +65,7 @@ void DescribeArena(Subgraph& record, const Graph& graph) {
     record.arena_tensors[rank] = {
         .bytes = static_cast<int64_t>(tensor.bytes),
         .shape = abi::ShapeOf(tensor),
-        .name = g_recorder.catalog.InternName(tensor.name != nullptr ? tensor.name : ""),
+        .name = NameOfTensor(graph, planned.tensor),
         .producer_name = producer < graph.nodes.size() ? graph.nodes[producer].name : 0,
         .producer_node = planned.node,
         .is_scratch = planned.is_scratch ? 1U : 0U};

@@ -60,9 +60,10 @@ void OnDelegateNodeAdded(Graph& graph, OwnerId init_owner, std::span<const int> 
   g_graphs.mutex().CheckHeld();
   OwnerRecord& owner = g_recorder.storage.owner(init_owner);
   if (owner.kind != OwnerKind::kDelegate) return;
-  Store(owner.replaced_nodes,
-        g_recorder.catalog.Intern(
-            {reinterpret_cast<const char*>(replaced_nodes.data()), replaced_nodes.size_bytes()}));
+  if (!graph.interpreter->model->is_shared)
+    Store(owner.replaced_nodes,
+          g_recorder.catalog.Intern(
+              {reinterpret_cast<const char*>(replaced_nodes.data()), replaced_nodes.size_bytes()}));
 
   Interpreter& interpreter = *graph.interpreter;
   if (!HasRoomFor(64 * graph.reader.Tensors().size())) return;

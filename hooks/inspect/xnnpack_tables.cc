@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
+
 namespace tfmon {
 namespace {
 
@@ -31,11 +33,10 @@ bool FindRuntime(const BlockLog& blocks, const LoggedBlock& kernel, XnnpackTable
       const auto ops = ArrayAt(blocks, words[at], words[at + 1]);
       const auto values = ArrayAt(blocks, words[at + 2], words[at + 3]);
       if (!ops || !values) continue;
-      // The delegate made this record, and the runtime keeps it alive.
-      const auto workspace = ReadItems<uintptr_t>(words[at + 4], 2);
-      if (workspace.empty()) continue;
-      const uintptr_t start = GlanceAt(workspace.data());
-      tables.workspace = {start, start + GlanceAt(&workspace[1])};
+      const auto workspace = KernelCopier().Read<std::array<uintptr_t, 2>>(words[at + 4]);
+      if (!workspace) continue;
+      const auto [start, bytes] = *workspace;
+      tables.workspace = {start, start + bytes};
       tables.ops = *ops;
       tables.values = *values;
       ++found;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/charge/measured_blocks.h"
 #include "hooks/charge/payer.h"
 #include "hooks/inspect/runtime_reader.h"
@@ -103,12 +104,15 @@ void HookBlocks::ReadShapeOfNewTensor(ThreadState& thread) {
   // its array of tensors.
   const Lock lock(mutex_);
   if (!blocks().tensors.contains(reinterpret_cast<uintptr_t>(added.data))) return;
-  const abi::Tensor* tensor = ReadItem(static_cast<const abi::Tensor*>(added.tensor));
-  if (tensor != nullptr && tensor->data == added.data && ReadItem(tensor->dims) != nullptr &&
-      tensor->dims->size <= Shape::kMaxRank &&
-      ReadItem(tensor->dims, sizeof(int) * (1 + abi::Items(tensor->dims).size())) != nullptr) {
-    KeepShape(added.block, *tensor);
-  }
+  KernelCopier copier;
+  std::optional<abi::Tensor> tensor = copier.Read(static_cast<const abi::Tensor*>(added.tensor));
+  const auto dims = tensor && tensor->data == added.data ? copier.Read(tensor->dims) : std::nullopt;
+  if (!dims || dims->size < 0 || dims->size > Shape::kMaxRank) return;
+  const char* copy =
+      copier.View(reinterpret_cast<uintptr_t>(tensor->dims), sizeof(int) * (1 + dims->size));
+  if (copy == nullptr) return;
+  tensor->dims = reinterpret_cast<const abi::IntArray*>(copy);
+  KeepShape(added.block, *tensor);
 }
 
 void HookBlocks::AddArena(ThreadState& thread, int subgraph, int arena_id, size_t bytes) {

@@ -83,7 +83,7 @@ void ConsultGraph(ThreadState& thread, OwnerKey& key, uintptr_t frame) {
 
 OwnerId SubgraphOwnerOfHooks(int subgraph) {
   return g_recorder.catalog.FindOwner({.kind = OwnerKind::kSubgraph,
-                                       .model = g_recorder.catalog.FindModel(0),
+                                       .model = g_recorder.catalog.ModelOfHooks(),
                                        .subgraph = subgraph});
 }
 
@@ -111,7 +111,7 @@ uint16_t BeginHookOp(ThreadState& thread, Phase phase, const char* name, int sub
   Catalog& catalog = g_recorder.catalog;
   OwnerKey key{.kind = text.find("Delegate") != std::string_view::npos ? OwnerKind::kDelegate
                                                                        : OwnerKind::kOp,
-               .model = catalog.FindModel(0),
+               .model = catalog.ModelOfHooks(),
                .subgraph = subgraph,
                .node = node,
                .phase = phase,

@@ -123,7 +123,7 @@ void OnTfLiteInterpreterEnd() {
   EndHookPrepare(thread);
   // Where tfmon follows the subgraphs, they count the interpreters.
   if (Load(g_recorder.header().route) == Route::kHooks && !g_graphs.runtimes().HasHooked()) {
-    const ModelId model = g_recorder.catalog.FindModel(0);
+    const ModelId model = g_recorder.catalog.ModelOfHooks();
     CountInterpreter(thread, model, &Cycles::interpreters_created);
     CountInterpreter(thread, model, &Cycles::interpreters_ended);
   }

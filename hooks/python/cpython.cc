@@ -1,10 +1,13 @@
 #include "hooks/python/cpython.h"
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "buffer/format/python_frame.h"
+#include "hooks/python/line_table.h"
 #include "hooks/thread/monitor.h"
 
 namespace tfmon {
@@ -73,8 +76,7 @@ char* AppendUtf8(uint32_t character, char* out) {
 void CPython::LookAt(const LoadedObject& object, LoadedObjects objects) {
   void* thread_state = object.AddressOf("PyGILState_GetThisThreadState");
   void* is_initialized = thread_state != nullptr ? object.AddressOf("Py_IsInitialized") : nullptr;
-  void* line_at = is_initialized != nullptr ? object.AddressOf("PyCode_Addr2Line") : nullptr;
-  if (line_at == nullptr || IsFound()) return;
+  if (is_initialized == nullptr || IsFound()) return;
   const Version version = VersionOf(object);
   const void* code_type = CodeTypeOf(object, objects);
   const Layout* layout = LayoutOf(version, code_type);
@@ -85,109 +87,152 @@ void CPython::LookAt(const LoadedObject& object, LoadedObjects objects) {
   }
   const std::string_view name =
       object.IsProgram() ? program_invocation_short_name : object.FileName();
-  const Lock lock(g_monitor.mappings.mutex());
+  const Lock lock(mutex_);
   object_ = object;
   own_code_ = name.starts_with("python") || name.starts_with("libpython") ? object.extent()
                                                                           : AddressRange{};
   code_type_ = code_type;
   is_initialized_ = reinterpret_cast<decltype(is_initialized_)>(is_initialized);
   thread_state_ = reinterpret_cast<decltype(thread_state_)>(thread_state);
-  line_at_ = reinterpret_cast<decltype(line_at_)>(line_at);
+  gil_holder_ =
+      reinterpret_cast<decltype(gil_holder_)>(object.AddressOf("_PyThreadState_UncheckedGet"));
   Store(layout_, layout);
 }
 
 bool CPython::IsFound() const { return Load(layout_) != nullptr; }
 
-void CPython::WaitForReaders() const {
-  if (IsFound()) const Lock lock(g_monitor.mappings.mutex());
+void CPython::WaitForReaders() {
+  if (IsFound()) const Lock lock(mutex_);
 }
 
 void CPython::ForgetIfUnloaded() {
   if (!IsFound()) return;
-  const Lock lock(g_monitor.mappings.mutex());
+  const Lock lock(mutex_);
   if (object_ && !object_->IsLoaded()) Store(layout_, nullptr);
 }
 
-// on_frame(frame, code) returns whether to go on. on_evaluator(height) follows the frames that one
+AddressRange CPython::own_code() {
+  const Lock lock(mutex_);
+  return own_code_;
+}
+
+// CPython goes on returning a state that another thread has deleted, so a state on the heap is
+// copied before it is believed. The main thread's is in the interpreter's own data from 3.11 on.
+const char* CPython::FindThreadState(python::Memory& memory) const {
+  if (layout_ == nullptr || g_monitor.objects.IsClosing() || is_initialized_() == 0) return nullptr;
+  const char* state = thread_state_();
+  if (state == nullptr) return nullptr;
+  const bool has_status = layout_->thread_status != kAbsent;
+  const bool is_gil_holder = !has_status && gil_holder_ != nullptr && gil_holder_() == state;
+  const char* copy =
+      object_->extent().Contains(state) ? state : memory.View(state, python::kThreadStateBytes);
+  if (copy == nullptr) return nullptr;
+  const pthread_t self = pthread_self();
+  if (memmem(copy, python::kThreadStateBytes, &self, sizeof self) == nullptr) return nullptr;
+  // The next bit is set only by some releases, and those after it only as the state ends.
+  constexpr uint32_t kOptionalBit = 0b100000;
+  if (is_gil_holder || (has_status && (At<uint32_t>(copy, layout_->thread_status) &
+                                       ~kOptionalBit) == python::kActiveStatus)) {
+    memory.NoteGilIsHeld();
+  }
+  return state;
+}
+
+// on_frame(code, offset) returns whether to go on. on_evaluator(height) follows the frames that one
 // call of the evaluator runs.
 template <class OnFrame, class OnEvaluator>
-void CPython::Walk(OnFrame on_frame, OnEvaluator on_evaluator) const {
-  g_monitor.mappings.mutex().CheckHeld();
-  if (layout_ == nullptr || g_monitor.objects.IsClosing() || is_initialized_() == 0) return;
-  const Layout& layout = *layout_;
-  const char* thread = thread_state_();
+void CPython::Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const {
+  const char* thread = FindThreadState(memory);
   if (thread == nullptr) return;
-  const char* cframe = layout.thread_cframe != kAbsent ? At(thread, layout.thread_cframe) : nullptr;
-  const char* frame = layout.thread_frame != kAbsent ? At(thread, layout.thread_frame) : nullptr;
-  // Finalization frees a daemon thread's state to the heap, which waits for no one.
-  __atomic_thread_fence(__ATOMIC_ACQUIRE);
-  if (is_initialized_() == 0) return;
-  if (cframe != nullptr && layout.cframe_frame != kAbsent) frame = At(cframe, layout.cframe_frame);
-
-  for (size_t count = 0; frame != nullptr && count < kMostFramesWalked;
-       ++count, frame = At(frame, layout.previous)) {
-    if (layout.owner != kAbsent && At<uint8_t>(frame, layout.owner) >= python::kEvaluatorOwner) {
+  const Layout& layout = *layout_;
+  const auto pointer_in = [&](const char* structure, size_t offset) {
+    return structure != nullptr && offset != kAbsent ? memory.Field(structure, offset) : nullptr;
+  };
+  const char* cframe = pointer_in(thread, layout.thread_cframe);
+  const char* next = layout.cframe_frame != kAbsent ? pointer_in(cframe, layout.cframe_frame)
+                                                    : pointer_in(thread, layout.thread_frame);
+  for (size_t count = 0; next != nullptr && count < kMostFramesWalked; ++count) {
+    // All of a frame's fields are read first, so that one copy serves them.
+    const char* frame = std::exchange(next, memory.Field(next, layout.previous));
+    if (layout.owner != kAbsent &&
+        memory.Field<uint8_t>(frame, layout.owner) >= python::kEvaluatorOwner) {
       on_evaluator(reinterpret_cast<uintptr_t>(frame));
       continue;
     }
+    const bool is_entry =
+        layout.is_entry == kAbsent || memory.Field<uint8_t>(frame, layout.is_entry) != 0;
     // From 3.14 the low bits tell whether the reference is counted.
-    const auto* code = reinterpret_cast<const char*>(At<uintptr_t>(frame, layout.code) & ~3UL);
-    if (code == nullptr || At(code, python::kTypeInObject) != code_type_ || !on_frame(frame, code))
-      return;
-    if (layout.owner == kAbsent && cframe != nullptr &&
-        (layout.is_entry == kAbsent || At<uint8_t>(frame, layout.is_entry) != 0)) {
+    const uintptr_t start = memory.Field<uintptr_t>(frame, layout.code) & ~uintptr_t{3};
+    const int offset = layout.minor == 10
+                           ? 2 * memory.Field<int>(frame, layout.instruction)
+                           : static_cast<int>(memory.Field<uintptr_t>(frame, layout.instruction) -
+                                              start - layout.code_bytes);
+    const auto* code = reinterpret_cast<const char*>(start);
+    if (pointer_in(code, python::kTypeInObject) != code_type_ || !on_frame(code, offset)) return;
+    if (layout.owner == kAbsent && cframe != nullptr && is_entry) {
       on_evaluator(reinterpret_cast<uintptr_t>(cframe));
-      cframe = At(cframe, layout.cframe_previous);
+      cframe = memory.Field(cframe, layout.cframe_previous);
     }
   }
 }
 
-// In `room` if it has to be encoded. Of a text that is too long it gives the end.
-std::string_view CPython::TextOf(const char* string, std::span<char> room) const {
-  const auto state = At<uint8_t>(string, python::kStateInString);
+// Writes the text to `room`, as UTF-8. Of a text that is too long it gives the end.
+std::string_view CPython::TextOf(python::Memory& memory, const char* string,
+                                 std::span<char> room) const {
+  const auto state = memory.Field<uint8_t>(string, python::kStateInString);
   const size_t width = state >> 2 & 7;
   const bool is_compact = (state & 0x20) != 0;
   const bool is_ascii = (state & 0x40) != 0;
-  if (!is_compact) return "?";
-  const auto length = At<size_t>(string, python::kLengthInString);
-  const size_t first = length - std::min(length, is_ascii ? room.size() : room.size() / 4);
-  if (is_ascii) return {string + layout_->ascii_text + first, length - first};
-  const char* text = string + layout_->other_text;
+  const auto whole_length = memory.Field<size_t>(string, python::kLengthInString);
+  const size_t length = std::min(whole_length, is_ascii ? room.size() : room.size() / 4);
+  const char* start = string + (is_ascii ? layout_->ascii_text : layout_->other_text);
+  const bool is_known = is_compact && std::has_single_bit(width);
+  const char* text =
+      is_known ? memory.View(start + (whole_length - length) * width, length * width) : nullptr;
   char* end = room.data();
-  for (size_t index = first; index < length; ++index) {
-    end = AppendUtf8(width == 1   ? At<uint8_t>(text, index)
-                     : width == 2 ? At<uint16_t>(text, 2 * index)
-                                  : At<uint32_t>(text, 4 * index),
-                     end);
+  if (text == nullptr) {
+    *end++ = '?';
+  } else if (is_ascii) {
+    end = std::copy_n(text, length, end);
+  } else {
+    for (size_t index = 0; index < length; ++index) {
+      end = AppendUtf8(width == 1   ? At<uint8_t>(text, index)
+                       : width == 2 ? At<uint16_t>(text, 2 * index)
+                                    : At<uint32_t>(text, 4 * index),
+                       end);
+    }
   }
   return {room.data(), end};
 }
 
-uint64_t CPython::EntryOf(const char* frame, const char* code) {
+uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) {
   const Layout& layout = *layout_;
-  const size_t half = names_.size() / 2 - 1;
+  const std::array strings{memory.Field(code, layout.function), memory.Field(code, layout.file)};
+  const int first_line = memory.Field<int>(code, layout.first_line);
+  const char* table = memory.Field(code, layout.line_table);
+  const auto table_bytes = memory.Field<size_t>(table, python::kLengthInBytes);
+  const auto* content =
+      reinterpret_cast<const uint8_t*>(memory.View(table + python::kContentInBytes, table_bytes));
+  const int line = python::LineAt(layout.minor, {content, content != nullptr ? table_bytes : 0},
+                                  first_line, offset);
   char* end = names_.data();
-  for (const size_t field : {layout.function, layout.file}) {
-    const std::string_view text = TextOf(At(code, field), {end, half});
-    std::memmove(end, text.data(), text.size());
-    end += text.size();
+  for (const char* string : strings) {
+    end += TextOf(memory, string, {end, names_.size() / 2 - 1}).size();
     *end++ = '\0';
   }
-  const auto offset = layout.minor == 10
-                          ? 2 * At<int>(frame, layout.instruction)
-                          : static_cast<int>(At(frame, layout.instruction) - code -
-                                             static_cast<ptrdiff_t>(layout.code_bytes));
-  return PythonFrame{g_recorder.catalog.Intern({names_.data(), end - 1}),
-                     std::max(line_at_(code, offset), 0)}
+  return PythonFrame{g_recorder.catalog.Intern({names_.data(), end - 1}), std::max(line, 0)}
       .Entry();
 }
 
 std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
+  const Lock lock(mutex_);
+  python::Memory memory;
   size_t count = 0;
   size_t placed = 0;
   Walk(
-      [&](const char* frame, const char* code) {
-        room[count++] = {EntryOf(frame, code), UINTPTR_MAX};
+      memory,
+      [&](const char* code, int offset) {
+        room[count++] = {EntryOf(memory, code, offset), UINTPTR_MAX};
         return count < room.size();
       },
       [&](uintptr_t height) {
@@ -197,15 +242,19 @@ std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
 }
 
 uint64_t CPython::ReadUsersFrame() {
-  std::pair<const char*, const char*> chosen;
+  const Lock lock(mutex_);
+  python::Memory memory;
+  std::pair<const char*, int> chosen;
   Walk(
-      [&](const char* frame, const char* code) {
-        const bool is_users = IsUsersPythonFile(TextOf(At(code, layout_->file), names_));
-        if (is_users || chosen.first == nullptr) chosen = {frame, code};
+      memory,
+      [&](const char* code, int offset) {
+        const bool is_users =
+            IsUsersPythonFile(TextOf(memory, memory.Field(code, layout_->file), names_));
+        if (is_users || chosen.first == nullptr) chosen = {code, offset};
         return !is_users;
       },
       [](uintptr_t /*height*/) {});
-  return chosen.first != nullptr ? EntryOf(chosen.first, chosen.second) : 0;
+  return chosen.first != nullptr ? EntryOf(memory, chosen.first, chosen.second) : 0;
 }
 
 }  // namespace tfmon

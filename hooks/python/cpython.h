@@ -1,8 +1,5 @@
-// Finds a CPython in the process, and reads the calling thread's Python frames without the GIL.
-//
-// A thread's frames change only on that thread, and they keep their code objects alive. Only
-// finalization and dlclose take memory from under them. So a reader holds the table of mappings,
-// which munmap waits for, and reads nothing once either has begun.
+// Finds a CPython in the process, and reads the calling thread's Python frames, with or without the
+// GIL. The thread must be inside tfmon.
 #pragma once
 
 #include <array>
@@ -11,8 +8,10 @@
 #include <span>
 #include <string_view>
 
+#include "buffer/os/sync.h"
 #include "hooks/elf/loaded_object.h"
 #include "hooks/python/layouts.h"
+#include "hooks/python/python_memory.h"
 
 namespace tfmon {
 
@@ -25,34 +24,38 @@ class CPython {
 
   // For each new object, with the table of objects locked.
   void LookAt(const LoadedObject& object, LoadedObjects objects);
-  // Round a dlclose, while the table of objects knows of it.
-  void WaitForReaders() const;
+  // A reader calls two of the interpreter's functions. These go before and after a dlclose, while
+  // the table of objects knows of it, so that no reader is in code that is being unmapped.
+  void WaitForReaders();
   void ForgetIfUnloaded();
 
   // It takes no lock.
   bool IsFound() const;
 
-  // The table of mappings must be locked for these.
   // Innermost first, as many as fit.
   std::span<Frame> ReadFrames(std::span<Frame> room);
   // The innermost frame in the user's own files, or else the innermost. 0 if there is none.
   uint64_t ReadUsersFrame();
   // Empty where the interpreter is linked into a program that has code of its own.
-  AddressRange own_code() const { return own_code_; }
+  AddressRange own_code();
+
+  Mutex<LockRank::kPython>& mutex() { return mutex_; }
 
  private:
+  const char* FindThreadState(python::Memory& memory) const;
   template <class OnFrame, class OnEvaluator>
-  void Walk(OnFrame on_frame, OnEvaluator on_evaluator) const;
-  std::string_view TextOf(const char* string, std::span<char> room) const;
-  uint64_t EntryOf(const char* frame, const char* code);
+  void Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const;
+  std::string_view TextOf(python::Memory& memory, const char* string, std::span<char> room) const;
+  uint64_t EntryOf(python::Memory& memory, const char* code, int offset);
 
+  Mutex<LockRank::kPython> mutex_;
   const python::Layout* layout_ = nullptr;  // Written last.
   std::optional<LoadedObject> object_;
   AddressRange own_code_;
   const void* code_type_ = nullptr;
   int (*is_initialized_)() = nullptr;
   const char* (*thread_state_)() = nullptr;
-  int (*line_at_)(const void* code, int offset) = nullptr;
+  const char* (*gil_holder_)() = nullptr;  // Only up to 3.11, where it is a global variable.
   std::array<char, 2048> names_{};
 };
 

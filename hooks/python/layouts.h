@@ -16,12 +16,19 @@ inline constexpr size_t kTypeInObject = sizeof(void*);
 inline constexpr size_t kBasicSizeInType = 4 * sizeof(void*);
 inline constexpr size_t kLengthInString = 2 * sizeof(void*);
 inline constexpr size_t kStateInString = 4 * sizeof(void*);
+inline constexpr size_t kLengthInBytes = 2 * sizeof(void*);
+inline constexpr size_t kContentInBytes = 4 * sizeof(void*);
+// Every PyThreadState is at least this long, and has its thread's pthread_t in this part.
+inline constexpr size_t kThreadStateBytes = ByWidth(224, 140);
+// The status of a thread state that is initialized, bound to its thread and active.
+inline constexpr uint32_t kActiveStatus = 0b11011;
 // From 3.12, a frame with this owner or a later stands on the C stack for a call of the evaluator.
 inline constexpr uint8_t kEvaluatorOwner = 3;
 
 struct Layout {
   int minor;
   // In a PyThreadState. Up to 3.12 each call of the evaluator has a CFrame on the C stack.
+  size_t thread_status = kAbsent;
   size_t thread_frame = kAbsent;
   size_t thread_cframe = kAbsent;
   size_t cframe_frame = kAbsent;
@@ -36,6 +43,8 @@ struct Layout {
   size_t code_bytes;
   size_t function;
   size_t file;
+  size_t first_line;
+  size_t line_table;
   // Where the characters of a compact string begin.
   size_t ascii_text;
   size_t other_text;
@@ -52,6 +61,8 @@ inline constexpr std::array kLayouts = {
            .code_bytes = ByWidth(176, 104),
            .function = ByWidth(112, 68),
            .file = ByWidth(104, 64),
+           .first_line = ByWidth(40, 32),
+           .line_table = ByWidth(120, 72),
            .ascii_text = ByWidth(48, 24),
            .other_text = ByWidth(72, 36)},
     Layout{.minor = 11,
@@ -65,9 +76,12 @@ inline constexpr std::array kLayouts = {
            .code_bytes = ByWidth(184, 116),
            .function = ByWidth(128, 88),
            .file = ByWidth(112, 80),
+           .first_line = ByWidth(72, 48),
+           .line_table = ByWidth(136, 92),
            .ascii_text = ByWidth(48, 24),
            .other_text = ByWidth(72, 36)},
     Layout{.minor = 12,
+           .thread_status = ByWidth(24, 12),
            .thread_cframe = ByWidth(56, 40),
            .cframe_frame = 0,
            .previous = ByWidth(8, 4),
@@ -77,9 +91,12 @@ inline constexpr std::array kLayouts = {
            .code_bytes = ByWidth(192, 124),
            .function = ByWidth(128, 88),
            .file = ByWidth(112, 80),
+           .first_line = ByWidth(68, 44),
+           .line_table = ByWidth(136, 92),
            .ascii_text = ByWidth(40, 20),
            .other_text = ByWidth(56, 28)},
     Layout{.minor = 13,
+           .thread_status = ByWidth(32, 16),
            .thread_frame = ByWidth(72, 52),
            .previous = ByWidth(8, 4),
            .code = 0,
@@ -88,9 +105,12 @@ inline constexpr std::array kLayouts = {
            .code_bytes = ByWidth(200, 124),
            .function = ByWidth(128, 88),
            .file = ByWidth(112, 80),
+           .first_line = ByWidth(68, 44),
+           .line_table = ByWidth(136, 92),
            .ascii_text = ByWidth(40, 20),
            .other_text = ByWidth(56, 28)},
     Layout{.minor = 14,
+           .thread_status = ByWidth(32, 16),
            .thread_frame = ByWidth(72, 52),
            .previous = ByWidth(8, 4),
            .code = 0,
@@ -99,6 +119,8 @@ inline constexpr std::array kLayouts = {
            .code_bytes = ByWidth(208, 128),
            .function = ByWidth(128, 88),
            .file = ByWidth(112, 80),
+           .first_line = ByWidth(68, 44),
+           .line_table = ByWidth(136, 92),
            .ascii_text = ByWidth(40, 20),
            .other_text = ByWidth(56, 28)},
 };

@@ -45,6 +45,7 @@ struct Monitor {
   bool takes_stacks;
   bool has_paused_a_thread;  // Through PauseHeapMonitoring.
   uint64_t stack_min_bytes;
+  size_t static_tls_bytes;    // Of the objects that the process started with.
   int64_t next_growth_bytes;  // A peak above this is worth a look.
   AddressRange own_code;
   AddressRange program_code;

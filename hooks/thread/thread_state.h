@@ -2,6 +2,7 @@
 // destructor, so it is there from a thread's first allocation to its last.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -112,6 +113,10 @@ struct ThreadState {
   Scope* innermost = nullptr;
   int* errno_place = nullptr;  // See ErrnoOf.
   StackCaches* stack_caches = nullptr;
+  // A part of the stack that the thread began on. While its stack pointer is in this range, all
+  // from there to the end is readable. The range is empty for a thread whose start tfmon did not
+  // see.
+  AddressRange own_stack;
   WorkerGroup* works_for = nullptr;
   const void* routine_on_trial = nullptr;    // See hooks/charge/workers.h.
   WorkerGroup* own_workers = nullptr;        // Started inside ops that the hooks reported.
@@ -169,6 +174,13 @@ class InsideTfmon {
 // the address of g_thread from before.
 ThreadState& CurrentThread();
 uint32_t CurrentThreadId();
+
+// Before the thread makes pages unreadable. Fibers that are cut from its stack have guards in it.
+inline void ExcludeFromOwnStack(ThreadState& thread, AddressRange pages) {
+  AddressRange& stack = thread.own_stack;
+  if (pages.begin < stack.end && pages.end > stack.begin)
+    stack.begin = std::min(pages.end, stack.end);
+}
 void RegisterThread(ThreadState& thread);
 
 // The thread must be inside tfmon.

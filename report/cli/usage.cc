@@ -56,6 +56,7 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
                 settings["TFMON_STACKS"] =
                     IsOff(text) ? "off" : std::to_string(ParseBytes(flag, text));
               });
+  add_choice("--sites", "TFMON_SITES", "Sample the call stacks of what grows", {"on", "off"});
   flags.Switch("--start-paused", "Count nothing until 'tfmon resume'",
                [&] { settings["TFMON_START_PAUSED"] = "1"; });
   add_choice("--attach", "TFMON_ATTACH", "How to find ops", {"auto", "hooks", "off"});

@@ -122,10 +122,9 @@ void JudgeLeaks(Report& report) {
     report.leaks.fit = FitOfTotal(report);
   if (survey && report.leaks.answer == Leaks::kFound && !report.samples_sites &&
       report.findings[0].site.empty()) {
-    report.notes.push_back(
-        {"no_site",
-         "tfmon took no native call stacks unasked, because before glibc 2.35 that takes the "
-         "loader's lock. Run with TFMON_STACKS=0 for the leak's site."});
+    report.notes.push_back({"no_site",
+                            "tfmon took no native call stacks unasked, as with TFMON_SITES=off. "
+                            "Run with TFMON_STACKS=0 for the leak's site."});
   }
 }
 

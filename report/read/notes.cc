@@ -13,7 +13,7 @@ struct LimitationText {
   bool is_only_without_ops = false;
 };
 
-constexpr std::array<LimitationText, 32> kTexts = {{
+constexpr std::array<LimitationText, 39> kTexts = {{
     {"attach_off", "No ops: TFMON_ATTACH is off. Unset it to see them.", true},
     {"hooks_only",
      "No ops: TFMON_ATTACH is hooks, and no hook was called. Prebuilt runtimes have none: unset "
@@ -39,7 +39,8 @@ constexpr std::array<LimitationText, 32> kTexts = {{
      "runtime has an allocator of its own. Link it without, or use the profiler hooks."},
     {"runtime_in_program",
      "TFLite is linked into the program, so what it allocates outside ops and invokes counts as "
-     "the application's."},
+     "the application's. After a cancelled invoke, the application's blocks may count as the "
+     "runtime's."},
     {"late_attachment",
      "Attached after an interpreter was built: what was allocated before, such as the kernels' "
      "init, counts as the application's."},
@@ -88,7 +89,8 @@ constexpr std::array<LimitationText, 32> kTexts = {{
     {"subgraph_unlisted",
      "The check that failed: a Subgraph is not in its interpreter's list of them."},
     {"too_many_runtimes",
-     "The process has more copies of TFLite than tfmon can follow: the later ones count as the "
+     "The process has more copies of TFLite loaded at once than tfmon can follow: the later ones "
+     "count as the "
      "application."},
     {"delegate_unwrapped",
      "This runtime's TfLiteRegistration has a size that tfmon does not know, so its delegates are "
@@ -110,6 +112,30 @@ constexpr std::array<LimitationText, 32> kTexts = {{
      "/proc could not be read, as after chroot. From then on the highest RSS is a lower bound, "
      "there is no breakdown, anonymous memory or limit, and models have no file names. Blocks, ops "
      "and leaks are counted as before."},
+    {"many_models",
+     "The process has loaded many different models, so later ones share an entry. Their ops are "
+     "summed by node, and their layers, plans and tensors' names are unknown."},
+    {"copies_refused",
+     "tfmon could not open a pipe, through which it reads memory safely, so interpreters, names or "
+     "call stacks may be missing. Raise the limit on open files, or allow pipe2 in the sandbox."},
+    {"objects_unseen",
+     "A library may have been missed, with a runtime in it: before glibc 2.35, one that has no "
+     "_init is seen only at the next dlopen. Load another library after the runtime, or use a "
+     "newer glibc.",
+     true},
+    {"later_delegate",
+     "A subgraph was given more than one delegate. Whose the blocks are that a later one allocates "
+     "before it asks for the plan is unknown, and they may count as the runtime's."},
+    {"forked_among_threads",
+     "The process was forked while its parent had other threads that allocate. The counts may be "
+     "off by the one block that each of them was allocating or freeing."},
+    {"zero_pages_unknown",
+     "Some pages of this forked process are either shared with a relative or were only ever read, "
+     "and the kernel does not say which. The RSS is exact, but its parts may be off by those "
+     "pages."},
+    {"own_delete",
+     "The program has its own operator delete. If that keeps an interpreter's block, the "
+     "interpreter counts as alive until its thread next uses TFLite or ends."},
 }};
 
 static_assert(kTexts.size() <= 64, "Process::limitations is full: append another field");
@@ -161,16 +187,28 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
                             "approximate. Read it again for exact ones."});
   }
   for (size_t index = 0; index < kTexts.size(); ++index) {
+    // This doubt is only about interpreters that count as alive.
+    if (static_cast<Limitation>(index) == Limitation::kOwnDelete &&
+        header.cycles.interpreters_created == header.cycles.interpreters_ended)
+      continue;
     if (has(static_cast<Limitation>(index)) && (has_no_ops || !kTexts[index].is_only_without_ops)) {
       report.notes.push_back({kTexts[index].key, kTexts[index].text});
     }
+  }
+  if (header.route == Route::kHooks) {
+    report.notes.push_back(
+        {"through_hooks",
+         "Ops were seen through the profiler hooks, which do not say which model runs, so all "
+         "count as model 0. Layers and plans are unknown, an arena may be 127 bytes larger, a peak "
+         "leaves out a growing tensor's old block, and a delegate's own prepare and threads may "
+         "count as the application's."});
   }
   AddUnwrittenFiles(snapshot, report);
   const bool is_explained = has(Limitation::kAttachOff) || has(Limitation::kHooksOnly) ||
                             has(Limitation::kRuntimeWithoutRtti) ||
                             has(Limitation::kUnknownLayout) || has(Limitation::kPatchRefused) ||
                             has(Limitation::kMallocUnseen) || has(Limitation::kNewUnseen) ||
-                            has(Limitation::kTooManyRuntimes) ||
+                            has(Limitation::kTooManyRuntimes) || has(Limitation::kCopiesRefused) ||
                             has(Limitation::kControlFlowIntegrity) || has(Limitation::kHooksLinked);
   if (has_no_ops && !is_explained && header.runtimes_found != 0) {
     report.notes.push_back(

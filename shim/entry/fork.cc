@@ -6,6 +6,7 @@
 #include "hooks/attach/kernels.h"
 #include "hooks/inspect/graph_registry.h"
 #include "hooks/profiler/hook_blocks.h"
+#include "hooks/python/cpython.h"
 #include "hooks/thread/scopes.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
@@ -24,7 +25,7 @@ template <class Visit>
 void ForEachLock(Visit visit) {
   const auto each = [&](auto&... mutexes) { (visit(mutexes), ...); };
   each(ResultsMutex(), g_sampler.mutex(), g_monitor.objects.mutex(), g_graphs.mutex(),
-       g_kernels.mutex(), g_hook_blocks.mutex(), g_monitor.mappings.mutex(),
+       g_kernels.mutex(), g_hook_blocks.mutex(), g_monitor.mappings.mutex(), g_cpython.mutex(),
        g_recorder.catalog.mutex(), g_recorder.ledger, g_recorder.blocks.mutex(),
        g_recorder.storage.mutex(), g_private_heap.mutex());
 }

@@ -11,7 +11,6 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/attach/runtime_watch.h"
 #include "hooks/attach/symbol_binding.h"
-#include "hooks/charge/call_stacks.h"
 #include "hooks/thread/thread_state.h"
 #include "shim/entry/abrupt_ends.h"
 #include "shim/entry/mimalloc.h"
@@ -85,7 +84,8 @@ void ApplySettings(const Settings& settings) {
     header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);
     Store(g_monitor.takes_stacks, true, __ATOMIC_RELEASE);
   }
-  g_recorder.catalog.FindFact(FactKey::kSamplesSites)->value.Set(UnwindsWithoutALock() ? 1 : 0);
+  if (!settings.samples_sites) g_recorder.historian.suspects.StopSampling();
+  g_recorder.catalog.FindFact(FactKey::kSamplesSites)->value.Set(settings.samples_sites ? 1 : 0);
   if (!settings.label.empty()) {
     const BlobId label = g_recorder.catalog.InternName(settings.label);
     g_recorder.catalog.FindFact(FactKey::kLabel)->value.Set(label);
@@ -123,6 +123,18 @@ void Listen(const Settings& settings) {
   if (settings.log_level <= LogLevel::kDebug) listener.on_debug = SayDebug;
 }
 
+// The kernel maps nothing within 1 MiB below the main stack, at whose top the arguments lie.
+void MeasureStacks(ThreadState& thread, char** arguments, LoadedObjects objects) {
+  constexpr uintptr_t kStackGapBytes = 1 << 20;
+  const auto top = reinterpret_cast<uintptr_t>(arguments);
+  if (top - TFMON_FRAME() < kStackGapBytes) thread.own_stack = {top - kStackGapBytes, top};
+  for (const LoadedObject& object : objects) {
+    for (const LoadedObject::Segment& segment : object.segments()) {
+      if (segment.p_type == PT_TLS) g_monitor.static_tls_bytes += segment.p_memsz + segment.p_align;
+    }
+  }
+}
+
 // Says why nothing is recorded.
 void StandAside() {
   ReleaseMessages();
@@ -147,6 +159,7 @@ void StandAside() {
   OpenMessages(parsed.settings.log_level);
   if (!IsRecording()) return StandAside();
   Listen(parsed.settings);
+  MeasureStacks(thread, arguments, objects);
   for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
   const bool sees_malloc = SeesProgramsMalloc();
   if (!sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);

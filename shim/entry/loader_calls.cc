@@ -1,5 +1,6 @@
 // The exports through which the library follows the loader and the C library, without wrapping
 // dlopen, which would lose its caller's RUNPATH.
+#include "hooks/attach/runtime_search.h"
 #include "hooks/python/cpython.h"
 #include "hooks/thread/thread_state.h"
 #include "shim/entry/process_exit.h"
@@ -36,7 +37,7 @@ TFMON_EXPORT int dlclose(void* library) noexcept {
   if (!IsRecording()) return status;
   const InsideTfmon inside(thread);
   g_cpython.ForgetIfUnloaded();
-  g_monitor.objects.AfterDlclose();
+  for (const AddressRange extent : g_monitor.objects.AfterDlclose()) ForgetObject(extent);
   return status;
 }
 

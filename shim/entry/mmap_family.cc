@@ -1,6 +1,8 @@
 #include "shim/entry/mmap_family.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdarg>
 
@@ -21,20 +23,23 @@ constinit decltype(&SystemMap) g_map = SystemMap;
 constinit decltype(&SystemUnmap) g_unmap = SystemUnmap;
 void* (*g_map_with_long_offset)(void*, size_t, int, int, int, long) = nullptr;
 constinit decltype(&mremap) g_remap = nullptr;
+constinit decltype(&mprotect) g_protect = nullptr;
 
 AddressRange RangeAt(const void* address, size_t bytes) {
   const auto begin = reinterpret_cast<uintptr_t>(address);
   return {begin, begin + bytes};
 }
 
-void* CountMapping(void* mapped, size_t bytes, int flags, int file, Call call) {
+void* CountMapping(void* mapped, const MapArguments& arguments, Call call) {
+  const size_t bytes = arguments.bytes;
   if (mapped == MAP_FAILED) return mapped;
+  ExcludeFromOwnStack(g_thread, RangeAt(mapped, RoundUpToPages(bytes)));
   if (IsAttachedCode(call.site) && !g_monitor.program_code.Contains(call.site)) {
     call.origin = Origin::kRuntimeBuffer;
   }
   if (g_thread.watch.is_on && !g_monitor.allocator_code.Contains(call.site))
     BeforeWatchedMapping(g_thread);
-  OnMapped(mapped, bytes, flags, file, call);
+  OnMapped(mapped, arguments, call);
   NoteMappingForMimalloc(RangeAt(mapped, bytes), call.site);
   return mapped;
 }
@@ -52,6 +57,7 @@ void FindNextMappingFunctions() {
   FindNext(g_map_with_long_offset, "mmap");
   FindNext(g_unmap, "munmap");
   FindNext(g_remap, "mremap");
+  FindNext(g_protect, "mprotect");
 }
 
 // With 64-bit file offsets the headers rename mmap, so the symbols are named here.
@@ -65,13 +71,13 @@ void* MapWithLongOffset(void* address, size_t bytes, int protection, int flags, 
   const auto next = Load(g_map_with_long_offset);
   void* mapped = next != nullptr ? next(address, bytes, protection, flags, file, offset)
                                  : SystemMap(address, bytes, protection, flags, file, wide);
-  return CountMapping(mapped, bytes, flags, file, TFMON_CALL());
+  return CountMapping(mapped, {bytes, protection, flags, file, wide}, TFMON_CALL());
 }
 
 void* MapWith64BitOffset(void* address, size_t bytes, int protection, int flags, int file,
                          int64_t offset) {
   void* mapped = Load(g_map)(address, bytes, protection, flags, file, offset);
-  return CountMapping(mapped, bytes, flags, file, TFMON_CALL());
+  return CountMapping(mapped, {bytes, protection, flags, file, offset}, TFMON_CALL());
 }
 
 }  // namespace tfmon
@@ -81,10 +87,22 @@ extern "C" {
 
 TFMON_EXPORT int munmap(void* address, size_t bytes) noexcept {
   if (tfmon::IsPageRange(address, bytes)) {
+    tfmon::ExcludeFromOwnStack(tfmon::g_thread,
+                               tfmon::RangeAt(address, tfmon::RoundUpToPages(bytes)));
     tfmon::OnUnmapping(address, bytes);
     tfmon::NoteUnmappingForMimalloc(tfmon::RangeAt(address, bytes));
   }
   return tfmon::Load(tfmon::g_unmap)(address, bytes);
+}
+
+TFMON_EXPORT int mprotect(void* address, size_t bytes, int protection) noexcept {
+  using namespace tfmon;
+  if ((protection & PROT_READ) == 0)
+    ExcludeFromOwnStack(g_thread, RangeAt(address, RoundUpToPages(bytes)));
+
+  const auto next = Load(g_protect);
+  return next != nullptr ? next(address, bytes, protection)
+                         : static_cast<int>(syscall(SYS_mprotect, address, bytes, protection));
 }
 
 TFMON_EXPORT void* mremap(void* address, size_t bytes, size_t new_bytes, int flags, ...) noexcept {

@@ -31,6 +31,7 @@ void FreeBlock(void* block) TFMON_WRAPS("free");
 void* NewOne(size_t bytes) TFMON_WRAPS("_Znw" TFMON_SIZE);
 void* NewArray(size_t bytes) TFMON_WRAPS("_Zna" TFMON_SIZE);
 void* NewOrNull(size_t bytes) TFMON_WRAPS("_Znw" TFMON_SIZE TFMON_NOTHROW);
+void* NewArrayOrNull(size_t bytes) TFMON_WRAPS("_Zna" TFMON_SIZE TFMON_NOTHROW);
 void* NewAligned(size_t bytes, size_t alignment) TFMON_WRAPS("_Znw" TFMON_SIZE TFMON_ALIGNED);
 void DeleteOne(void* block) TFMON_WRAPS("_ZdlPv");
 void DeleteSized(void* block) TFMON_WRAPS("_ZdlPv" TFMON_SIZE);
@@ -51,6 +52,7 @@ void FreeBlock(void* block) { Free(block); }
 void* NewOne(size_t bytes) { return New(bytes); }
 void* NewArray(size_t bytes) { return New(bytes); }
 void* NewOrNull(size_t bytes) { return AllocatePrivately(bytes, true); }
+void* NewArrayOrNull(size_t bytes) { return AllocatePrivately(bytes, true); }
 // The real block's address is kept in the word before the aligned one.
 void* NewAligned(size_t bytes, size_t alignment) {
   void* block = New(bytes + alignment);

@@ -8,6 +8,7 @@
 #include <new>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
 #include "buffer/record/capture_io.h"
 #include "hooks/thread/monitor.h"
 #include "report/names.h"
@@ -310,15 +311,17 @@ void PrepareToLoseAccess(std::optional<uid_t> user) {
 }
 
 void AnnounceTrouble() {
+  if (KernelCopier::WasRefused()) g_recorder.storage.Note(Limitation::kCopiesRefused);
   if (!IsWritingResults()) return;
   const uint64_t noted = Load(g_recorder.header().limitations);
   const uint64_t fresh = noted & ~__atomic_fetch_or(&g_results->announced, noted, __ATOMIC_RELAXED);
   using enum Limitation;
   for (const Limitation limitation :
-       {kUnknownLayout, kPatchRefused, kMallocUnseen, kNewUnseen, kBlockMapFull, kTablesFull,
-        kTooManyKernels, kFileIncomplete, kMappingsFull, kDeepBinding, kContextNotFound,
-        kTensorsNotFound, kNodesNotFound, kInputsNotFound, kPlanNotFound, kSubgraphsNotFound,
-        kSubgraphUnlisted, kTooManyRuntimes, kControlFlowIntegrity}) {
+       {kUnknownLayout,    kPatchRefused,    kMallocUnseen,         kNewUnseen,
+        kBlockMapFull,     kTablesFull,      kTooManyKernels,       kFileIncomplete,
+        kMappingsFull,     kDeepBinding,     kContextNotFound,      kTensorsNotFound,
+        kNodesNotFound,    kInputsNotFound,  kPlanNotFound,         kSubgraphsNotFound,
+        kSubgraphUnlisted, kTooManyRuntimes, kControlFlowIntegrity, kCopiesRefused}) {
     if ((fresh & BitOf(limitation)) != 0) {
       Say(LogLevel::kWarning, std::string(report::TextOf(limitation)));
     }

@@ -140,6 +140,10 @@ bool ReadStacks(std::string_view text, Settings& settings) {
   return true;
 }
 
+bool ReadSites(std::string_view text, Settings& settings) {
+  return ReadSwitch(text, settings.samples_sites);
+}
+
 struct Variable {
   std::string_view name;
   bool (*read)(std::string_view text, Settings& settings);
@@ -147,7 +151,7 @@ struct Variable {
   std::string_view fallback;
 };
 
-constexpr std::array<Variable, 12> kKnownVariables = {{
+constexpr std::array<Variable, 13> kKnownVariables = {{
     {"TFMON_OUTPUT", ReadOutput, "a path shorter than 2,048 bytes", "the current directory"},
     {"TFMON_LABEL", ReadLabel, "a name of at most 255 bytes", "none"},
     {"TFMON_KEEP", ReadKeep, "a size such as 100M, or off", "off"},
@@ -161,6 +165,7 @@ constexpr std::array<Variable, 12> kKnownVariables = {{
     {"TFMON_BUFFER_FULL", ReadWhenFull, "overwrite, drop or grow", "overwrite"},
     {"TFMON_EVENT_MIN_BYTES", ReadEventMinBytes, "a size such as 4096 or 64K", "8K"},
     {"TFMON_STACKS", ReadStacks, "a size such as 0 or 64K, or off", "off"},
+    {"TFMON_SITES", ReadSites, "on or off", "on"},
 }};
 
 size_t EditDistance(std::string_view from, std::string_view to) {

@@ -32,6 +32,7 @@ struct Settings {
   uint64_t event_min_bytes = 8192;
   bool may_timeline_rest = true;  // Until any of those three is given.
   std::optional<uint64_t> stack_min_bytes;
+  bool samples_sites = true;
 };
 
 struct ParsedSettings {

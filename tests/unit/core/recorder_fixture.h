@@ -21,7 +21,7 @@ class RecorderTest : public testing::Test {
   }
 
   OwnerId Op(int node) {
-    return recorder_.catalog.FindOwner({.model = recorder_.catalog.FindModel(1),
+    return recorder_.catalog.FindOwner({.model = recorder_.catalog.ModelOfHooks(),
                                         .subgraph = 0,
                                         .node = node,
                                         .name = recorder_.catalog.Intern("OP")});

@@ -24,8 +24,7 @@ std::optional<Limitation> FailureAfter(
   const void* latest_block = subgraph.nodes[0].node.intermediates;
   abi::Context* context = &subgraph.context;
   change(subgraph, context);
-  const auto found =
-      FindSubgraphLayout(g_recorder.blocks, *context, {.latest_block = latest_block});
+  const auto found = FindSubgraphLayout(g_recorder.blocks, context, {.latest_block = latest_block});
   if (const Limitation* failure = std::get_if<Limitation>(&found)) return *failure;
   const auto& layout = std::get<SubgraphLayout>(found);
   EXPECT_EQ(layout.node_bytes, sizeof(ScriptedNode));

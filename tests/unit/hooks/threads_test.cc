@@ -35,7 +35,7 @@ int AllocateAndMap(abi::Context* context, abi::Node* /*node*/) {
   Free(ApplicationMalloc(300));
   ScriptedInterpreter::ResizeOutput(context, 250);
   void* page = mmap(nullptr, PageBytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  OnMapped(page, PageBytes(), MAP_ANONYMOUS, -1, {});
+  OnMapped(page, {PageBytes(), PROT_READ, MAP_ANONYMOUS, -1, 0}, {});
   OnUnmapping(page, PageBytes());
   munmap(page, PageBytes());
   return abi::kOk;
@@ -94,7 +94,7 @@ TEST(ThreadsTest, AnInstrumentedRuntimeReportsFromAllOfThem) {
   scripted.has_layout = false;
   RunThreads(InvokeThroughHooks);
   scripted.has_layout = true;
-  const ModelId model = g_recorder.catalog.FindModel(0);
+  const ModelId model = g_recorder.catalog.ModelOfHooks();
   constexpr size_t kInvokes = kThreads * kRounds;
   EXPECT_EQ(CountersOf(model, "HOOKED", Phase::kInvoke).allocated_bytes, kInvokes * 30);
   EXPECT_EQ(CountersOf(model, "HOOKED", Phase::kInvoke, AccountKind::kTensor).frees, kInvokes);
