@@ -98,6 +98,9 @@ if missing.length() != 0
   error('tfmon needs more packages. On Debian or Ubuntu: apt install ' + ' '.join(missing))
 endif
 
+# Every package is made from what Meson installs, so each gets the notices from here.
+install_data('THIRD_PARTY_NOTICES.txt', install_dir: datadir / 'doc/tfmon')
+
 subdir('buffer')
 subdir('report')
 subdir('hooks')

@@ -8,6 +8,10 @@ subdir('text')
 report_sources = strings_sources + leaks_sources + findings_sources + rows_sources
 report_sources += tables_sources + files(
   'advice/budget.cc',
+  'advice/code_text.cc',
+  'advice/model_usage.cc',
+  'advice/native_snippets.cc',
+  'advice/python_snippets.cc',
   'advice/remedies.cc',
   'advice/wording.cc',
   'frames.cc',

@@ -152,7 +152,7 @@ std::string PlaceOf(const Report& report, const Finding& finding) {
 }
 
 std::string HeadlineOf(const Report& report, const Finding& finding) {
-  std::string text = std::string(finding.kind->key) + ": " + FormatBytes(finding.bytes);
+  std::string text = std::string(finding.kind->key) + ": " + FormatAmountInUnits(finding.bytes);
   if (finding.kind->cycle != Cycle::kNone) text.append(" per ").append(NameOf(finding.kind->cycle));
   text += " in " + PlaceOf(report, finding);
   return finding.is_outside_tflite ? text + ", outside TFLite" : text;

@@ -66,7 +66,7 @@ struct Worker {
   std::optional<int64_t> anonymous_bytes;
   bool is_fork = false;
   std::optional<int64_t> unshared_bytes;
-  std::vector<std::pair<uint64_t, int64_t>> packed_bytes;  // That it made itself, by fingerprint.
+  std::vector<std::pair<int64_t, int64_t>> packed_bytes;  // That it made itself, by identity.
   std::string leaks;
   std::vector<std::string> findings;
 };

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tfmon::report {
 
@@ -18,9 +19,11 @@ struct Remedy {
   std::string_view title;
   std::array<int64_t, kPoolCount> rss_bytes{};  // Saved, by Pool.
   int64_t anonymous_bytes = 0;
-  bool is_bound = false;  // It saves this much at most.
-  std::string how;
-  std::string code;  // Lines to go with that.
+  bool is_bound = false;      // It saves this much at most.
+  std::vector<int> models;    // That it is for. Empty if it is for the whole process.
+  std::string how;            // Sentences with no names from the program in them.
+  std::string_view language;  // Of the code: "python", "c", "c++" or "sh".
+  std::string code;           // Whole lines, if any, in which every path is escaped.
   std::string cost;
 
   int64_t& operator[](Pool pool) { return rss_bytes[static_cast<size_t>(pool)]; }

@@ -17,6 +17,7 @@
 #include "buffer/format/directory.h"
 #include "buffer/format/fact.h"
 #include "buffer/format/layout.h"
+#include "buffer/format/model_facts.h"
 #include "buffer/os/memory_usage.h"
 #include "report/course.h"
 #include "report/layers.h"
@@ -120,6 +121,17 @@ struct MicroTables {
   int64_t memory_bytes = 0;
 };
 
+// How the program loaded a model. All is unknown in a capture of release 0.3 or earlier.
+struct ModelSetup {
+  Api api = Api::kUnknown;
+  int features = 0;  // Bits of RuntimeFeature.
+  std::optional<int64_t> threads;
+  // These three are of its file, at the moment of the report's breakdown.
+  int file = 0;  // Bits of ModelFileFlag.
+  int64_t mapped_bytes = 0;
+  int64_t resident_bytes = 0;
+};
+
 struct ModelInfo {
   std::string path;          // Empty for a model given as a buffer, and through the hooks.
   uint64_t fingerprint = 0;  // The same for one model in any run. 0 through the hooks.
@@ -139,6 +151,7 @@ struct ModelInfo {
   std::optional<int64_t> identity;  // Equal only for the same bytes, also between processes.
   int64_t versions = 1;  // Above 1, this entry sums models that were loaded one after another.
   std::optional<bool> is_writable;  // Known for a model that is mapped from a file.
+  ModelSetup setup;
 };
 
 struct BreakdownPart {
@@ -205,8 +218,8 @@ struct Fit {
 
 struct Finding {
   const FindingKind* kind = nullptr;  // Never null in a Report.
-  int64_t bytes = 0;                  // Per cycle, if the kind has one.
-  std::optional<size_t> owner;        // None when the owner is the allocator.
+  double bytes = 0;  // Per cycle, if the kind has one. A slow leak's is a fraction of a byte.
+  std::optional<size_t> owner;  // None when the owner is the allocator.
   bool is_outside_tflite = false;
   std::string evidence;  // Sentences with no names from the program in them.
   std::string advice;
@@ -343,8 +356,9 @@ struct Report {
   Marks highest;
   Outside outside;
   Kinship kinship;
-  std::vector<Worker> workers;   // Of its run, as a tree. Only the command can find them.
-  bool has_cpu_options = false;  // The runtime's Python package does.
+  std::vector<Worker> workers;  // Of its run, as a tree. Only the command can find them.
+  std::optional<bool> has_python;
+  std::string cache_folder;  // On a disk, and writable. Empty if there is none.
 
   std::vector<ModelInfo> models;
   std::vector<Owner> owners;           // Never empty: 0 is the application and 1 the runtime.
@@ -402,7 +416,9 @@ struct Report {
                        [&](const Note& note) { return note.key == key; });
   }
   bool IsPython() const {
-    return program.starts_with("python") || runtime_path.find("pywrap") != std::string::npos;
+    return has_python.value_or(program.starts_with("python") ||
+                               runtime_path.find("pywrap", runtime_path.rfind('/') + 1) !=
+                                   std::string::npos);
   }
   // If not, a figure of 0 says only that tfmon could not look.
   bool Sees(Allocator allocator) const {

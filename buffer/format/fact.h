@@ -16,7 +16,7 @@ enum class FactKey : uint32_t {
   // For a MemoryLimit, once something has been seen to grow: its bytes, and those still unused.
   kLimitBytes,
   kRoomBytes,
-  kHasCpuOptions,  // Subject 0. 1 if the runtime's Python package has CpuOptions.
+  kHasCpuOptions,  // No longer written: kRuntimeFeatures has it.
   kLabel,          // Subject 0. A blob: TFMON_LABEL.
   // For the log, CSV and JSON, as 0 to 2: why it could not be written. See capture_io.h.
   kTextError,
@@ -28,6 +28,17 @@ enum class FactKey : uint32_t {
   kModelIdentity,    // Equal only for the same bytes, also between processes.
   kModelVersions,    // How many models have used its record in turn, if several have.
   kIsModelWritable,  // 1 if its file is mapped so that the program can write to the model.
+  kHasPython,        // Subject 0. 1 if the process holds a CPython.
+  kCacheFolder,  // Subject 0. A blob: a folder on a disk, in which the process could keep caches.
+  // The subject of these four is a model.
+  kModelThreads,     // The most that one of its interpreters was seen to be given, or 0.
+  kRuntimeCode,      // An address in its runtime's code.
+  kApi,              // An Api: see model_facts.h.
+  kRuntimeFeatures,  // Bits of RuntimeFeature.
+  // The subject of these three is a model that has a path. They are of the breakdown near the peak.
+  kModelFile,           // Bits of ModelFileFlag.
+  kModelMappedBytes,    // Of all mappings of its file.
+  kModelResidentBytes,  // Of those mappings.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

@@ -53,6 +53,13 @@ void ReadDetail(std::string_view line, Region& region) {
 
 }  // namespace
 
+std::string UnescapeMapsPath(std::string path) {
+  constexpr std::string_view kNewline = "\\012";
+  for (size_t at = 0; (at = path.find(kNewline, at)) != std::string::npos;)
+    path.replace(at, kNewline.size(), 1, '\n');
+  return path;
+}
+
 bool ForEachRegion(const char* path, const std::function<void(const Region&)>& visit) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;

@@ -27,6 +27,9 @@ struct Region {
   bool IsFile() const { return name.starts_with('/') && !name.starts_with("/dev/zero"); }
 };
 
+// The file's own path, for one that the kernel has listed: it writes a newline as \012.
+std::string UnescapeMapsPath(std::string path);
+
 // In the order of their addresses. False unless all of the file could be read.
 bool ForEachRegion(const char* path, const std::function<void(const Region&)>& visit);
 

@@ -21,6 +21,7 @@ struct MappedFile {
   FileVersion version;   // Its device and inode are 0 if the file is not known.
   uintptr_t origin = 0;  // The address that the file's first byte would have.
   bool is_writable = false;
+  int descriptor = -1;  // The program's own, which it may have closed or reused since.
 };
 
 struct Mapping {

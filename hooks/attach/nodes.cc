@@ -11,6 +11,7 @@
 #include "hooks/attach/kernels.h"
 #include "hooks/inspect/delegate_calls.h"
 #include "hooks/inspect/graph_registry.h"
+#include "hooks/inspect/interpreter_use.h"
 #include "hooks/inspect/op_names.h"
 #include "hooks/inspect/subgraph_layout.h"
 #include "hooks/inspect/weights.h"
@@ -148,6 +149,7 @@ void SettleNode(ThreadState& thread, Graph& graph, size_t index) {
   if (MayWrap(registration, *graph.runtime))
     node.is_wrapped = g_kernels.Wrap(
         *const_cast<abi::Registration*>(graph.reader.RegistrationAt(index)), registration);
+  if (is_delegate && !graph.has_delegate) NoteFirstDelegate(graph, index);
   graph.has_delegate = graph.has_delegate || is_delegate;
   const OwnerId init = node.OwnerOf(Phase::kInit);
   if (init == 0) return;

@@ -85,7 +85,9 @@ bool IsNamedLikeRuntime(const LoadedObject& object) {
          file.starts_with("libtensorflowlite.so") || file.starts_with("libtensorflow-lite.so");
 }
 
-bool HasRuntimesText(const LoadedObject& object) {
+bool HasRuntimesText(const LoadedObject& object) { return HasText(object, kMarker); }
+
+bool HasText(const LoadedObject& object, std::string_view marker) {
   if (object.extent().size() < kSmallestRuntimeBytes) return false;
   DataReader reader(object);
   size_t searched = 0;
@@ -97,12 +99,12 @@ bool HasRuntimesText(const LoadedObject& object) {
       continue;
     }
     const AddressRange range = object.RangeOf(*segment);
-    for (uintptr_t at = range.begin; at + kMarker.size() <= range.end;) {
+    for (uintptr_t at = range.begin; at + marker.size() <= range.end;) {
       if (searched >= kMostSearchedBytes) return false;
       const std::string_view text = reader.From(at).substr(0, kMostSearchedBytes);
-      if (text.size() < kMarker.size()) break;
-      if (memmem(text.data(), text.size(), kMarker.data(), kMarker.size()) != nullptr) return true;
-      at += text.size() - kMarker.size() + 1;
+      if (text.size() < marker.size()) break;
+      if (memmem(text.data(), text.size(), marker.data(), marker.size()) != nullptr) return true;
+      at += text.size() - marker.size() + 1;
       searched += text.size();
     }
   }

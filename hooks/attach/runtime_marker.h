@@ -10,5 +10,7 @@ bool IsNamedLikeRuntime(const LoadedObject& object);
 
 // By the text of an error message. It reads the object's constants, up to a limit.
 bool HasRuntimesText(const LoadedObject& object);
+// The same search for another constant, of up to 36 characters.
+bool HasText(const LoadedObject& object, std::string_view marker);
 
 }  // namespace tfmon

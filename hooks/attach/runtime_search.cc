@@ -106,7 +106,8 @@ Runtime MeetRuntime(const abi::Context& context, bool is_proven) {
                .code = object->extent(),
                .access = AccessTo(object, context),
                .is_split = object->Imports("TfLiteIntArrayCreate"),
-               .exports_xnnpack = object->FindSymbol("TfLiteXNNPackDelegateCreate") != nullptr};
+               .exports_xnnpack = object->FindSymbol("TfLiteXNNPackDelegateCreate") != nullptr,
+               .xnnpack_options_of = object->AddressOf("TfLiteXNNPackDelegateGetOptions")};
     if (!g_import_redirects.IsRuntime(*object)) {
       if (!is_proven && (runtime.access != Access::kWrapped || !SearchText(*object))) return;
       NoteRuntime(*object);

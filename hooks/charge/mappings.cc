@@ -95,7 +95,7 @@ MappedFile DescribeFile(void* address, const MapArguments& arguments) {
   if (fstat64(arguments.file, &status) != 0 || !S_ISREG(status.st_mode)) return {};
   return {FileVersion::Of(status),
           static_cast<uintptr_t>(reinterpret_cast<uintptr_t>(address) - arguments.offset),
-          (arguments.protection & PROT_WRITE) != 0};
+          (arguments.protection & PROT_WRITE) != 0, arguments.file};
 }
 
 bool IsModelFile(int file) {

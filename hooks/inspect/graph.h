@@ -33,9 +33,10 @@ struct Runtime {
   const void* key = nullptr;  // Its contexts' ResizeTensor.
   AddressRange code;
   Access access = Access::kWrapped;
-  bool is_split = false;         // Over several libraries, of which `code` is one.
-  bool exports_xnnpack = false;  // That delegate's constructor.
-  bool checks_calls = false;     // Found out only by its kernels, which are not wrapped.
+  bool is_split = false;               // Over several libraries, of which `code` is one.
+  bool exports_xnnpack = false;        // That delegate's constructor.
+  void* xnnpack_options_of = nullptr;  // Its TfLiteXNNPackDelegateGetOptions, if it exports that.
+  bool checks_calls = false;           // Found out only by its kernels, which are not wrapped.
   bool has_tried_kernel = false;
   bool has_layout = false;
   SubgraphLayout layout;

@@ -1,6 +1,5 @@
 #include "hooks/inspect/model_identity.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -186,19 +185,21 @@ ModelIdentity IdentifyModel(const SubgraphReader& reader) {
   return identity;
 }
 
-std::optional<uint64_t> HashOfFile(const std::string& path, const FileVersion& version) {
-  if (version.bytes > static_cast<int64_t>(kMostHashedBytes)) return std::nullopt;
+std::optional<uint64_t> HashOfFile(const MappedFile& file) {
   const NoCancellation no_cancellation;
-  const int file = open64(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return std::nullopt;
-  std::optional<uint64_t> hash;
-  if (struct stat64 status{}; fstat64(file, &status) == 0 && FileVersion::Of(status) == version) {
-    std::vector<char> chunk(32 << 10);
-    hash = 0;
-    for (ssize_t bytes = 0; (bytes = read(file, chunk.data(), chunk.size())) > 0;)
-      hash = HashOf(chunk.data(), bytes, *hash);
+  struct stat64 status{};
+  if (file.version.bytes > static_cast<int64_t>(kMostHashedBytes) ||
+      fstat64(file.descriptor, &status) != 0 || FileVersion::Of(status) != file.version) {
+    return std::nullopt;
   }
-  close(file);
+  std::vector<char> chunk(32 << 10);
+  uint64_t hash = 0;
+  for (int64_t offset = 0; offset < file.version.bytes;) {
+    const ssize_t bytes = pread64(file.descriptor, chunk.data(), chunk.size(), offset);
+    if (bytes <= 0) return std::nullopt;
+    hash = HashOf(chunk.data(), bytes, hash);
+    offset += bytes;
+  }
   return hash;
 }
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "buffer/record/mapping_table.h"
 #include "hooks/inspect/runtime_reader.h"
@@ -26,7 +25,8 @@ struct ModelIdentity {
 // Reads an interpreter's first subgraph, whose tensors are complete before its first node.
 ModelIdentity IdentifyModel(const SubgraphReader& reader);
 
-// Reads the file whole. Gives none if it is too large for that, or is no longer this version.
-std::optional<uint64_t> HashOfFile(const std::string& path, const FileVersion& version);
+// Reads the file whole, through the program's descriptor: closing another would drop the program's
+// locks on it. Gives none if that is no longer this version of the file, or if it is too large.
+std::optional<uint64_t> HashOfFile(const MappedFile& file);
 
 }  // namespace tfmon

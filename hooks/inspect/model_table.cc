@@ -40,12 +40,12 @@ bool IsWrittenSinceMapping(const ModelState& state, const FileVersion& mapped) {
 
 // Equal versions of a file are not yet proof of equal bytes. The file may have been written to
 // under the mapping, or twice within one tick of its times.
-bool IsFileAsItWas(ModelState& state, const FileVersion& mapped) {
-  if (IsWrittenSinceMapping(state, mapped)) return false;
+bool IsFileAsItWas(ModelState& state, const MappedFile& mapped) {
+  if (IsWrittenSinceMapping(state, mapped.version)) return false;
   ModelSource& source = state.source;
   if (!source.early_hash) return true;
   const bool is_settled = !source.version.MayChangeUnseen(UnixNanoseconds());
-  if (HashOfFile(source.path, source.version).value_or(*source.early_hash) != source.early_hash)
+  if (HashOfFile(mapped) != source.early_hash)
     return false;
   if (is_settled) source.early_hash.reset();
   return true;
@@ -58,7 +58,7 @@ bool IsSameModel(ModelState& state, const ModelIdentity& identity) {
   if (!identity.content || !source.content)
     return state.live_interpreters != 0 && source.inside == identity.inside;
   if (source.content != identity.content) return false;
-  if (!identity.mapping || IsFileAsItWas(state, identity.mapping->file.version)) return true;
+  if (!identity.mapping || IsFileAsItWas(state, identity.mapping->file)) return true;
   state.source = {.structure = source.structure, .path = source.path};
   return false;
 }
@@ -75,8 +75,10 @@ ModelSource SourceOfModel(const ModelIdentity& identity, const Region& region) {
       FileVersion::Of(status).IsOfSameFileAs(source.version)) {
     source.version = FileVersion::Of(status);
   }
-  if (source.version.MayChangeUnseen(UnixNanoseconds()))
-    source.early_hash = HashOfFile(source.path, source.version);
+  if (source.version.MayChangeUnseen(UnixNanoseconds())) {
+    source.early_hash = HashOfFile(identity.mapping->file);
+    if (!source.early_hash) source.content.reset();
+  }
   return source;
 }
 
@@ -100,7 +102,7 @@ void Assign(ModelState& state, const ModelIdentity& identity, const SubgraphRead
   const bool is_first = state.versions++ == 0;
   // LiteRT-LM maps its files with system calls of its own.
   Region region = identity.mapping || is_first ? FileRegionAt(identity.inside) : Region{};
-  if (!identity.mapping && !region.name.ends_with(".litertlm")) region = {};
+  if (!identity.mapping && !region.name.ends_with(".litertlm") && !region.name.ends_with(".tflite")) region = {};
   state.source = SourceOfModel(identity, region);
   if (state.id == kNoModel) return;
   Model& model = g_recorder.storage.model(state.id);
@@ -114,8 +116,8 @@ void Assign(ModelState& state, const ModelIdentity& identity, const SubgraphRead
   model.path = g_recorder.catalog.InternName(region.name);
   if (model.path != 0)
     SetModelFact(FactKey::kIsModelWritable, state.id, region.is_writable ? 1 : 0);
-  if (identity.content)
-    SetModelFact(FactKey::kModelIdentity, state.id, static_cast<int64_t>(*identity.content));
+  if (state.source.content)
+    SetModelFact(FactKey::kModelIdentity, state.id, static_cast<int64_t>(*state.source.content));
   if (identity.mapping) return DescribeMappedModel(model, identity, state.source, reader);
   model.bytes.Set(static_cast<int64_t>(identity.bytes.size()));
   if (identity.are_bytes_whole) model.file_bytes.Set(static_cast<int64_t>(identity.bytes.size()));

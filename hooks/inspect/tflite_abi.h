@@ -192,6 +192,7 @@ struct Context {
   void* add_tensors;
   int (*get_node_and_registration)(Context*, int index, Node** node, Registration** registration);
   void* replace_nodes;
+  int recommended_threads;  // -1 if the program has not chosen.
 };
 
 struct Delegate {

@@ -1,26 +1,23 @@
-// How each remedy is applied, in the API that the program uses.
+// How each remedy is applied to some of a run's models, in the API that the program uses.
 #pragma once
 
-#include <optional>
-
+#include "report/advice/model_usage.h"
 #include "report/report.h"
 
 namespace tfmon::report::advice {
 
-// Each has all but its savings. It is empty if the program cannot apply it.
-std::optional<Remedy> WeightCache(const Report& report);
-std::optional<Remedy> TransientIndirection(const Report& report);
-std::optional<Remedy> DropModelPages(const Report& report);
-std::optional<Remedy> ModelPath(const Report& report);
-std::optional<Remedy> QuantizeWeights(const Report& report);
-std::optional<Remedy> AvoidWeightCopies(const Report& report);
-std::optional<Remedy> NewerRuntime(const Report& report);
-std::optional<Remedy> WithoutXnnpack(const Report& report);
-std::optional<Remedy> StopPreservingTensors(const Report& report);
-// XNNPACK's options can be set only by moving to Python's CompiledModel.
-bool NeedsCompiledModel(const Report& report);
+// Each has all but its savings. The models of these five are not empty, and have one API.
+Remedy WeightCache(const Report& report, const Models& models);
+Remedy TransientIndirection(const Models& models, bool has_weight_cache);
+Remedy ModelPath(const Models& models);
+Remedy NewerRuntime(const Models& models);
+Remedy WithoutXnnpack(const Models& models);
 
+Remedy DropModelPages(const Report& report, const Models& models);
+Remedy QuantizeWeights(const Models& models);
+Remedy AvoidWeightCopies(const Models& models);
+Remedy StopPreservingTensors(const Report& report, const Models& models);
+Remedy ShareBetweenProcesses(const Models& models);
 Remedy TrimAllocator(const Report& report);
-Remedy ShareBetweenProcesses(const Report& report);
 
 }  // namespace tfmon::report::advice

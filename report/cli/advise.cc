@@ -1,4 +1,5 @@
 // tfmon advise: prints the remedies that apply to a run.
+#include <span>
 #include <sstream>
 
 #include "report/advice/budget.h"
@@ -33,10 +34,22 @@ int64_t RssToFit(const Report& report, const report::RssBreakdown& breakdown) {
                                                 : breakdown.rss_bytes;
 }
 
-void WriteRemedy(const Remedy& remedy, size_t number, Screen& screen) {
+std::string NameOfModel(const Report& report, int index) {
+  const report::ModelInfo& model = report.models[index];
+  const std::string& name = model.path.empty() ? model.name : model.path;
+  return "model " + std::to_string(index) + (name.empty() ? "" : ": " + name);
+}
+
+void WriteRemedy(const Report& report, const Remedy& remedy, size_t number, Screen& screen) {
+  constexpr size_t kMostNamedModels = 8;
   screen.Heading(std::to_string(number) + ". " + std::string(remedy.title) + " (" +
                  std::string(remedy.key) + ")");
   screen.Paragraph(report::tables::remedies::SavingsOf(remedy, screen.style()), 3, Tone::kGood);
+  const size_t named = std::min(remedy.models.size(), kMostNamedModels);
+  for (const int model : std::span(remedy.models).first(named))
+    screen.Paragraph("For " + NameOfModel(report, model), 3);
+  if (named < remedy.models.size())
+    screen.Paragraph(report::AndMore(remedy.models.size() - named, "model"), 3);
   screen.Paragraph(remedy.how, 3);
   std::istringstream code(remedy.code);
   for (std::string line; std::getline(code, line);) screen.Verbatim("       " + line + '\n');
@@ -82,7 +95,7 @@ std::string AsText(const Report& report, const report::RssBreakdown& breakdown,
     const bool is_picked = !budget || !budget->IsReached() ||
                            std::count(budget->selection.remedies.begin(),
                                       budget->selection.remedies.end(), &remedy) != 0;
-    if (is_picked) WriteRemedy(remedy, ++number, screen);
+    if (is_picked) WriteRemedy(report, remedy, ++number, screen);
   }
   if (report.remedies.empty())
     screen.Heading("No remedy that tfmon knows would save 1 MB or more.");
@@ -98,6 +111,13 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
   document.Count("pid", report.pid);
   document.Bytes("rss_bytes", breakdown.rss_bytes);
   document.Bytes("anonymous_bytes", breakdown.anonymous_bytes);
+  std::vector<Row> models(report.models.size());
+  for (size_t index = 0; index < models.size(); ++index) {
+    models[index].Index("model", static_cast<int64_t>(index));
+    models[index].Text("path", report.models[index].path);
+    models[index].Text("name", report.models[index].name);
+  }
+  document.List("models", std::move(models));
   std::vector<Row> remedies;
   remedies.reserve(report.remedies.size());
   for (const Remedy& remedy : report.remedies)
@@ -126,10 +146,11 @@ int PrintAdvice(const AdviseOptions& options) {
   const Report& report = run.processes[run.lead].report;
   if (report.is_partial) throw Error(options.capture + ": the capture is damaged or incomplete");
   if (!report.breakdown) throw Error(options.capture + ": the capture has no reading of the RSS");
-  if (report.format_version < 3)
+  if (report.format_version < 3 || (!report.layers.empty() && !report.has_python)) {
     Tell(
-        "this capture is of an older release, which saw no layers: run the program again for the "
-        "rest");
+        "this capture does not say how its models were loaded, which older releases did not "
+        "record: run the program again for the remedies that depend on it");
+  }
   std::optional<Budget> budget;
   if (options.budget) {
     if (report.HasNote("proc_unreadable"))

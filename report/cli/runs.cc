@@ -32,13 +32,16 @@ double DeathOf(const Report& report, const Run& run) {
   return death;
 }
 
-// Weights that a fork inherited, and still shares, are not its own.
-std::vector<std::pair<uint64_t, int64_t>> PackedBy(const Report& report) {
-  std::map<uint64_t, int64_t> packed;
+// Weights that a fork inherited, and still shares, are not its own. A model is left out unless
+// its identity says which bytes it has.
+std::vector<std::pair<int64_t, int64_t>> PackedBy(const Report& report) {
+  std::map<int64_t, int64_t> packed;
   int64_t sum = 0;
   for (const report::LayerInfo& layer : report.layers) {
     if (layer.model < 0) continue;
-    packed[report.models[layer.model].fingerprint] += layer.packed_bytes.value_or(0);
+    const report::ModelInfo& model = report.models[layer.model];
+    if (model.identity && model.versions == 1)
+      packed[*model.identity] += layer.packed_bytes.value_or(0);
     sum += layer.packed_bytes.value_or(0);
   }
   if (!report.breakdown) return {};

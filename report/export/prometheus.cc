@@ -12,6 +12,7 @@
 #include "report/export/caveats.h"
 #include "report/names.h"
 #include "report/strings/escape.h"
+#include "report/strings/units.h"
 
 namespace tfmon::report {
 namespace {
@@ -46,7 +47,8 @@ std::string LabelsOf(const Report& report) {
 }
 
 // Values by their labels. A collector refuses a file that repeats a series, so equal ones add up.
-using Series = std::map<std::string, int64_t>;
+// Prometheus itself keeps doubles.
+using Series = std::map<std::string, double>;
 
 // Gathers each metric's series from all processes: the format wants them together.
 class Metrics {
@@ -60,7 +62,7 @@ class Metrics {
   }
 
   void Add(std::string_view name, std::string_view help, int64_t value) {
-    Add(name, help, Series{{"", value}});
+    Add(name, help, Series{{"", static_cast<double>(value)}});
   }
 
   void RaiseCountersTo(std::istream& earlier) {
@@ -77,7 +79,7 @@ class Metrics {
           std::from_chars(&line[close + 2], line.data() + line.size(), value).ec != std::errc()) {
         continue;
       }
-      metric->series[labels] = std::max(metric->series[labels], value);
+      metric->series[labels] = std::max(metric->series[labels], static_cast<double>(value));
     }
   }
 
@@ -87,7 +89,7 @@ class Metrics {
       out << fmt::format("# HELP {0}{1} {2}\n# TYPE {0}{1} {3}\n", kPrefix, metric.name,
                          metric.help, metric.IsCounter() ? "counter" : "gauge");
       for (const auto& [labels, value] : metric.series)
-        out << fmt::format("{}{}{{{}}} {}\n", kPrefix, metric.name, labels, value);
+        out << fmt::format("{}{}{{{}}} {}\n", kPrefix, metric.name, labels, FormatAmount(value));
     }
   }
 
@@ -135,8 +137,8 @@ bool IsKnown(const Report& report, Allocator allocator, const FigureMetric& metr
 void AddProcess(const Report& report, Metrics& metrics) {
   metrics.Add(
       "info", "How ops were attributed, and how the process ended.",
-      Series{
-          {Label("attached", NameOf(report.attached)) + Label("ended", NameOf(report.ended)), 1}});
+      Series{{Label("attached", NameOf(report.attached)) + Label("ended", NameOf(report.ended)),
+              static_cast<double>(1)}});
   Series notes;
   for (const Note& note : report.notes) notes[Label("note", note.key)] = 1;
   metrics.Add("note_info", "A reason why figures are less than whole.", notes);
@@ -157,7 +159,8 @@ void AddProcess(const Report& report, Metrics& metrics) {
     Series series;
     for (const Allocator allocator : kAllocators) {
       if (IsKnown(report, allocator, metric)) {
-        series[Label("allocator", NameOf(allocator))] = report[allocator].*metric.figure;
+        series[Label("allocator", NameOf(allocator))] =
+            static_cast<double>(report[allocator].*metric.figure);
       }
     }
     metrics.Add(metric.name, metric.help, series);
@@ -173,7 +176,7 @@ void AddOwners(const Report& report, Metrics& metrics) {
       continue;
     }
     owners.emplace_back(LabelsOf(owner), &owner);
-    if (owner.calls > 0) calls[owners.back().first] += owner.calls;
+    if (owner.calls > 0) calls[owners.back().first] += static_cast<double>(owner.calls);
   }
   metrics.Add("op_calls_total", "Times that the op, subgraph or scope ran.", calls);
   for (const FigureMetric& metric : kFigureMetrics) {
@@ -185,7 +188,8 @@ void AddOwners(const Report& report, Metrics& metrics) {
       const std::string allocator_label = Label("allocator", NameOf(allocator));
       for (const auto& [labels, owner] : owners) {
         const Figures& figures = (*owner)[allocator];
-        if (figures.allocations != 0) series[labels + allocator_label] += figures.*metric.figure;
+        if (figures.allocations != 0)
+          series[labels + allocator_label] += static_cast<double>(figures.*metric.figure);
       }
     }
     metrics.Add(fmt::format("op_{}", metric.name), metric.help, series);
@@ -199,7 +203,8 @@ void AddBreakdown(const Report& report, Metrics& metrics) {
                                     [&](Allocator allocator) { return report.Sees(allocator); });
   Series parts;
   for (const BreakdownPart& part : report.latest_breakdown->parts) {
-    if (sees_all || part.resident_bytes != 0) parts[Label("part", part.key)] = part.resident_bytes;
+    if (sees_all || part.resident_bytes != 0)
+      parts[Label("part", part.key)] = static_cast<double>(part.resident_bytes);
   }
   metrics.Add("resident_bytes", "RSS by part, at the latest breakdown; some are inferred.", parts);
 }
@@ -213,7 +218,7 @@ void AddFindings(const Report& report, Metrics& metrics) {
                                (finding.owner ? LabelsOf(report.owners[*finding.owner]) : "");
     findings[labels] += finding.bytes;
     if (!finding.kind->is_leak) continue;
-    if (finding.bytes_per_hour) rates[labels] += *finding.bytes_per_hour;
+    if (finding.bytes_per_hour) rates[labels] += static_cast<double>(*finding.bytes_per_hour);
     if (finding.seconds_left && (!seconds_left || finding.seconds_left < seconds_left))
       seconds_left = finding.seconds_left;
   }

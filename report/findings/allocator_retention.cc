@@ -25,7 +25,7 @@ std::vector<Finding> Find(const Report& report) {
       needless_bytes < std::max({kLeastBytes, rss_bytes / 8, working_bytes / 2})) {
     return {};
   }
-  return {{.bytes = freed_bytes,
+  return {{.bytes = static_cast<double>(freed_bytes),
            .is_outside_tflite = true,
            .evidence = "Of " + FormatBytes(rss_bytes) + " resident, about " +
                        FormatBytes(freed_bytes) + " had been freed, and only " +

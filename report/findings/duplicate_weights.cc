@@ -1,7 +1,7 @@
 // The same weights, held once for each interpreter or signature of a model.
 #include <algorithm>
 
-#include "report/advice/wording.h"
+#include "report/advice/remedies.h"
 #include "report/leaks/kinds.h"
 #include "report/report.h"
 #include "report/strings/units.h"
@@ -30,38 +30,41 @@ bool DoInterpretersPileUp(const Report& report) {
                      [](const Finding& finding) { return finding.kind == &leaks::kNotDestroyed; });
 }
 
-std::string ThroughTheCache(const Report& report, const char* otherwise) {
-  const std::optional<Remedy> cache = advice::WeightCache(report);
-  return cache ? std::string(cache->title) +
-                     ", which packs each weight once: 'tfmon advise' shows how."
-               : otherwise;
+std::string ThroughTheCache(const std::optional<Remedy>& cache, int model, const char* otherwise) {
+  const bool is_offered =
+      cache && std::binary_search(cache->models.begin(), cache->models.end(), model);
+  return is_offered ? std::string(cache->title) +
+                          ", which packs each weight once: 'tfmon advise' shows how."
+                    : otherwise;
 }
 
 std::vector<Finding> Find(const Report& report) {
   std::vector<Finding> found;
+  const std::optional<Remedy> cache = WeightCacheFor(report);
   for (int index = 0; index < std::ssize(report.models); ++index) {
     const ModelInfo& model = report.models[index];
     if (model.duplicate_weight_bytes >= kLeastBytes && model.weight_copies > 1 &&
         !IsPassingOverlap(report, index) && !DoInterpretersPileUp(report)) {
       const bool is_packed = report.owners[model.weights_owner].kind == OwnerKind::kDelegate;
       found.push_back(
-          {.bytes = model.duplicate_weight_bytes,
+          {.bytes = static_cast<double>(model.duplicate_weight_bytes),
            .owner = model.weights_owner,
            .evidence = FormatCountOf(model.weight_copies, "interpreter") +
                        " of one model each held " +
                        FormatBytes(model.duplicate_weight_bytes / (model.weight_copies - 1)) +
                        " of " + (is_packed ? "packed" : "converted") + " weights.",
            .advice = is_packed
-                         ? ThroughTheCache(report, "Use fewer interpreters.")
+                         ? ThroughTheCache(cache, index, "Use fewer interpreters.")
                          : "Use fewer interpreters, or a model whose weights need no converting."});
     }
     if (model.repeated_weight_bytes >= kLeastBytes) {
       found.push_back(
-          {.bytes = model.repeated_weight_bytes,
+          {.bytes = static_cast<double>(model.repeated_weight_bytes),
            .owner = model.weights_owner,
            .evidence = "Signatures that share weights each packed their own copy (an estimate).",
            .advice = ThroughTheCache(
-               report, "Use fewer signatures, or a runtime that offers XNNPACK's weight cache.")});
+               cache, index,
+               "Use fewer signatures, or a runtime that offers XNNPACK's weight cache.")});
     }
   }
   return found;

@@ -19,7 +19,7 @@ std::vector<Finding> Find(const Report& report) {
       const bool has_workspace = kept.workspace_bytes > 0;
       if (has_workspace) evidence += " and the delegate " + FormatBytes(kept.workspace_bytes);
       found.push_back(
-          {.bytes = bytes,
+          {.bytes = static_cast<double>(bytes),
            .owner = resizes.owner,
            .evidence = evidence + '.',
            .advice =

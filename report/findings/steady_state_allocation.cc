@@ -94,7 +94,7 @@ std::optional<Finding> FindResizing(const Report& report, int index) {
   }
   if (!subgraph || allocations < invokes) return std::nullopt;
   return Finding{
-      .bytes = PerInvoke(bytes, invokes),
+      .bytes = static_cast<double>(bytes) / static_cast<double>(invokes),
       .owner = subgraph,
       .evidence = FormatCountOf(PerInvoke(allocations, invokes), "allocation") +
                   " per invoke, because the program resizes the input before " +
@@ -146,7 +146,7 @@ std::vector<Finding> Find(const Report& report) {
             : AdviceFor(op, per_invoke(op.steady_allocations), per_invoke(op.steady_bytes),
                         per_invoke(std::min(op.steady_bytes, op.tensors.allocated_bytes)));
     if (advice.empty()) continue;
-    found.push_back({.bytes = per_invoke(op.steady_bytes),
+    found.push_back({.bytes = static_cast<double>(op.steady_bytes) / static_cast<double>(invokes),
                      .owner = index,
                      .evidence = FormatCountOf(per_invoke(op.steady_allocations), "allocation") +
                                  " per invoke, averaged over " + FormatCountOf(invokes, "invoke") +

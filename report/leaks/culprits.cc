@@ -95,10 +95,7 @@ Finding Describe(const FindingKind& kind, const Parts& parts) {
   double bytes = 0;
   for (const Growth& part : parts)
     bytes += kind.cycle == Cycle::kNone ? part.judgement.bytes_in_all : part.judgement.rate;
-  Finding finding{.kind = &kind,
-                  .bytes = std::max<int64_t>(1, Rounded(bytes)),
-                  .evidence = RiseText(main),
-                  .fit = FitOf(main)};
+  Finding finding{.kind = &kind, .bytes = bytes, .evidence = RiseText(main), .fit = FitOf(main)};
   if (const GrowingSite* site = SiteOf(main)) finding.site = site->frames;
   return finding;
 }
@@ -112,7 +109,8 @@ void SetCulprit(const Report& report, const Growth& main, Finding& finding) {
         " They are pools of Python objects that even the exit did not free, so a C extension "
         "probably loses them, which may be the runtime's wrapper.";
     finding.advice = "Leave calls out of the loop until sys.getallocatedblocks() stays level.";
-    if (report.runtime_path.find("/tflite_runtime/") != std::string::npos) {
+    if (report.runtime_path.substr(0, report.runtime_path.rfind('/'))
+            .ends_with("/tflite_runtime")) {
       finding.advice +=
           " tflite-runtime 2.14 loses objects in each get_signature_list(); ai-edge-litert does "
           "not.";
@@ -196,7 +194,7 @@ Finding FindingOfInterpreters(const Report& report, const Growth& pile) {
   growth.judgement.blocks = 0;
   growth.judgement.from_bytes = total.windows.empty() ? 0 : total.At(pile.judgement.from).low;
   Finding finding{.kind = &kNotDestroyed,
-                  .bytes = Rounded(bytes_each),
+                  .bytes = bytes_each,
                   .owner = kApplicationOwner,
                   .is_outside_tflite = true,
                   .evidence = "Interpreters keep piling up: " + FormatCount(Rounded(alive)) +

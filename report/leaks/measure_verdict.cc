@@ -35,7 +35,7 @@ LeakVerdict VerdictOf(const Measure& measure) {
   const std::string grew = "the heap grew by " + FormatBytes(Rounded(judgement.bytes));
   const bool was_freed = static_cast<double>(measure.heap_bytes) < judgement.bytes / 4;
   if (judgement.outcome == Outcome::kLeak && !(was_freed && judgement.bytes < kMostGarbageBytes)) {
-    return {Leaks::kFound, FormatBytes(Rounded(judgement.rate)) + " per invoke in " + invokes +
+    return {Leaks::kFound, FormatAmountInUnits(judgement.rate) + " per invoke in " + invokes +
                                (was_freed ? ", kept until the end and then freed" : "")};
   }
   if (was_freed && judgement.bytes < kFirstUseBytes)

@@ -112,7 +112,7 @@ std::vector<Finding> FindByOlderMethod(const Report& report) {
     }
     found.push_back(
         {.kind = &kind,
-         .bytes = growth->bytes_per_cycle,
+         .bytes = static_cast<double>(growth->bytes) / static_cast<double>(growth->cycles),
          .owner = account.owner,
          .is_outside_tflite = IsOutsideTflite(owner),
          .evidence = EvidenceOf(*growth, account, kind.cycle),

@@ -15,6 +15,7 @@
 #include "report/page/tables.h"
 #include "report/page/template.h"
 #include "report/rows/build_table.h"
+#include "report/strings/units.h"
 #include "report/tables/breakdown.h"
 #include "report/tables/findings.h"
 #include "report/tables/history.h"
@@ -162,7 +163,8 @@ Json FindingsOf(const Report& report) {
                   [](const std::string& line) { return PageText(line); });
   };
   const auto name = [&](const Finding* finding) {
-    Json named = {{"bytes", finding->bytes}, {"place", PageText(PlaceOf(report, *finding))}};
+    Json named = {{"amount", FormatAmountInUnits(finding->bytes)},
+                  {"place", PageText(PlaceOf(report, *finding))}};
     if (!finding->owner) return named;
     // As the cells of its row, which the finding links to.
     const Owner& owner = report.owners[*finding->owner];

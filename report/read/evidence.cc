@@ -1,4 +1,5 @@
-// Copies trends, resizes, weights and the allocator's retention into the report.
+// Copies trends, resizes, weights, how models were loaded and the allocator's retention into the
+// report.
 #include "report/read/evidence.h"
 
 #include <algorithm>
@@ -54,15 +55,44 @@ void ReadModel(const Model& record, ModelInfo& model) {
   model.repeated_weight_bytes = record.repeated_weight_bytes;
 }
 
+ModelSetup SetupOf(const Snapshot& snapshot, uint32_t model, bool has_path) {
+  constexpr int64_t kMostBytes = int64_t{1} << 46;
+  constexpr int64_t kMostThreads = 1 << 16;
+  const auto fact = [&](FactKey key, int64_t most) {
+    const int64_t value = snapshot.FactOf(key, model).value_or(0);
+    return value >= 0 && value <= most ? value : 0;
+  };
+  ModelSetup setup{.api = static_cast<Api>(fact(FactKey::kApi, static_cast<int64_t>(kLastApi))),
+                   .features = static_cast<int>(fact(FactKey::kRuntimeFeatures, INT32_MAX))};
+  // Where the program can make a delegate of its own, that may have threads that were not seen.
+  const bool is_default_one = setup.api != Api::kUnknown && setup.api != Api::kC &&
+                              setup.api != Api::kCpp && setup.api != Api::kStatic &&
+                              setup.api != Api::kCFromPython;
+  if (const int64_t threads = fact(FactKey::kModelThreads, kMostThreads);
+      threads != 0 || is_default_one)
+    setup.threads = std::max<int64_t>(threads, 1);
+  // An entry loses its path when a model from another file takes it over.
+  if (!has_path) return setup;
+  setup.file = static_cast<int>(fact(FactKey::kModelFile, INT32_MAX));
+  setup.mapped_bytes = fact(FactKey::kModelMappedBytes, kMostBytes);
+  setup.resident_bytes = fact(FactKey::kModelResidentBytes, kMostBytes);
+  return setup;
+}
+
 }  // namespace
 
-void ReadEvidence(const Snapshot& snapshot, Report& report) {
+void ReadEvidence(Snapshot& snapshot, Report& report) {
   ReadTrends(snapshot, report);
   ReadAllocatingInvokes(snapshot, report);
   ReadResizes(snapshot, report);
-  for (size_t model = 0; model < report.models.size(); ++model) {
-    ReadModel(snapshot.models[model], report.models[model]);
+  for (uint32_t index = 0; index < report.models.size(); ++index) {
+    ModelInfo& model = report.models[index];
+    ReadModel(snapshot.models[index], model);
+    model.setup = SetupOf(snapshot, index, !model.path.empty());
   }
+  if (const auto has_python = snapshot.FactOf(FactKey::kHasPython))
+    report.has_python = *has_python != 0;
+  report.cache_folder = snapshot.Copy(snapshot.FactOf(FactKey::kCacheFolder).value_or(0));
   const Breakdown& worst = snapshot.header.most_retained.Get();
   report.retention = {.freed_bytes = worst[Part::kAllocatorFree].resident,
                       .live_bytes = worst.live_bytes,

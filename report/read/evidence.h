@@ -1,5 +1,5 @@
-// Reads the facts that findings are judged from, so that no finding depends on the capture's
-// format.
+// Reads the facts that findings and remedies are judged from, so that none of them depends on the
+// capture's format.
 #pragma once
 
 #include "report/read/snapshot.h"
@@ -8,6 +8,6 @@
 namespace tfmon::report {
 
 // The report's owners and models must have been read.
-void ReadEvidence(const Snapshot& snapshot, Report& report);
+void ReadEvidence(Snapshot& snapshot, Report& report);
 
 }  // namespace tfmon::report

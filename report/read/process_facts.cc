@@ -103,7 +103,6 @@ void ReadProcessFacts(Snapshot& snapshot, Report& report) {
   ReadMarks(snapshot.header, report);
   ReadOutside(snapshot, report.outside);
   ReadKinship(snapshot.header, report.kinship);
-  report.has_cpu_options = snapshot.FactOf(FactKey::kHasCpuOptions) == 1;
   AddProcessNotes(snapshot.header, report);
 }
 

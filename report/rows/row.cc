@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "report/course.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
@@ -36,7 +37,7 @@ Cell& AddItems(Row& row, std::string_view key, Kind kind, Row items) {
 std::string Cell::ForPeople(const Style& style) const {
   if (shown) return *shown;
   if (state != State::kKnown) return ForMachines();
-  if (kind == Kind::kBytes) return style.Bytes(number);
+  if (kind == Kind::kBytes) return text.empty() ? style.Bytes(number) : text + " B";
   if (kind == Kind::kCount) return FormatCount(number);
   if (items.empty()) return ForMachines();
   std::vector<std::string> texts;
@@ -47,7 +48,7 @@ std::string Cell::ForPeople(const Style& style) const {
 
 std::string Cell::ForMachines() const {
   if (state != State::kKnown) return state == State::kUnknown ? "unknown" : "";
-  if (kind == Kind::kText || kind == Kind::kLiteral) return text;
+  if (kind == Kind::kText || kind == Kind::kLiteral || !text.empty()) return text;
   if (IsFigure()) return std::to_string(number);
   std::vector<std::string> texts;
   texts.reserve(items.size());
@@ -63,6 +64,13 @@ Cell& Row::Text(std::string_view key, std::string_view text) {
 
 Cell& Row::Bytes(std::string_view key, std::optional<int64_t> bytes) {
   return Add(*this, key, Kind::kBytes, bytes);
+}
+
+Cell& Row::Amount(std::string_view key, double bytes) {
+  Cell& cell = Bytes(key, Rounded(bytes));
+  if (std::string text = FormatAmount(bytes); text.find('.') != std::string::npos)
+    cell.text = std::move(text);
+  return cell;
 }
 
 Cell& Row::Count(std::string_view key, std::optional<int64_t> count) {

@@ -36,7 +36,7 @@ struct Cell {
 
   State state = State::kKnown;
   int64_t number = 0;       // What it sorts by, unless it is text.
-  std::string text;         // Of kText, not escaped, and of kLiteral.
+  std::string text;         // Of kText, not escaped, of kLiteral, and of a fraction in kBytes.
   std::vector<Cell> items;  // Of kList and kObject.
   std::optional<std::string> shown;
 
@@ -97,6 +97,8 @@ struct Row {
   // Each adds a cell. The reference lasts until the next one is added.
   Cell& Text(std::string_view key, std::string_view text);
   Cell& Bytes(std::string_view key, std::optional<int64_t> bytes);
+  // Bytes, which can be a fraction of one.
+  Cell& Amount(std::string_view key, double bytes);
   Cell& Count(std::string_view key, std::optional<int64_t> count);
   // Negative where it does not apply.
   Cell& Index(std::string_view key, int64_t index);

@@ -141,6 +141,11 @@ std::string Style::Bytes(std::optional<int64_t> bytes) const {
   return has_exact_bytes ? FormatCount(*bytes) + " B" : FormatBytes(*bytes);
 }
 
+std::string Style::Amount(double bytes) const {
+  const bool is_in_full = has_exact_bytes && bytes >= 1000 && bytes < 1e18;
+  return is_in_full ? Bytes((static_cast<int64_t>(2 * bytes) + 1) / 2) : FormatAmountInUnits(bytes);
+}
+
 std::string Screen::Count(std::optional<int64_t> count) {
   return count ? FormatCount(*count) : "unknown";
 }

@@ -16,6 +16,8 @@ struct Style {
 
   // "unknown" for no value.
   std::string Bytes(std::optional<int64_t> bytes) const;
+  // For a figure that can be a fraction of a byte.
+  std::string Amount(double bytes) const;
 };
 
 enum class Tone : uint8_t { kPlain, kStrong, kFaint, kGood, kWarning, kBad };

@@ -34,6 +34,9 @@ std::optional<uint64_t> ParseUnit(std::string_view text) {
   return bytes;
 }
 
+// Rounding a larger figure to whole bytes changes it by 5% at most.
+bool IsFewBytes(double bytes) { return bytes > 0 && bytes < 10; }
+
 }  // namespace
 
 std::optional<uint64_t> ParseSize(std::string_view text) {
@@ -74,6 +77,23 @@ std::string FormatBytes(int64_t bytes) {
   for (; std::abs(value) >= 999.5; ++unit) value /= 1000;
   const int decimals = (std::abs(value) < 99.95 ? 1 : 0) + (std::abs(value) < 9.995 ? 1 : 0);
   return FormatDecimal(value, decimals) + kUnits[unit];
+}
+
+std::string FormatAmount(double bytes) {
+  if (!IsFewBytes(bytes)) return FormatDecimal(bytes, 0);
+  constexpr int kMostDecimals = 12;
+  int decimals = 2;
+  for (double scaled = bytes; scaled < 1 && decimals < kMostDecimals; scaled *= 10) ++decimals;
+  std::string text = FormatDecimal(bytes, decimals);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.back() == '.') text.pop_back();
+  return text;
+}
+
+std::string FormatAmountInUnits(double bytes) {
+  if (IsFewBytes(bytes)) return FormatAmount(bytes) + " B";
+  const double nearest = std::isfinite(bytes) ? bytes + (bytes < 0 ? -0.5 : 0.5) : 0;
+  return FormatBytes(static_cast<int64_t>(std::clamp(nearest, -1e18, 1e18)));
 }
 
 std::string FormatCount(int64_t count) {

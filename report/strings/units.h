@@ -15,6 +15,11 @@ std::optional<uint64_t> ParseSize(std::string_view text);
 
 // Three significant digits in decimal units: "999 B", "1.00 kB", "14.2 MB", "-263 kB".
 std::string FormatBytes(int64_t bytes);
+// A size, or bytes for each invoke or the like. Under 10 it keeps three significant digits:
+// "0.024".
+std::string FormatAmount(double bytes);
+// The same with a unit: "0.024 B", "14.2 MB".
+std::string FormatAmountInUnits(double bytes);
 // "1,234,567".
 std::string FormatCount(int64_t count);
 // "1 invoke", "2,000 invokes".
@@ -23,7 +28,8 @@ std::string FormatCountOf(int64_t count, std::string_view noun);
 std::string AndMore(size_t count, std::string_view noun);
 // "12.5%", or nothing if there is no whole.
 std::string FormatShare(int64_t part, int64_t whole);
-// With exactly this many decimals, up to six. "0" stands in for a value that is not finite.
+// With exactly this many decimals, and 19 digits at most. "0" stands in for a value that is not
+// finite.
 std::string FormatDecimal(double value, int decimals);
 // "250 ms", "1.50 s", "12.0 min", "3.5 h".
 std::string FormatSeconds(double seconds);

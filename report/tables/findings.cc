@@ -15,7 +15,7 @@ DataTable Make(const View& view) {
   return TableOf(view.report.findings, [view](const Finding& finding, Row& row) {
     const Report& report = view.report;
     row.Text("kind", finding.kind != nullptr ? finding.kind->key : "");
-    row.Bytes("bytes", finding.bytes).Alias("peak");
+    row.Amount("bytes", finding.bytes).Alias("peak");
     AddOwner(row, finding.owner ? report.owners[*finding.owner] : Owner{.name = "allocator"});
     row.Flag("outside_tflite", finding.is_outside_tflite);
     row.Text("evidence", finding.evidence);
@@ -48,7 +48,7 @@ void WriteAlike(const View& view, const std::vector<const Finding*>& alike, Scre
   std::string others;
   for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {
     others += (index == 1 ? "Also " : ", ") + PlaceOf(report, *alike[index]) + " (" +
-              screen.Bytes(alike[index]->bytes) + ")";
+              screen.style().Amount(alike[index]->bytes) + ")";
   }
   if (alike.size() > kMostNamed)
     others += " and " + std::to_string(alike.size() - kMostNamed) + " more";

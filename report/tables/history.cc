@@ -17,9 +17,7 @@ std::string VerdictText(const LeakVerdict& verdict) {
 
 std::string RateText(const Fit& fit, const Style& style) {
   if (fit.to <= fit.from) return "";
-  return "fitted " +
-         (fit.rate < 9.95 ? FormatDecimal(fit.rate, 1) + " B" : style.Bytes(Rounded(fit.rate))) +
-         " per " + std::string(NameOf(fit.axis));
+  return "fitted " + style.Amount(fit.rate) + " per " + std::string(NameOf(fit.axis));
 }
 
 std::string HistoryText(const Fit& fit, const Style& style) {
@@ -66,7 +64,11 @@ std::optional<Row> HistoryRow(const std::optional<Fit>& fit) {
   line.Decimal("from", fit->from, decimals);
   line.Decimal("to", fit->to, decimals);
   line.Bytes("from_bytes", Rounded(fit->from_bytes));
-  line.Decimal("bytes_per_unit", fit->rate, 3);
+  if (fit->rate < 1) {
+    line.Amount("bytes_per_unit", fit->rate);
+  } else {
+    line.Decimal("bytes_per_unit", fit->rate, 3);
+  }
   row.Object("fit", fit->to > fit->from ? std::optional(line) : std::nullopt);
   return row;
 }

@@ -42,6 +42,8 @@ Row RowOf(const Remedy& remedy) {
   row.Flag("at_most", remedy.is_bound).Show(" ").ShownAs(remedy.is_bound ? "at most" : "");
   row.Text("how", remedy.code.empty() ? remedy.how : remedy.how + '\n' + remedy.code);
   row.Text("cost", remedy.cost).ShowOnPage("Cost");
+  row.List("models", remedy.models).ShowOnPage("Models");
+  row.Text("language", remedy.language).AbsentIf(remedy.code.empty());
   return row;
 }
 

@@ -31,7 +31,8 @@ std::string TitleOf(const std::vector<Worker>& workers, const Style& style) {
   title += ": about " + style.Bytes(pss_bytes) + " of PSS";
   if (count < std::ssize(workers))
     title += " in the " + FormatCount(count) + " that held the most at once";
-  const int64_t repeated = RepeatedAmong(workers);
+  int64_t repeated = 0;
+  for (const auto& [identity, bytes] : RepeatedByIdentity(workers)) repeated += bytes;
   return repeated < 1'000'000
              ? title
              : title + "; " + style.Bytes(repeated) + " is the same weights, packed again";

@@ -25,6 +25,7 @@
 #include "shim/output/process_tree.h"
 #include "shim/output/results.h"
 #include "shim/output/settings.h"
+#include "shim/sample/file_status.h"
 #include "shim/sample/sampler.h"
 
 namespace tfmon {
@@ -175,6 +176,7 @@ void StandAside() {
   ApplySettings(parsed.settings);
   OpenResults(parsed.settings, program_invocation_short_name);
   Sampler::RecordUsage();
+  RememberCacheFolders();
 
   g_monitor.objects.AddAtStart(objects, ExamineObject);
   g_recorder.clock.Calibrate(g_recorder.header());

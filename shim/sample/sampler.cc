@@ -9,6 +9,7 @@
 #include "hooks/charge/mappings.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
+#include "shim/sample/advice_facts.h"
 #include "shim/sample/known_memory.h"
 #include "shim/sample/memory_limits.h"
 #include "shim/sample/rss_breakdown.h"
@@ -23,16 +24,6 @@ namespace {
 constexpr uint64_t kLookNanoseconds = 20'000'000;
 // Without spans to carry them, readings would only wear the disk.
 constexpr uint64_t kIdleUsageNanoseconds = 300'000'000'000;
-
-// For advice: a Python package says what it offers only by its files.
-void RecordOffers(const Process& process) {
-  if (!HasRoomFor(sizeof(Fact))) return;
-  std::string path(g_recorder.storage.Blob(process.runtime_path));
-  path.replace(path.rfind('/') + 1, std::string::npos, "cpu_options.py");
-  struct stat64 status{};
-  if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kHasCpuOptions))
-    fact->value.Set(stat64(path.c_str(), &status) == 0 ? 1 : 0);
-}
 
 int64_t NextGrowthAfter(int64_t peak_bytes) {
   return peak_bytes + std::max<int64_t>(peak_bytes / 25, 2 << 20);
@@ -50,13 +41,18 @@ void Sampler::SampleBreakdown(Breakdown breakdown, uint64_t start) {
   const bool is_needed =
       breakdown.moment == Moment::kExit || breakdown.moment == Moment::kRequested;
   const int64_t peak_before = Load(g_recorder.header().totals.all.peak_bytes);
+  std::optional<AdviceFacts> advice_facts;
   try {
     const AllowBadAlloc allow_bad_alloc;
+    advice_facts.emplace();
     const KnownMemory known = GatherKnownMemory(g_recorder, g_monitor, PrivateHeapMappings());
     PageMap pages;
     RssSplitter splitter(known, pages, breakdown);
-    if (!ForEachRegion("/proc/self/smaps", [&](const Region& region) { splitter.Add(region); }))
-      return;
+    const auto add = [&](const Region& region) {
+      splitter.Add(region);
+      advice_facts->Add(region);
+    };
+    if (!ForEachRegion("/proc/self/smaps", add)) return;
     if (splitter.is_torn() && !is_needed) return;
     if (!splitter.Finish()) g_recorder.storage.Note(Limitation::kPagesUnknown);
   } catch (const std::bad_alloc&) {
@@ -70,6 +66,7 @@ void Sampler::SampleBreakdown(Breakdown breakdown, uint64_t start) {
       std::clamp<int64_t>(most - breakdown.live_bytes, 0, breakdown[Part::kAllocatorFree].resident);
   if (unsure > breakdown.rss_bytes / 20 && !is_needed) return;
   policy_.Keep(g_recorder.header(), breakdown, start, MonotonicNanoseconds());
+  if (g_recorder.header().near_peak.Get().ticks == breakdown.ticks) advice_facts->Record();
 }
 
 void Sampler::RecordRoom(int64_t mapped_bytes, int64_t resident_bytes, Moment moment) {
@@ -135,7 +132,6 @@ void Sampler::AfterForkInChild(Header& process) {
 void Sampler::Look(Moment moment) {
   const NoCancellation no_cancellation;
   Header& header = g_recorder.header();
-  if (header.runtime_path != 0 && !std::exchange(has_asked_runtime_, true)) RecordOffers(header);
   ApplyDeferredMappings();
   g_thread.recorder.Publish(g_recorder);
   g_recorder.clock.Calibrate(header);
@@ -156,7 +152,7 @@ void Sampler::Look(Moment moment) {
   if (struct stat64 status{}; size.resident_bytes == 0 && stat64("/proc/self/statm", &status) != 0)
     g_recorder.storage.Note(Limitation::kProcUnreadable);
   WithSurroundings([&](Surroundings& surroundings) {
-    surroundings.Look(header, size, MonotonicNanoseconds(), moment == Moment::kExit);
+    surroundings.Look(header, size, MonotonicNanoseconds(), moment);
   });
   if (g_recorder.historian.suspects.HasAny())
     RecordRoom(size.mapped_bytes, size.resident_bytes, moment);

@@ -38,7 +38,6 @@ class Sampler {
   SamplingPolicy policy_;
   Surroundings* surroundings_ = nullptr;
   uint64_t next_idle_usage_ = 0;
-  bool has_asked_runtime_ = false;
   int64_t mapped_since_measuring_ = 0;
   std::optional<std::array<int64_t, kMemoryLimitCount>> limits_;
 };

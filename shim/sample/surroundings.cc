@@ -24,6 +24,13 @@ uint64_t NextAfter(uint64_t start, uint64_t least_wait) {
   return end + std::max(least_wait, kCostFactor * (end - start));
 }
 
+// A program that is ending writes to much of what it inherited, as Python does to every object. It
+// does so only for a moment, which says nothing of what its workers share.
+bool IsAtWork(Moment moment) {
+  return moment != Moment::kExit && moment != Moment::kInterpreterEnding &&
+         moment != Moment::kLargeFree;
+}
+
 // On the heap: the host's stack may be tiny.
 std::string ReadText(const std::string& path) {
   std::string text(4096, '\0');
@@ -36,13 +43,14 @@ std::string ReadText(const std::string& path) {
 
 }  // namespace
 
-void Surroundings::Look(Process& process, const ProcessSize& size, uint64_t now, bool is_last) {
+void Surroundings::Look(Process& process, const ProcessSize& size, uint64_t now, Moment moment) {
+  const bool is_last = moment == Moment::kExit;
   if (is_last || now >= next_cgroup_look_) {
     LookAtCgroup(process);
     next_cgroup_look_ = now + 15 * kMillisecondNanoseconds;
   }
   if (!shared_files_.empty() && (is_last || now >= next_count_)) CountSharedFiles(process, now);
-  if (process.inherited_bytes.Get() && (is_last || now >= next_rollup_))
+  if (process.inherited_bytes.Get() && IsAtWork(moment) && now >= next_rollup_)
     LookAtInheritance(process, size, now);
 }
 

@@ -16,7 +16,7 @@ namespace tfmon {
 class Surroundings {
  public:
   // Each reading is taken only if it is due. `now` is in nanoseconds.
-  void Look(Process& process, const ProcessSize& size, uint64_t now, bool is_last);
+  void Look(Process& process, const ProcessSize& size, uint64_t now, Moment moment);
   // `file` has been mapped with MAP_SHARED.
   void OnSharedMapping(Process& process, int file, uint64_t now);
 

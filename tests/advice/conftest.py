@@ -12,6 +12,8 @@ import pytest
 from tests.runtime.reports import one
 from tests.support import ROOT
 
+pytest.register_assert_rewrite("tests.advice.hosts", "tests.advice.pasting")
+
 
 @dataclass
 class Launch:

@@ -24,14 +24,10 @@ from tests.support import ROOT, Build
 
 MAIN = ROOT / "tests/runtime/programs/main.py"
 UNPACKERS = (schema.BuiltinOperator.DEQUANTIZE, schema.BuiltinOperator.DENSIFY)
-COMPILED = """
-from ai_edge_litert.compiled_model import CompiledModel
-model = CompiledModel.from_file(path)
-"""
 # Each way to run a model, and the remedies that it is there for. The first is for any.
 WAYS = [
     ("remedies.serve", {}, None),
-    ("remedies.serve", {"code": COMPILED}, "weight_cache transient_indirection"),
+    ("remedies.serve", {"compiled": True}, "weight_cache transient_indirection"),
     ("remedies.serve", {"as_buffer": True}, "model_path"),
     ("remedies.serve", {"experimental_preserve_all_tensors": True}, "stop_preserving_tensors"),
     ("remedies.fragmenting", {}, "trim_allocator"),
@@ -118,7 +114,11 @@ class Prover:
 
     def run(self, program, arguments, python=None, env=None):
         command = [python or self.python, MAIN, program, json.dumps(arguments, default=str)]
-        env = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | (env or {})
+        env = (
+            os.environ
+            | {"OPENBLAS_NUM_THREADS": "1", "XDG_CACHE_HOME": str(self.folder)}
+            | (env or {})
+        )
         result = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, check=True)
         return json.loads(result.stdout)
 
@@ -139,10 +139,9 @@ class Prover:
         if remedy["key"] == "quantize_weights":
             if not self.quantizer:
                 return None
-            (self.folder / "int8.tflite").unlink(missing_ok=True)
-            command = [self.quantizer, "-c", f"path = {str(model)!r}\n{code}"]
+            command = [self.quantizer, "-c", code]
             subprocess.run(command, cwd=self.folder, capture_output=True, check=True)
-            return {"model": self.folder / "int8.tflite"}
+            return {"model": model.with_suffix(".dense-int8.tflite")}
         if remedy["key"] == "avoid_weight_copies":
             return {"model": unpacked(model, self.folder / "unpacked.tflite")}
         return {
@@ -151,18 +150,17 @@ class Prover:
             "drop_model_pages": {"after_loading": code},
             "trim_allocator": {"after_invokes": code},
             "model_path": {"as_buffer": False},
-            "without_xnnpack": {"builtin": True},
+            "without_xnnpack": {"code": code},
             "stop_preserving_tensors": {"experimental_preserve_all_tensors": False},
             "share_between_processes": {"is_shared": True},
             "newer_runtime": {},
         }[remedy["key"]]
 
     def trials(self, model, ways=WAYS):
-        (self.folder / "model.cache").unlink(missing_ok=True)
         model = in_small_pages(model, self.folder / Path(model).name)
         for program, options, only in ways:
             arguments = {"model": model, **options}
-            if "code" in options and not self.has_cpu_options():
+            if "compiled" in options and not self.has_cpu_options():
                 continue
             before = self.run(program, arguments)
             for remedy in self.advise(program, arguments):

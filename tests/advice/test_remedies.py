@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.advice.proof import COMPILED, WAYS, Prover
+from tests.advice.proof import WAYS, Prover
 from tests.runtime.reports import one
 from tests.support import ROOT
 
@@ -38,10 +38,12 @@ def test_each_prediction_holds(build, model, tmp_path, name, size, ways, keys):
 
 
 @pytest.fixture
-def serve(run, model):
+def serve(run, model, tmp_path):
     def serve(name="dense", size=32, **options):
         arguments = json.dumps({"model": model(name, size), **options})
-        return run(sys.executable, MAIN, "remedies.serve", arguments)
+        return run(
+            sys.executable, MAIN, "remedies.serve", arguments, env={"XDG_CACHE_HOME": tmp_path}
+        )
 
     return serve
 
@@ -51,13 +53,12 @@ def advice(tfmon, run, *flags):
     return result.returncode, json.loads(result.stdout)
 
 
-def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon, tmp_path):
-    _, plain = advice(tfmon, serve(code=COMPILED))
+def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon):
+    _, plain = advice(tfmon, serve(compiled=True))
     savings = [remedy["saves_rss_bytes"] for remedy in plain["remedies"]]
     assert savings == sorted(savings, reverse=True)
     code = one(plain["remedies"], key="weight_cache")["how"].partition("\n")[2]
-    for _ in ("cold", "warm"):
-        cached = serve(code=code.replace("model.cache", str(tmp_path / "cache")))
+    cached = serve(code=code)
     assert not {"weight_cache", "transient_indirection", "model_path"} & {
         remedy["key"] for remedy in advice(tfmon, cached)[1]["remedies"]
     }
@@ -65,7 +66,7 @@ def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon, tmp
 
 
 def test_a_budget_counts_no_byte_twice(serve, tfmon):
-    run, weights = serve(code=COMPILED), 32 << 20
+    run, weights = serve(compiled=True), 32 << 20
     rss = run.report["breakdown"]["rss_bytes"]
 
     def within(less):

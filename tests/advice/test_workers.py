@@ -1,10 +1,13 @@
 """The processes of one run, as a whole."""
 
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
+from tests.advice.hosts import retrain
 from tests.runtime.reports import one
 from tests.support import ROOT
 
@@ -44,20 +47,49 @@ def test_separate_runs_are_never_merged(launch, tfmon):
         assert result.returncode == 2 and "of several runs" in result.stderr
 
 
+@pytest.fixture
+def serve(run, model, tfmon):
+    """Runs three workers, and gives the report that has them all, with what the program printed."""
+
+    def serve(**options):
+        arguments = {"model": model("dense", 32), "count": 3, "is_shared": False} | options
+        main = ROOT / "tests/runtime/programs/main.py"
+        result = run(sys.executable, main, "remedies.workers", json.dumps(arguments, default=str))
+        reports = json.loads(tfmon("report", "--json", result.output).stdout)
+        [lead] = [report for report in reports if report["workers"]]
+        return lead, json.loads(result.stdout)
+
+    return serve
+
+
+def sharing_remedies(report):
+    return [remedy for remedy in report["remedies"] if remedy["key"] == "share_between_processes"]
+
+
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_the_total_pss_is_the_kernels(run, model, tfmon, is_shared):
-    arguments = json.dumps({"model": model("dense", 32), "count": 3, "is_shared": is_shared})
-    result = run(
-        sys.executable, ROOT / "tests/runtime/programs/main.py", "remedies.workers", arguments
-    )
-    reports = json.loads(tfmon("report", "--json", result.output).stdout)
-    [lead] = [report for report in reports if report["workers"]]
-    assert lead["total_pss_bytes"] == pytest.approx(json.loads(result.stdout)["pss"], rel=0.1)
-    keys = [remedy["key"] for remedy in lead["remedies"]]
-    assert ("share_between_processes" in keys) != is_shared
+def test_the_total_pss_is_the_kernels(serve, is_shared):
+    lead, truth = serve(is_shared=is_shared)
+    assert lead["total_pss_bytes"] == pytest.approx(truth["pss"], rel=0.1)
+    assert [remedy["models"] for remedy in sharing_remedies(lead)] == ([] if is_shared else [[0]])
+
+
+def test_workers_whose_threads_a_fork_would_lose_are_not_told_to_share(serve):
+    assert sharing_remedies(serve(threads=2)[0]) == []
+
+
+def test_workers_with_different_weights_are_not_told_to_share(serve, model, tmp_path):
+    models = [Path(shutil.copy(model("dense", 32), tmp_path / name)) for name in ("one", "two")]
+    retrain(models[1])
+    assert sharing_remedies(serve(models=models, count=2)[0]) == []
+
+
+def test_what_a_worker_writes_at_its_exit_is_no_reason_to_stop_sharing(serve):
+    lead, _ = serve(is_shared=True, cleans_up=True)
+    assert [worker["findings"] for worker in lead["workers"]] == [[]] * 4
 
 
 def test_what_has_become_private_since_the_fork(launch):
     run = launch("rewriting_parent", block_bytes=100_000_000)
     finding = one(one(run.reports, pid=int(run.stdout))["findings"], kind="unshared_after_fork")
     assert finding["bytes"] == pytest.approx(105e6, rel=0.1)
+    assert "spawn" not in finding["advice"] and "gc.freeze()" in finding["advice"]

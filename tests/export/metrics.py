@@ -24,10 +24,10 @@ class Metrics:
         argv = ["promtool", "check", "metrics"]
         result = subprocess.run(argv, input=text, capture_output=True, text=True, check=False)
         assert (result.returncode, result.stdout + result.stderr) == (0, "")
-        rows = re.findall(r"^tfmon_(\w+)\{(.*)\} (-?\d+)$", text, re.MULTILINE)
+        rows = re.findall(r"^tfmon_(\w+)\{(.*)\} (-?[\d.]+)$", text, re.MULTILINE)
         assert len(rows) == sum(not line.startswith("#") for line in text.splitlines())
         assert len({row[:2] for row in rows}) == len(rows)
-        self.series = [(name, self.parse(labels), int(value)) for name, labels, value in rows]
+        self.series = [(name, self.parse(labels), float(value)) for name, labels, value in rows]
 
     @staticmethod
     def parse(labels):

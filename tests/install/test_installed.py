@@ -20,6 +20,7 @@ INFERENCE = (*INFER, MODELS / "dynamic_where.tflite")
         "lib*/**/libtfmon.so",
         "lib*/**/tfmon/tfmon_hooks.o",
         "pkgconfig/tfmon.pc",
+        "share/doc/tfmon/THIRD_PARTY_NOTICES.txt",
         "share/man/man1/tfmon.1*",
         "share/bash-completion/completions/tfmon",
         "share/tfmon/python/tfmon/py.typed",

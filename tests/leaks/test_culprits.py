@@ -40,6 +40,18 @@ def test_a_service_that_keeps_arrays(growth, case):
     assert "freed at the end" in leak["evidence"]
 
 
+def test_a_fraction_of_a_byte_an_invoke_in_every_view(growth, tfmon):
+    run = growth("service", case="leak_seldom", invokes=500_000)
+    leak = only_leak(run, "leak_per_invoke")
+    fitted = leak["history"]["fit"]["bytes_per_unit"]
+    assert [leak["bytes"], fitted] == pytest.approx([24 / 1000] * 2, rel=0.05)
+    rate = str(leak["bytes"])
+    assert f"leak_per_invoke: {rate} B per invoke" in run.log and f"fitted {fitted} B" in run.log
+    assert f",{rate}," in tfmon("report", "--csv", "--table", "findings", run.capture).stdout
+    for kind, text in {"prometheus": f"}} {rate}\n", "html": f'"{rate} B"'}.items():
+        assert text in tfmon("export", "--to", kind, "-o", "-", run.capture).stdout
+
+
 def test_a_few_bytes_an_invoke(growth):
     leak = only_leak(growth("service", case="leak_pointer", invokes=5000), "leak_per_invoke")
     assert leak["bytes"] == pytest.approx(8, abs=1)

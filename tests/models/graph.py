@@ -36,12 +36,20 @@ class Model:
         self.graphs.append(Graph(self, subgraph))
         return self.graphs[-1]
 
-    def signature(self, key: str, graph: "Graph") -> None:
-        """Exports a graph of one input and one output, as x and y."""
+    def signature(
+        self,
+        key: str,
+        graph: "Graph",
+        inputs: dict[str, int] | None = None,
+        outputs: dict[str, int] | None = None,
+    ) -> None:
+        """Exports these tensors by their names, or else the first input and output as x and y."""
+        inputs = inputs or {"x": graph.subgraph.inputs[0]}
+        outputs = outputs or {"y": graph.subgraph.outputs[0]}
         self._model.signatureDefs.append(
             schema.SignatureDefT(
-                inputs=[schema.TensorMapT("x", graph.subgraph.inputs[0])],
-                outputs=[schema.TensorMapT("y", graph.subgraph.outputs[0])],
+                inputs=[schema.TensorMapT(*named) for named in inputs.items()],
+                outputs=[schema.TensorMapT(*named) for named in outputs.items()],
                 signatureKey=key,
                 subgraphIndex=self.graphs.index(graph),
             )

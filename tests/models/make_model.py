@@ -106,6 +106,15 @@ def conv(model: Model, size: int = 32) -> None:
             tensor.shapeSignature = [1, -1, -1, 16]
 
 
+def pointwise(model: Model, size: int = 256) -> None:
+    """Seven 1 x 1 convolutions on SIZE x SIZE, for which an old planner reuses too little."""
+    graph = model.graph()
+    x = graph.input("image", [1, size, size, 4])
+    for number, channels in enumerate([32] * 6 + [4]):
+        x = graph.conv(f"conv_{number}", x, channels, 1)
+    graph.output(x)
+
+
 def fp16(model: Model, size: int = 2048) -> None:
     """One SIZE x SIZE layer, whose weights are stored in fp16."""
     graph = model.graph()
@@ -269,6 +278,7 @@ RECIPES: dict[str, Callable[..., None]] = {
         dense,
         wide,
         conv,
+        pointwise,
         fp16,
         two_signatures,
         custom,

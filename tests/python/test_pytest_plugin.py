@@ -65,6 +65,34 @@ TESTS = """
         @limit(peak="3M")
         def test_with_its_own(self):
             bytearray(2_000_000)
+
+    @limit(peak="1M")
+    class TestWithFixtures(unittest.TestCase):
+        def setUp(self):
+            self.block = bytearray(5_000_000)
+            self.addCleanup(bytearray, 5_000_000)
+
+        def tearDown(self):
+            bytearray(5_000_000)
+
+        def test_small_after_set_up(self): ...
+
+        def test_over_after_set_up(self):
+            bytearray(2_000_000)
+
+        @unittest.expectedFailure
+        def test_expected_by_unittest(self):
+            raise KeyError
+
+    @limit(peak="1M")
+    class TestAsync(unittest.IsolatedAsyncioTestCase):
+        async def asyncSetUp(self):
+            self.block = bytearray(5_000_000)
+
+        async def test_small_in_a_coroutine(self): ...
+
+        async def test_over_in_a_coroutine(self):
+            bytearray(2_000_000)
 """
 
 
@@ -95,6 +123,7 @@ def test_each_test_is_held_to_its_own_limit(run_tests, library, how):
     assert set(failed) == {
         *("over", "over_after_freeing_older", "over_in_small_objects", "over_its_class"),
         *("leaking", "bad_size", "bad_name", "failing_by_itself"),
+        *("over_after_set_up", "over_in_a_coroutine"),
     }
     for expected in ("over the limit of 4,194,304", "TfLiteXNNPackDelegate", "load (infer.py:"):
         assert expected in failed["over"]

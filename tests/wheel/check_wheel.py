@@ -40,8 +40,10 @@ def scripts(wheel, tmp_path_factory):
     return folder / "bin"
 
 
-def test_has_the_header_and_no_extension(wheel):
+def test_has_the_header_and_the_notices_and_no_extension(wheel):
     names = zipfile.ZipFile(wheel).namelist()
+    assert "tfmon/share/doc/tfmon/THIRD_PARTY_NOTICES.txt" in names
+    assert any(name.endswith(".dist-info/licenses/elfutils") for name in names)
     assert {"tfmon/include/tfmon.h", "tfmon/py.typed"} <= set(names)
     assert not any("cpython-" in name for name in names)
 

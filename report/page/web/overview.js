@@ -82,7 +82,7 @@ function drawFinding(cards, group, showOwner) {
   const card = add(cards, `div.finding.${group.isLeak ? "bad" : "warning"}`);
   const heading = add(card, "h3");
   add(heading, "span.kind", `${group.title}: `);
-  heading.append(`${formatBytes(first.bytes)}${group.cycle && ` per ${group.cycle}`} in `);
+  heading.append(`${first.amount}${group.cycle && ` per ${group.cycle}`} in `);
   addOwnerLink(heading, first, showOwner);
   if (group.isOutsideTflite) heading.append(", outside TFLite");
   add(card, "p.faint", group.evidence);
@@ -93,7 +93,7 @@ function drawFinding(cards, group, showOwner) {
     others.forEach((finding, index) => {
       list.append(index ? ", " : "Also ");
       addOwnerLink(list, finding, showOwner);
-      list.append(` ${formatBytes(finding.bytes)}`);
+      list.append(` ${finding.amount}`);
     });
     list.append(group.unnamed ? ` and ${formatCount(group.unnamed)} more.` : ".");
   }

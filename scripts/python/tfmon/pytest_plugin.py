@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import gc
 import os
 import sys
+import unittest
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -106,12 +109,9 @@ def _failure_of(limit: Limit, measure: tfmon.Measure) -> str | None:
     return f"tfmon_limit: {', and '.join(broken)}\n\n{measure.report()}" if broken else None
 
 
-@pytest.hookimpl(hookwrapper=True, trylast=True)
-def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
-    limit = _limit_of(item) if item.config.getoption("tfmon") else None
-    if limit is None:
-        yield
-        return
+@contextlib.contextmanager
+def _held_to(limit: Limit, item: pytest.Item) -> Iterator[None]:
+    """Measures its block, which runs even if nothing can be measured."""
     # So that the collector's timing within the test does not depend on the tests before.
     gc.collect()
     has_run = False
@@ -128,6 +128,34 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         yield
     if failure:
         _failures[item] = failure
+
+
+@pytest.hookimpl(hookwrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
+    limit = _limit_of(item) if item.config.getoption("tfmon") else None
+    case = getattr(item, "instance", None)
+    if limit is None:
+        yield
+    elif not isinstance(case, unittest.TestCase):
+        with _held_to(limit, item):
+            yield
+    else:
+        # A TestCase runs setUp, tearDown and its cleanups inside this call, so only its method is
+        # measured. A coroutine runs later than it is called, inside the case's _callTestMethod.
+        is_async = isinstance(case, unittest.IsolatedAsyncioTestCase)
+        holder, name = (case, "_callTestMethod") if is_async else (item, "obj")
+        method = getattr(holder, name)
+
+        @functools.wraps(method)
+        def measured(*arguments: object, **keywords: object) -> object:
+            with _held_to(limit, item):
+                return method(*arguments, **keywords)
+
+        setattr(holder, name, measured)
+        try:
+            yield
+        finally:
+            setattr(holder, name, method)
 
 
 # As the call's own exception, so that xfail and other plugins treat it like any failure.

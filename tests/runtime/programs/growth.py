@@ -32,7 +32,7 @@ def service(model, case, invokes, seed=0):
     interpreter = infer.load(model)
     output = interpreter.get_output_details()[0]["index"]
     lookup = functools.lru_cache(128)(lambda key: bytes(1000 + key * 37 % 20_000))
-    kept, latest = [], [None]
+    kept, latest, steps = [], [None], itertools.count()
 
     def batch():
         kept.append(np.zeros(1000, np.float32))
@@ -52,6 +52,7 @@ def service(model, case, invokes, seed=0):
         "leak_outputs": lambda: kept.append(interpreter.get_tensor(output)),
         "leak_small_objects": lambda: kept.append([{"score": n / 7} for n in range(32)]),
         "leak_reference": lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(os.urandom(400))),
+        "leak_seldom": lambda: next(steps) % 1000 or measure.libc.malloc(24),
         "leak_pointer": lambda: kept.append(None),
     }[case]
     interpreter.invoke()

@@ -1,7 +1,9 @@
 """Runs a model with or without each remedy, and says how much memory that took."""
 
 import ctypes
+import gc
 import os
+import sys
 from pathlib import Path
 
 import infer
@@ -19,18 +21,27 @@ def fill(interpreter):
         interpreter.tensor(detail["index"])()[...] = 1
 
 
-def serve(model, code="", after_loading="", after_invokes="", as_buffer=False, **options):
-    """The RSS and anonymous memory at the end, and their growth. `code` makes a CompiledModel."""
+def serve(
+    model, code="", after_loading="", after_invokes="", as_buffer=False, compiled=False, **options
+):
+    """The RSS and anonymous memory at the end, and their growth.
+
+    `code` loads the model in the program's place. With `compiled` the program uses CompiledModel.
+    """
     infer.import_runtime()
-    before, names = memory(), {"path": model}
-    if code:
-        exec(code, names)
-        compiled = names["model"]
-        buffers = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+    before, names = memory(), {}
+    exec(code, names)
+    if compiled and not code:
+        from ai_edge_litert.compiled_model import CompiledModel
+
+        names["model"] = CompiledModel.from_file(model)
+    if "model" in names:
+        buffers = names["model"].create_input_buffers(0), names["model"].create_output_buffers(0)
         for _ in range(3):
-            compiled.run_by_index(0, *buffers)
+            names["model"].run_by_index(0, *buffers)
     else:
-        interpreter = infer.load(Path(model).read_bytes() if as_buffer else model, **options)
+        source = Path(model).read_bytes() if as_buffer else model
+        interpreter = names.get("interpreter") or infer.load(source, **options)
         exec(after_loading, names)
         for _ in range(3):
             fill(interpreter)
@@ -51,18 +62,28 @@ def fragmenting(model, after_invokes=""):
     return serve(model, after_invokes=after_invokes)
 
 
-def workers(model, count, is_shared):
-    """The PSS of a parent and its workers, which load the model before the fork or after."""
+def workers(model, count, is_shared, threads=1, cleans_up=False, models=None):
+    """The PSS of a parent and its workers, which load the model before the fork or after.
+
+    With `cleans_up` the workers inherit many objects, and end by Python's own exit. `models`
+    gives each worker one of its own.
+    """
     infer.import_runtime()
+    objects = [[] for _ in range(1_000_000 if cleans_up else 0)]
+    # They outlive the exit, whose collections write to each, as they do to a service's modules.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(objects))
+    gc.collect()
     loaded = infer.load(model) if is_shared else None
     (done, tell_done), (go, tell_go) = os.pipe(), os.pipe()
     children = []
-    for _ in range(count):
+    for path in models or [model] * count:
         if not (child := os.fork()):
-            interpreter = loaded or infer.load(model)
+            interpreter = loaded or infer.load(path, threads=threads)
             infer.run(interpreter, 20)
             os.write(tell_done, b".")
             os.read(go, 1)
+            if cleans_up:
+                sys.exit()
             os._exit(0)
         children.append(child)
     for _ in children:

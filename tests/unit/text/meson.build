@@ -1,4 +1,5 @@
-text_test_sources = files('escape_test.cc', 'findings_test.cc', 'units_test.cc', 'views_test.cc')
+text_test_sources = files('escape_test.cc', 'findings_test.cc', 'remedies_test.cc',
+  'units_test.cc', 'views_test.cc')
 if not get_option('command').disabled()
   text_test_sources += files('tables_test.cc', 'verdicts_test.cc')
   text_test_sources += page_tables_sources + verdicts_sources

@@ -8,6 +8,20 @@
 namespace tfmon::report {
 namespace {
 
+TEST(FormatAmount, KeepsThreeDigitsOfAFewBytes) {
+  const std::pair<double, const char*> cases[] = {{0.0000123456, "0.0000123"},
+                                                  {0.024, "0.024"},
+                                                  {0.9996, "1"},
+                                                  {1.5, "1.5"},
+                                                  {8.001, "8"},
+                                                  {9.999, "10"},
+                                                  {40.4, "40"},
+                                                  {0, "0"}};
+  for (const auto& [bytes, text] : cases) EXPECT_EQ(FormatAmount(bytes), text);
+  EXPECT_EQ(FormatAmountInUnits(0.024), "0.024 B");
+  EXPECT_EQ(FormatAmountInUnits(1234.4), "1.23 kB");
+}
+
 TEST(ParseSize, TakesSizesAsPeopleTypeThem) {
   const std::pair<const char*, uint64_t> cases[] = {{"0", 0},
                                                     {"4096", 4096},

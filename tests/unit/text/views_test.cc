@@ -57,7 +57,8 @@ Report FullReport(const std::string& name, int64_t figure) {
         {static_cast<Part>(part), "key", "A part", figure, figure, true});
   }
   for (int count = 0; count < 100; ++count) {
-    report.findings.push_back({&kKind, figure, kUnique, false, "Seen.", "Do."});
+    report.findings.push_back(
+        {&kKind, static_cast<double>(figure), kUnique, false, "Seen.", "Do."});
   }
   report.in_flight = {{7, kUnique, figure}};
   report.refused = {7, kUnique, static_cast<uint64_t>(figure), 1};

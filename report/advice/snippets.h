@@ -1,0 +1,54 @@
+// The code that remedies print. Each snippet is a whole file: it runs, or compiles, as it is.
+//
+// The weight cache needs the most care. XNNPACK notices no change of model, and truncates a cache
+// that another process is using. So both languages' code follows one protocol:
+//
+//   1. Open the model, and from then on reach it through that descriptor. A deployment that
+//      replaces the file meanwhile cannot pair one model with another's cache.
+//   2. Hash the model's bytes, the runtime's and the CPU's features. Times would not do: a
+//      read-only image gives every version of a file the same ones.
+//   3. Lock CACHE.key, which holds the hash and size of the last cache that was finished.
+//   4. If those differ, empty the key on the disk, unlink the cache, and build it with a load that
+//      is then thrown away. Sync the cache, and only then write the key. A crash leaves no key, and
+//      workers that have the old cache mapped keep their unlinked file.
+//   5. Load the model from the cache, and unlock.
+//
+// If the cache's folder cannot be used, the code warns and loads the model without one.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "buffer/format/model_facts.h"
+
+namespace tfmon::report::advice {
+
+struct ModelToLoad {
+  std::string suffix;  // Of its variable or function: "_2", or nothing if it is the only one.
+  std::string path;    // If it is empty, the snippet has a function that takes it.
+  std::optional<int64_t>
+      threads;  // If it is unknown, as it never is in Python, the function takes it too.
+  std::string cache_name;
+};
+
+struct LoadOptions {
+  std::string cache_folder;  // Empty for no weight cache.
+  bool has_transient_indirection = false;
+  bool has_xnnpack = true;
+};
+
+// XNNPACK's options are there only for the two kinds of CompiledModel, and for kC, kCpp and
+// kStatic. Only an Interpreter of Python or C++ can do without XNNPACK.
+std::string PythonThatLoads(Api api, const std::vector<ModelToLoad>& models,
+                            const LoadOptions& options);
+std::string NativeCodeThatLoads(Api api, const std::vector<ModelToLoad>& models,
+                                const LoadOptions& options);
+
+std::string PythonThatDropsPages(const std::vector<std::string>& paths);
+std::string CThatDropsPages(const std::vector<std::string>& paths);
+
+std::string PythonThatQuantizes(const std::vector<ModelToLoad>& models);
+
+}  // namespace tfmon::report::advice

@@ -1,0 +1,100 @@
+"""host.py SETTINGS: runs models from Python, by itself or with a snippet, and prints the result.
+
+SETTINGS is a JSON object of main's arguments. A snippet runs in an empty namespace.
+"""
+
+import ctypes
+import importlib
+import json
+import mmap
+import os
+import re
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+PATCH = b"patch"
+
+
+def load(path, module, threads, builtin=False, as_buffer=False):
+    runtime = importlib.import_module(module)
+    if module.endswith("compiled_model"):
+        options = runtime.Options(cpu_options=runtime.CpuOptions(num_threads=threads))
+        return runtime.CompiledModel.from_file(os.fsencode(path), options=options)
+    kinds = runtime.OpResolverType
+    # By a descriptor, since no release's Interpreter takes every name that a file can have.
+    with open(path, "rb") as file:
+        interpreter = runtime.Interpreter(
+            model_path=None if as_buffer else f"/proc/self/fd/{file.fileno()}",
+            model_content=file.read() if as_buffer else None,
+            num_threads=threads,
+            experimental_op_resolver_type=(
+                kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES if builtin else kinds.AUTO
+            ),
+        )
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def ramp(count):
+    return (np.arange(count, dtype=np.float32) % 251) / np.float32(251)
+
+
+def infer(model):
+    """The first output, and whatever must stay alive for the memory to be that of a service."""
+    if hasattr(model, "invoke"):
+        [given], [result] = model.get_input_details(), model.get_output_details()
+        for _ in range(2):
+            model.set_tensor(given["index"], ramp(np.prod(given["shape"])).reshape(given["shape"]))
+            model.invoke()
+        return model.get_tensor(result["index"]).ravel(), None
+    inputs, outputs = model.create_input_buffers(0), model.create_output_buffers(0)
+    inputs[0].write(ramp(np.prod(inputs[0].get_tensor_details()["shape"])))
+    for _ in range(2):
+        model.run_by_index(0, inputs, outputs)
+    count = np.prod(outputs[0].get_tensor_details()["shape"])
+    return outputs[0].read(count, np.float32), (inputs, outputs)
+
+
+def map_again(path, how):
+    """A private mapping with all its pages resident. A patched one ends up read-only."""
+    with open(path, "rb") as file:
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    zlib.crc32(mapping)
+    if how == "patched":
+        mapping[: len(PATCH)] = PATCH
+        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapping)))
+        ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(len(mapping)), mmap.PROT_READ)
+    return mapping
+
+
+def main(models, module, threads, loads="", drops="", mapped=None):
+    """Each model is a path, or an object of load's arguments."""
+    models = [model if isinstance(model, dict) else {"path": model} for model in models]
+    if loads:
+        names = {}
+        exec(loads, names)
+        if "load_model" in names:
+            loaded = [names["load_model"](models[0]["path"])]
+        else:
+            prefixes = ("model", "interpreter")
+            loaded = [value for name, value in names.items() if name.startswith(prefixes)]
+    else:
+        loaded = [load(**{"module": module, "threads": threads} | model) for model in models]
+    mapping = mapped and map_again(models[0]["path"], mapped)
+    exec(drops, {})
+    assert mapped != "patched" or mapping[: len(PATCH)] == PATCH
+    results = [infer(model) for model in loaded]
+    status = dict(re.findall(r"(\w+:)\s+(\d+)", Path("/proc/self/status").read_text()))
+    return {
+        "outputs": [zlib.crc32(output.tobytes()) for output, _ in results],
+        "largest_values": [float(output.max()) for output, _ in results],
+        "threads": int(status["Threads:"]),
+        "rss": int(status["VmRSS:"]) * 1024,
+        "anonymous": int(status["RssAnon:"]) * 1024,
+    }
+
+
+print(json.dumps(main(**json.loads(sys.argv[1]))))
