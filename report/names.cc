@@ -104,7 +104,7 @@ std::string EndingOf(const Report& report) {
     return "was killed by " +
            (name != nullptr ? std::string(name) : "signal " + std::to_string(*end.signal));
   }
-  if (report.ended == Ending::kKilled) return "was killed";
+  if (report.ended == Ending::kKilled) return "was killed or ended unseen";
   if (end.exit == Exit::kExec) return "was replaced by exec";
   return end.status.value_or(0) == 0 ? "exited"
                                      : "exited with " + std::to_string(end.status.value_or(0));

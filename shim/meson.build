@@ -48,6 +48,8 @@ shim_lib = static_library('shim',
   link_with: messages_lib,
   kwargs: library_options)
 
+# The linker wraps only calls between units. In one unit with the exported malloc or operator new,
+# tfmon's own blocks would go to the host's heap.
 exports_lib = static_library('exports',
   'entry/abrupt_ends.cc',
   'entry/loader_calls.cc',
@@ -56,8 +58,9 @@ exports_lib = static_library('exports',
   'entry/operator_new.cc',
   'entry/privileges.cc',
   'entry/sanitizers.cc',
+  'entry/spawn.cc',
   'entry/threads.cc',
-  cpp_args: entry_args, kwargs: library_options)
+  override_options: ['unity=off'], cpp_args: entry_args, kwargs: library_options)
 
 size = cpp.sizeof('size_t') == 8 ? 'm' : 'j'
 private_heap_args = []

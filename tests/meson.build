@@ -18,7 +18,7 @@ else
 endif
 
 foreach folder : ['unit', 'cli', 'export', 'page', 'hosts', 'replay', 'runtime', 'leaks', 'bench',
-                  'fuzz', 'install']
+                  'fuzz', 'install', 'python']
   if fs.exists(folder / 'meson.build')
     subdir(folder)
   endif

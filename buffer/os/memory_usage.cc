@@ -23,7 +23,7 @@ struct Kibibytes {
 
 // ru_maxrss is only the fallback: it carries over the peak of the program that ran before an exec.
 Kibibytes ReadStatus() {
-  const auto text = ReadShortFile<2048>("/proc/self/status");
+  const auto text = ReadMemoryStatus();
   rusage usage{};
   const bool has_usage = getrusage(RUSAGE_SELF, &usage) == 0;
   return {NumberAfter(text.data(), "\nVmHWM:")

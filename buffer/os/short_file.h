@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,17 +15,27 @@
 
 namespace tfmon {
 
-// A C string, which is empty if the file cannot be read.
+// A C string, which is empty if the file cannot be read. With `last_key`, the text moves on through
+// a longer file until it holds that key, and at least half of kBytes before it.
 template <size_t kBytes>
-std::array<char, kBytes> ReadShortFile(const char* path) {
+std::array<char, kBytes> ReadShortFile(const char* path, const char* last_key = "") {
+  constexpr size_t kKeptBytes = kBytes / 2;
   std::array<char, kBytes> text{};
   // Raw calls: this runs inside fork, where the close of a TSan linked into the program crashes.
-  if (const auto file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC); file >= 0) {
-    if (syscall(SYS_read, file, text.data(), text.size() - 1) < 0) text[0] = '\0';
-    syscall(SYS_close, file);
+  const auto file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return text;
+  for (size_t size = 0;; size = kKeptBytes) {
+    size += std::max<long>(syscall(SYS_read, file, &text[size], kBytes - 1 - size), 0);
+    text[size] = '\0';
+    if (size < kBytes - 1 || std::strstr(text.data(), last_key) != nullptr) break;
+    std::memmove(text.data(), &text[size - kKeptBytes], kKeptBytes);
   }
+  syscall(SYS_close, file);
   return text;
 }
+
+// The lines about memory, which follow a list of groups of any length.
+inline auto ReadMemoryStatus() { return ReadShortFile<1536>("/proc/self/status", "\nThreads:"); }
 
 // The number that follows `key`, if the text has it. A key at the start of a line begins with \n.
 inline std::optional<int64_t> NumberAfter(const char* text, const char* key) {

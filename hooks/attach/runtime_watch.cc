@@ -5,6 +5,7 @@
 
 #include "hooks/attach/delegate_state.h"
 #include "hooks/attach/delegates.h"
+#include "hooks/attach/hooked_invoke.h"
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/subgraphs.h"
 #include "hooks/charge/block_classifier.h"
@@ -22,6 +23,7 @@ void CatchUpInFull(ThreadState& thread, uintptr_t frame) {
   EnsureRegistered(thread);
   if (thread.recorder.HasUndecided()) DecideBlock(thread);
   PopScopesAbove(thread, frame);
+  CloseHookedInvokeIfOver(thread);
   CatchUpWithRuntime(thread);
 }
 
@@ -62,8 +64,10 @@ void BeforeWatchedBlock(ThreadState& thread, size_t bytes, const Call& call) {
   const bool has_sign = thread.watch.delegate.graph.graph != nullptr;
   const bool may_be_constructing =
       thread.watch.tensor_reserve != nullptr && MayBeNodeReserve(bytes);
+  const bool may_have_failed = thread.watch.hooked_invoke.checks_left != 0;
   // Counting the block catches up too.
-  if (!(has_sign || may_be_constructing || IsPaused(thread)) || !MayLook(thread)) return;
+  if (!(has_sign || may_be_constructing || may_have_failed || IsPaused(thread)) || !MayLook(thread))
+    return;
   const InsideTfmon inside(thread);
   const void* tensor_reserve = std::exchange(thread.watch.tensor_reserve, nullptr);
   CatchUpInFull(thread, call.frame);
@@ -96,6 +100,7 @@ void BeforeWatchedMapping(ThreadState& thread) {
   if (!g_graphs.mutex().try_lock()) return;
   g_graphs.mutex().unlock();
   if (thread.recorder.HasUndecided()) DecideBlock(thread);
+  CloseHookedInvokeIfOver(thread);
   CatchUpWithRuntime(thread);
 }
 
@@ -117,6 +122,7 @@ void CatchUpWithRuntime(ThreadState& thread) {
   if (watch.delegate_call != nullptr && !IsInDelegateCall(thread)) AbandonDelegateCall(thread);
   watch.is_on = watch.blocks_left != 0 || watch.delegate_call != nullptr ||
                 watch.delegate.graph.graph != nullptr || watch.preparing.graph != nullptr ||
+                watch.hooked_invoke.checks_left != 0 ||
                 std::any_of(thread.scopes, thread.scopes + thread.depth,
                             [](const Scope& scope) { return scope.IsPolled(); });
 }

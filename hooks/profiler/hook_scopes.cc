@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "hooks/attach/hooked_invoke.h"
 #include "hooks/attach/runtime_watch.h"
 
 namespace tfmon {
@@ -117,6 +118,7 @@ uint16_t BeginHookOp(ThreadState& thread, Phase phase, const char* name, int sub
                .phase = phase,
                .name = catalog.InternName(text)};
   ConsultGraph(thread, key, frame);
+  ConfirmHookedInvoke(thread);
   const OwnerId owner = catalog.FindOwner(key);
   const uint16_t depth = thread.depth;
   const ScopeKind kind = phase == Phase::kPrepare ? ScopeKind::kHookPrepare : ScopeKind::kHookOp;
@@ -135,6 +137,7 @@ uint16_t BeginHookSubgraph(ThreadState& thread, const char* name, int subgraph, 
   }
   const uint16_t depth = thread.depth;
   BeginInvoke(thread, scope, true, Load(scope.owner->calls) != 0);
+  if (thread.open_invokes == 1 && thread.depth > depth) NoteHookedInvoke(thread);
   return DepthIfPushed(thread, depth);
 }
 

@@ -59,6 +59,22 @@ struct DelegateSign {
   bool came_by_new = false;
 };
 
+// Where a function that is running will return to.
+struct ReturnPoint {
+  uintptr_t stack_pointer = 0;
+  uintptr_t address = 0;
+  bool operator==(const ReturnPoint&) const = default;
+};
+
+// The outermost invoke that a hook has reported: see hooks/attach/hooked_invoke.h.
+struct HookedInvoke {
+  uint16_t depth = 0;        // With its scope open.
+  uint16_t checks_left = 0;  // For the op that began last.
+  // Those of the hook's caller and of that one's, since the first may only forward the call.
+  std::array<ReturnPoint, 2> candidates{};
+  ReturnPoint end;  // The first of them that was still on the stack at the first op.
+};
+
 // The steps of a runtime that the thread waits for: see hooks/attach/runtime_watch.h.
 struct RuntimeWatch {
   bool is_on = false;        // For any of the reasons below, or for a scope that IsPolled.
@@ -68,6 +84,7 @@ struct RuntimeWatch {
   DelegateSign delegate;
   GraphHandle preparing;  // Of the prepare that a hook reported last.
   int first_prepared = 0;
+  HookedInvoke hooked_invoke;
   DelegateCall* delegate_call = nullptr;  // The thread's own. See hooks/inspect/delegate_calls.h.
 
   // For a runtime that may add them where its redirected malloc does not look. The limit is more

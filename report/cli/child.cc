@@ -16,6 +16,7 @@
 #include <sstream>
 
 #include "buffer/os/memory_usage.h"
+#include "report/cli/group_signals.h"
 #include "report/cli/terminal.h"
 
 namespace tfmon::cli {
@@ -29,11 +30,12 @@ sigset_t SignalsToWaitFor() {
   return signals;
 }
 
-// A terminal signals the whole process group, so the child has those already. A hang-up is the
-// exception: it goes to the session's leader alone.
-bool ShouldPassOn(const siginfo_t& signal, pid_t child) {
+// A terminal's signals are the group's too, except for a hang-up, which goes to the session's
+// leader alone. What the kernel raises for tfmon's own timers and limits is not the program's.
+bool ShouldPassOn(const siginfo_t& signal, pid_t child, GroupSignals& group) {
+  const bool has_it = group.Take(signal) && getpgid(child) == getpgrp();
   if (signal.si_code == SI_KERNEL) return signal.si_signo == SIGHUP && getsid(0) == getpid();
-  return signal.si_pid != child;
+  return !has_it && signal.si_pid != child;
 }
 
 int64_t CountOfOomKills() {
@@ -66,7 +68,7 @@ ChildResult Reap(pid_t child) {
   return result;
 }
 
-ChildResult WaitFor(pid_t child, const sigset_t& signals) {
+ChildResult WaitFor(pid_t child, const sigset_t& signals, GroupSignals& group) {
   // A large process takes a while to die, so the count is kept for a few seconds.
   constexpr timespec kInterval{.tv_sec = 1};
   std::array<int64_t, 4> oom_kills{};
@@ -74,10 +76,12 @@ ChildResult WaitFor(pid_t child, const sigset_t& signals) {
   for (;;) {
     siginfo_t signal{};
     if (sigtimedwait(&signals, &signal, &kInterval) < 0) {
+      const bool is_idle = errno == EAGAIN;
       std::shift_left(oom_kills.begin(), oom_kills.end(), 1);
       oom_kills.back() = CountOfOomKills();
+      if (is_idle) group.Clear();
     } else if (signal.si_signo != SIGCHLD) {
-      if (ShouldPassOn(signal, child)) kill(child, signal.si_signo);
+      if (ShouldPassOn(signal, child, group)) kill(child, signal.si_signo);
     } else if (siginfo_t end{}; waitid(P_PID, child, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
                                 end.si_pid == child) {
       ChildResult result = Reap(child);
@@ -117,10 +121,12 @@ ChildResult RunChild(const std::string& program, std::vector<std::string> argume
   }
 
   close(exec_errors[1]);
+  // After the child, so that the observer cannot have a signal that the child has missed.
+  GroupSignals group(signals);
   int error = 0;
   const bool has_failed = read(exec_errors[0], &error, sizeof error) > 0;
   close(exec_errors[0]);
-  const ChildResult result = WaitFor(child, signals);
+  const ChildResult result = WaitFor(child, signals, group);
   if (has_failed) {
     errno = error;
     ThrowErrno("cannot run " + program + (error == ENOENT ? ", for want of its interpreter" : ""));

@@ -1,6 +1,7 @@
 #include "report/cli/death.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -13,7 +14,7 @@ namespace tfmon::cli {
 namespace {
 
 // The kernel's count is of the whole machine. The process's own cgroup can rule it out.
-bool WasKilledForMemory(const ChildResult& child, const report::Report& report) {
+bool FollowsOomKill(const ChildResult& child, const report::Report& report) {
   if (!child.follows_oom_kill || !report.outside.cgroup) return child.follows_oom_kill;
   for (const char* file : {"/memory.events", "/memory.oom_control"}) {
     std::ifstream counters(report.outside.cgroup->folder + file);
@@ -23,6 +24,18 @@ bool WasKilledForMemory(const ChildResult& child, const report::Report& report) 
     }
   }
   return true;
+}
+
+// The counts name no process. The kernel kills the largest, so one that held most of the memory was
+// its victim. Of a smaller one that is unknown.
+std::optional<bool> WasKilledForMemory(const ChildResult& child, const report::Report& report,
+                                       int64_t highest_rss_bytes) {
+  if (!FollowsOomKill(child, report)) return false;
+  int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  if (const auto& cgroup = report.outside.cgroup)
+    limit = std::min(limit, cgroup->limit_bytes.value_or(limit));
+  const int64_t held = highest_rss_bytes + report.outside.highest_shared_file_bytes.value_or(0);
+  return held > limit / 2 ? std::optional(true) : std::nullopt;
 }
 
 // The child's own last program; or under a shell that reports a SIGKILL, the only one cut short.
@@ -49,8 +62,6 @@ void RecordDeath(const ChildResult& child, std::vector<Process>& processes) {
   if (victim == nullptr) return;
   const bool has_exited = is_child && WIFEXITED(child.wait_status);
   const int signal = is_child ? WTERMSIG(child.wait_status) : SIGKILL;
-  const bool is_out_of_memory =
-      !has_exited && signal == SIGKILL && WasKilledForMemory(child, victim->report);
   // The kernel's figure is the highest of the programs that the pid has run, and of their children.
   // It is the victim's own if no other comes near it, and, where some are unseen, if the victim
   // did.
@@ -63,11 +74,19 @@ void RecordDeath(const ChildResult& child, std::vector<Process>& processes) {
         return &other != victim && (child.has_had_children || other.report.pid == child.pid) &&
                comes_near(other);
       });
+  const int64_t highest_rss_bytes =
+      (is_highest_its_own && child.highest_rss_bytes ? child.highest_rss_bytes
+                                                     : victim->report.highest.rss_bytes)
+          .value_or(0);
+  const std::optional<bool> is_out_of_memory =
+      !has_exited && signal == SIGKILL
+          ? WasKilledForMemory(child, victim->report, highest_rss_bytes)
+          : false;
   try {
     report::AmendCapture(victim->path, [&](tfmon::Process& process) {
       if (child.highest_rss_bytes && is_highest_its_own)
         process.highest_rss_bytes.Set(*child.highest_rss_bytes);
-      process.was_out_of_memory.Set(is_out_of_memory ? 1 : 0);
+      if (is_out_of_memory) process.was_out_of_memory.Set(*is_out_of_memory ? 1 : 0);
       if (!has_exited) return process.exit_signal.Set(signal);
       // As Go's programs do, it made the system call itself.
       process.exit.Set(static_cast<int64_t>(Exit::kImmediate));

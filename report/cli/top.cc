@@ -113,9 +113,8 @@ class Monitor {
   void WriteState(Screen& screen) const {
     const Report& now = now_.report;
     const Report& earlier = earlier_ ? earlier_->report : now;
-    constexpr std::array kStates = {"has exited", "is running", "was killed"};
     screen.Line(now.program + " (pid " + std::to_string(now.pid) + ") " +
-                    kStates[static_cast<size_t>(now.ended)] +
+                    (now.ended == report::Ending::kExit ? "has exited" : EndingOf(now)) +
                     (now.is_paused ? "; counting is paused" : ""),
                 0, report::Tone::kStrong);
     const std::optional<int64_t> resident = ResidentBytes();

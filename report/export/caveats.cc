@@ -3,13 +3,16 @@
 
 #include <fmt/format.h>
 
+#include "report/names.h"
+
 namespace tfmon::report {
 
 Caveats FigureCaveats(const Report& report) {
   Caveats caveats;
   for (const Note& note : report.notes) caveats.push_back(note.text);
   if (report.ended == Ending::kKilled) {
-    caveats.emplace_back("The process was killed: live figures are those of its last moment.");
+    caveats.emplace_back("The process " + EndingOf(report) +
+                         ": live figures are those of its last moment.");
   }
   if (report.peak_uncertainty_bytes > 0) {
     caveats.push_back(fmt::format("Several threads allocated, so peaks are within {} bytes.",

@@ -27,12 +27,14 @@ struct MappedFile {
 };
 
 bool HasRunningWriter(const FoundTables& found, int file, const void* mapping) {
-  if (found.is_sealed) return false;
+  if (!found.packed.empty()) return false;
   const Header header = ReadHeader(found.tables);
   const uint64_t alive = header.started_unix_nanoseconds - header.clock_start.nanoseconds +
                          header.clock_latest[header.clock_turn & 1].nanoseconds;
-  return header.has_exited == 0 &&
-         IsRunning({header.pid, found.tables.Blob(header.program), alive}, file, mapping);
+  if (header.has_exited != 0 || header.was_sealed_after_death != 0) return false;
+  const Writer writer{header.pid, found.tables.Blob(header.program), alive};
+  // A process that has no mapped file writes sealed copies as it goes.
+  return found.is_sealed ? HasProcessLike(writer) : IsRunning(writer, file, mapping);
 }
 
 OpenCapture ReadPlain(const FoundTables& found, bool is_running, Undecided while_running) {
@@ -102,6 +104,7 @@ OpenCapture OpenCaptureFile(const std::string& path, Undecided while_running) {
 void SetCapturePaused(const std::string& path, bool is_paused) {
   const MappedFile mapped = Map(path, true);
   if (!mapped.is_running) throw CaptureError("its process is not running");
+  if (mapped.found.is_sealed) throw CaptureError("it is a copy, which its process does not read");
   const Tables& tables = mapped.found.tables;
   if (tables.format_version < 3) return SetOldProcessPaused(tables, is_paused);
   SetProcessPaused(*reinterpret_cast<Process*>(tables[Table::kProcess].starts[0]), is_paused);

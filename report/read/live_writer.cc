@@ -138,6 +138,10 @@ bool IsOnOverlay(int file) {
 
 }  // namespace
 
+bool HasProcessLike(const Writer& writer) {
+  return LooksLike("/proc/" + std::to_string(writer.pid), writer);
+}
+
 bool IsRunning(const Writer& writer, int file, const void* mapping) {
   if (flock(file, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK) return true;
   flock(file, LOCK_UN);

@@ -15,5 +15,7 @@ struct Writer {
 
 // `file` is the capture, and `mapping` is where this process has mapped its first byte.
 bool IsRunning(const Writer& writer, int file, const void* mapping);
+// Whether a process has that pid and name, and has had them since the writer was last alive.
+bool HasProcessLike(const Writer& writer);
 
 }  // namespace tfmon::report

@@ -15,7 +15,10 @@ DataTable Make(const View& view) {
     const auto& [number, model] = item;
     row.Index("model", number).Show("Model");
     row.Text("path", model.path);
-    row.Text("", model.path.empty() ? model.name : model.path)
+    const std::string& name = model.path.empty() ? model.name : model.path;
+    row.Text("", model.versions > 1 ? FormatCountOf(model.versions, "model") + " in turn" +
+                                          (name.empty() ? "" : ": " + name)
+                                    : name)
         .Show("File or name")
         .Position(3)
         .Alias("name");
@@ -23,6 +26,7 @@ DataTable Make(const View& view) {
     AddCycles(row, model.cycles);
     row.Text("name", model.name);
     row.Bytes("file_bytes", model.file_bytes).Show("Size", 2).Position(2).Alias("peak");
+    row.Count("versions", model.versions);
     row["invokes"].Show("Invokes").Position(1);
     Cell& interpreters = row["interpreters_created"].Show("Interpreters", 1);
     // The hooks count an interpreter only when it ends.

@@ -189,7 +189,8 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
     if (text.empty()) {
       text = report.format_version < 3
                  ? "The run did not end cleanly: a signal, a crash, _exit or exec ended it."
-                 : "The run did not end cleanly: a signal, a crash or a bare system call ended it.";
+                 : "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
+                   "unless it still runs in another container.";
     }
     if (threads.empty()) text += " No thread was in an op.";
     notices.push_back({Tone::kBad, text});

@@ -47,6 +47,10 @@ std::string OutsideText(const Report& report, const Style& style) {
 }
 
 std::string OutOfMemoryText(const Report& report, const Style& style) {
+  if (report.end.signal && !report.end.is_out_of_memory) {
+    return "The kernel had just killed a process for want of memory. Whether it was this one is "
+           "unknown.";
+  }
   if (report.end.is_out_of_memory != true) return "";
   std::string text = "The kernel killed it for being out of memory";
   if (const auto& cgroup = report.outside.cgroup; cgroup && cgroup->limit_bytes)

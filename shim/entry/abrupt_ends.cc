@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "hooks/thread/thread_state.h"
+#include "shim/entry/fork.h"
 #include "shim/entry/next_symbol.h"
 #include "shim/output/process_tree.h"
 #include "shim/sample/run_end.h"
@@ -25,6 +26,20 @@ int (*g_execvpe)(const char*, Words, Words) = nullptr;
 int (*g_execv)(const char*, Words) = nullptr;
 int (*g_execvp)(const char*, Words) = nullptr;
 int (*g_fexecve)(int, Words, Words) = nullptr;
+int (*g_daemon)(int, int) = nullptr;
+
+struct ProgramAt {
+  int folder;
+  const char* path;
+  int flags;
+};
+
+// glibc has its wrapper, which does no more than this, only from 2.34 on.
+int ExecuteAt(ProgramAt program, Words words, Words variables) {
+  return static_cast<int>(
+      syscall(SYS_execveat, program.folder, program.path, words, variables, program.flags));
+}
+int (*g_execveat)(ProgramAt, Words, Words) = ExecuteAt;
 
 // A shell tries each folder of PATH in turn.
 bool IsMissing(const char* path) {
@@ -32,6 +47,7 @@ bool IsMissing(const char* path) {
   return stat64(path, &status) != 0 && errno == ENOENT && std::strchr(path, '/') != nullptr;
 }
 bool IsMissing(int /*file*/) { return false; }
+bool IsMissing(ProgramAt /*program*/) { return false; }
 
 Words EnvironmentOf(Words /*words*/) { return environ; }
 Words EnvironmentOf(Words /*words*/, Words variables) { return variables; }
@@ -41,7 +57,7 @@ template <class Program, class... Arguments>
 int Replace(int (*&next)(Program, Arguments...), Program program, Arguments... arguments) {
   if (Load(next) == nullptr) FindNextEndingFunctions();
   if (!HasStarted()) return Load(next)(program, arguments...);
-  const bool is_marked = MarkHelper(g_recorder.header(), EnvironmentOf(arguments...));
+  const bool is_marked = IsHelper(g_recorder.header()) && MarkHelper(EnvironmentOf(arguments...));
   const bool is_recorded = RecordEnd(Exit::kExec, 0);
   if (is_recorded && !IsMissing(program)) SealAfter(Exit::kExec);
   const int result = Load(next)(program, arguments...);
@@ -77,9 +93,22 @@ int WithArray(const char* first, va_list list, Execute execute) {
   for (;;) syscall(SYS_exit_group, status);
 }
 
+int BecomeDaemon(int keeps_folder, int keeps_files) {
+  if (Load(g_daemon) == nullptr) FindNextEndingFunctions();
+  const pid_t parent = getpid();
+  SetEndsAfterFork(true);
+  const int result = Load(g_daemon)(keeps_folder, keeps_files);
+  const int error = errno;
+  // The parent is back only if the fork failed.
+  if (!SetEndsAfterFork(false) && getpid() == parent) TakeEndBack();
+  errno = error;
+  return result;
+}
+
 }  // namespace
 
 void FindNextEndingFunctions() {
+  FindNext(g_daemon, "daemon");
   FindNext(g_exit, "_exit");
   FindNext(g_execve, "execve");
   FindNext(g_execvpe, "execvpe");
@@ -112,6 +141,13 @@ TFMON_EXPORT int execvp(const char* file, Words words) noexcept {
 }
 TFMON_EXPORT int fexecve(int file, Words words, Words variables) noexcept {
   return tfmon::Replace(tfmon::g_fexecve, file, words, variables);
+}
+TFMON_EXPORT int execveat(int folder, const char* path, Words words, Words variables,
+                          int flags) noexcept {
+  return tfmon::Replace(tfmon::g_execveat, {folder, path, flags}, words, variables);
+}
+TFMON_EXPORT int daemon(int keeps_folder, int keeps_files) noexcept {
+  return tfmon::BecomeDaemon(keeps_folder, keeps_files);
 }
 
 TFMON_EXPORT int execl(const char* path, const char* first, ...) noexcept {

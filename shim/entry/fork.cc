@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "hooks/attach/kernels.h"
 #include "hooks/inspect/graph_registry.h"
 #include "hooks/profiler/hook_blocks.h"
@@ -10,6 +12,7 @@
 #include "hooks/thread/scopes.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
+#include "shim/sample/run_end.h"
 #include "shim/sample/sampler.h"
 
 // glibc's lock on its list of streams.
@@ -34,6 +37,7 @@ void ForEachLock(Visit visit) {
 // taken then: the child finishes that work on its own copy, and records nothing more.
 enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon };
 [[gnu::tls_model("initial-exec")]] thread_local Fork g_fork = Fork::kUnseen;
+[[gnu::tls_model("initial-exec")]] thread_local bool g_ends_after_fork = false;
 
 void Prepare() {
   ThreadState& thread = g_thread;
@@ -71,6 +75,11 @@ void ResumeInParent() {
   if (g_fork == Fork::kLocked) {
     Unlock(g_thread);
     _IO_list_unlock();
+  }
+  if (g_ends_after_fork && RecordEnd(Exit::kImmediate, 0)) {
+    g_ends_after_fork = false;
+    // As before an exec, the seal may have to be undone.
+    SealAfter(Exit::kExec);
   }
   errno = saved_errno;
 }
@@ -112,6 +121,8 @@ void ResumeInChild() {
 }
 
 }  // namespace
+
+bool SetEndsAfterFork(bool ends) { return std::exchange(g_ends_after_fork, ends); }
 
 void WatchForks() { pthread_atfork(Prepare, ResumeInParent, ResumeInChild); }
 

@@ -7,4 +7,8 @@ namespace tfmon {
 // stopped the threads that they must.
 void WatchForks();
 
+// glibc's daemon ends its parent without calling the exported _exit, so the thread's next fork
+// records that end and clears the setting. Returns the setting as it was.
+bool SetEndsAfterFork(bool ends);
+
 }  // namespace tfmon

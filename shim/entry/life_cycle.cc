@@ -21,6 +21,7 @@
 #include "shim/entry/real_allocator.h"
 #include "shim/entry/runtime_imports.h"
 #include "shim/entry/sanitizers.h"
+#include "shim/entry/spawn.h"
 #include "shim/output/messages.h"
 #include "shim/output/process_tree.h"
 #include "shim/output/results.h"
@@ -51,12 +52,13 @@ std::string ChooseAllocator(const Settings& settings, bool sees_malloc, LoadedOb
   if (!g_monitor.is_on_glibc_heap) {
     Say(LogLevel::kWarning,
         "TFMON_ALLOCATOR=mimalloc is ignored: the program has an allocator of its own");
-  } else if (RunHostOnMimalloc()) {
+  } else if (RunHostOnMimalloc(objects)) {
     g_monitor.is_on_glibc_heap = false;
     return "mimalloc";
   } else {
     Say(LogLevel::kWarning,
-        "mimalloc is not installed (libmimalloc.so.2 or .3), so the program stays on its own "
+        "mimalloc is not installed (libmimalloc.so.2 or .3) or cannot be used, so the program "
+        "stays on its own "
         "allocator");
   }
   return next;
@@ -154,6 +156,7 @@ void StandAside() {
   SettleOperatorNew(objects);
   FindNextMappingFunctions();
   FindNextEndingFunctions();
+  FindNextSpawningFunctions();
   FindNextPrivilegeFunctions();
   // Whoever started a set-user-id program must not steer what it writes, or where.
   const ParsedSettings parsed = ParseSettings(getauxval(AT_SECURE) != 0 ? nullptr : environ);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -163,10 +164,29 @@ bool OpenMimalloc(const char* name) {
   return g_mimalloc.is_followed = is_whole;
 }
 
+// dlsym on glibc's own handle, as in ctypes.CDLL("libc.so.6").free, passes over the preload. glibc
+// would crash on mimalloc's block, so its symbols are pointed at tfmon's functions.
+bool RedirectGlibcsSymbols(LoadedObjects objects) {
+  constexpr std::string_view kAlias = "__libc_";
+  const LoadedObject* glibc = ObjectAt(objects, reinterpret_cast<void*>(g_next.free));
+  const LoadedObject* own = ObjectAt(objects, &g_mimalloc);
+  const auto redirect = [&](std::string_view name) {
+    LoadedObject::Symbol* symbol = glibc->FindSymbol(name);
+    const void* function =
+        own->AddressOf(name.substr(name.starts_with(kAlias) ? kAlias.size() : 0));
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(function) - glibc->bias();
+    return symbol != nullptr && glibc->Patch(&symbol->st_value, reinterpret_cast<void*>(offset));
+  };
+  constexpr std::array kNames = {"free", "__libc_free", "realloc", "__libc_realloc",
+                                 "malloc_usable_size"};
+  return glibc != nullptr && own != nullptr && std::all_of(kNames.begin(), kNames.end(), redirect);
+}
+
 }  // namespace
 
-bool RunHostOnMimalloc() {
+bool RunHostOnMimalloc(LoadedObjects objects) {
   if (!OpenMimalloc("libmimalloc.so.2") && !OpenMimalloc("libmimalloc.so.3")) return false;
+  if (!RedirectGlibcsSymbols(objects)) return false;
   g_monitor.allocator_code = ExtentAtStart(reinterpret_cast<void*>(g_mimalloc.malloc));
   g_mimalloc.errno_offset =
       reinterpret_cast<char*>(&errno) - static_cast<char*>(__builtin_thread_pointer());

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
@@ -76,14 +77,27 @@ bool IsOrphan(const Lineage& own) {
 
 // Other orphans look just like a service. So a helper tells the program that it executes, by adding
 // a nanosecond to its timer slack, which that takes off again before main. Unlike a variable or a
-// descriptor, this leaves nothing for the program to see. posix_spawn gives no such chance.
-constexpr const char* kSlackFile = "/proc/self/timerslack_ns";
+// descriptor, this leaves nothing for the program to see.
 constexpr int64_t kSlackUnit = 1000;
 
+// Each thread has its own slack, but /proc/self has the first thread's and /proc/thread-self has no
+// such file. That link ends with the number of a folder that has.
+std::array<char, 48> SlackFileOfThread() {
+  std::array<char, 32> link{};
+  std::array<char, 48> path{"/proc/self/timerslack_ns"};
+  if (getpid() != syscall(SYS_gettid) &&
+      readlink("/proc/thread-self", link.data(), link.size() - 1) > 0) {
+    std::snprintf(path.data(), path.size(), "/proc%.12s/timerslack_ns",
+                  std::strrchr(link.data(), '/'));
+  }
+  return path;
+}
+
 bool ShiftSlack(int64_t from_remainder, int64_t by) {
-  const int64_t slack = std::strtoll(ReadShortFile<24>(kSlackFile).data(), nullptr, 10);
+  const auto path = SlackFileOfThread();
+  const int64_t slack = std::strtoll(ReadShortFile<24>(path.data()).data(), nullptr, 10);
   if (slack < kSlackUnit || slack % kSlackUnit != from_remainder) return false;
-  const auto file = syscall(SYS_openat, AT_FDCWD, kSlackFile, O_WRONLY | O_CLOEXEC);
+  const auto file = syscall(SYS_openat, AT_FDCWD, path.data(), O_WRONLY | O_CLOEXEC);
   if (file < 0) return false;
   std::array<char, 24> text{};
   const char* end = std::to_chars(text.data(), text.data() + text.size(), slack + by).ptr;
@@ -143,10 +157,12 @@ bool IsDescendantOfMonitoredProcess(std::string library) {
   return g_is_descendant;
 }
 
-bool MarkHelper(const Process& process, char* const* environment) {
-  if (!g_is_descendant && process.forked_from == 0 &&
-      process.pid == static_cast<uint32_t>(getpid()))
-    return false;
+bool IsHelper(const Process& process) {
+  return g_is_descendant || process.forked_from != 0 ||
+         process.pid != static_cast<uint32_t>(getpid());
+}
+
+bool MarkHelper(char* const* environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     if (entry.starts_with("LD_PRELOAD=") && entry.find("libtfmon") != std::string_view::npos)

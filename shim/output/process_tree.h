@@ -10,8 +10,10 @@ namespace tfmon {
 // `library` is this library's name, as the loader has it.
 bool IsDescendantOfMonitoredProcess(std::string library);
 
-// Before exec, perhaps after vfork, and after one that has failed. Each is true if it did anything.
-bool MarkHelper(const Process& process, char* const* environment);
+// False for the program that the user started. It may be called after vfork.
+bool IsHelper(const Process& process);
+// Round a call that executes a helper's program. Each is true if it did anything.
+bool MarkHelper(char* const* environment);
 bool UnmarkHelper();
 
 // Records which run this process is part of, and tells its monitored ancestors' captures of it.

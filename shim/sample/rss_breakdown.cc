@@ -136,6 +136,17 @@ int64_t RssSplitter::ResidentIn(const Region& region, AddressRange range, Rest& 
   return present->private_bytes + shared;
 }
 
+bool RssSplitter::HasZeroPagesAmongShared(const Region& region) {
+  constexpr int64_t kLeastBytes = 1 << 20;
+  const int64_t absent = static_cast<int64_t>(region.range.size()) - region.resident_bytes;
+  if (std::min(region.shared_bytes, absent) < kLeastBytes ||
+      ClaimsIn(known_.claims, region.range).empty()) {
+    return false;
+  }
+  const std::optional<PageMap::Present> present = pages_.PresentIn(region.range);
+  return present && present->shared_bytes - region.shared_bytes >= kLeastBytes;
+}
+
 // The kernel joins neighbours that have the same flags, so an arena or a stack can begin wherever a
 // claim has ended.
 void RssSplitter::ExamineGap(const Region& region, AddressRange gap, Rest& rest) {
@@ -154,6 +165,7 @@ void RssSplitter::ExamineGap(const Region& region, AddressRange gap, Rest& rest)
 void RssSplitter::Split(const Region& region) {
   Rest rest{region.resident_bytes, static_cast<int64_t>(region.range.size()), region.shared_bytes};
   uintptr_t claimed_end = region.range.begin;
+  has_zero_pages_among_shared_ = has_zero_pages_among_shared_ || HasZeroPagesAmongShared(region);
   for (const Claim& claim : ClaimsIn(known_.claims, region.range)) {
     const AddressRange range{std::max(claim.range.begin, claimed_end),
                              std::min(claim.range.end, region.range.end)};

@@ -24,6 +24,8 @@ class RssSplitter {
   bool Finish();
   // A region changed while the list was read, so that the kernel gave it again.
   bool is_torn() const { return is_torn_; }
+  // The kernel marks both kinds alike, so it is unknown which parts hold the shared ones.
+  bool has_zero_pages_among_shared() const { return has_zero_pages_among_shared_; }
 
  private:
   // A region, less the claims that have been measured.
@@ -41,6 +43,7 @@ class RssSplitter {
   void GiveWhole(const Region& region, const Claim& claim);
   bool IsAllocators(const Region& region, const Rest& rest) const;
   void Split(const Region& region);
+  bool HasZeroPagesAmongShared(const Region& region);
   int64_t ResidentIn(const Region& region, AddressRange range, Rest& rest);
   void ExamineGap(const Region& region, AddressRange gap, Rest& rest);
   void Give(Part part, int64_t resident, uint64_t reserved, Detail detail = Detail::kNone);
@@ -54,6 +57,7 @@ class RssSplitter {
   AddressRange previous_;
   bool is_exact_ = true;
   bool is_torn_ = false;
+  bool has_zero_pages_among_shared_ = false;
 };
 
 }  // namespace tfmon

@@ -55,6 +55,8 @@ void Sampler::SampleBreakdown(Breakdown breakdown, uint64_t start) {
     if (!ForEachRegion("/proc/self/smaps", add)) return;
     if (splitter.is_torn() && !is_needed) return;
     if (!splitter.Finish()) g_recorder.storage.Note(Limitation::kPagesUnknown);
+    if (splitter.has_zero_pages_among_shared())
+      g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
   } catch (const std::bad_alloc&) {
     return;
   }

@@ -23,8 +23,7 @@ ProcessSize MeasureProcess(Process& process) {
 
 void RecordHighestRss(Process& process) {
   MeasureProcess(process);
-  if (const auto kibibytes =
-          NumberAfter(ReadShortFile<1536>("/proc/self/status").data(), "\nVmHWM:")) {
+  if (const auto kibibytes = NumberAfter(ReadMemoryStatus().data(), "\nVmHWM:")) {
     process.highest_rss_bytes.Set(*kibibytes * 1024);
   }
 }

@@ -44,7 +44,9 @@ def test_the_first_litert_that_has_cpu_options(run, model, tmp_path):
     host = make_host("python", run, model("mobilenet_v2", 320), python=python)
     check_snippets(host, SAME_OUTPUTS - {"transient_indirection"} | {"without_xnnpack"})
     compiled = make_host("python_compiled_model", run, model("mobilenet_v2", 320), python=python)
-    assert compiled.advise()["weight_cache"].code and compiled.advise()["transient_indirection"].code
+    assert (
+        compiled.advise()["weight_cache"].code and compiled.advise()["transient_indirection"].code
+    )
     host.models = [model("pointwise", 256)]
     remedy, plain = host.advise()["newer_runtime"], host.run()
     shell(remedy.code, tmp_path, python)

@@ -101,6 +101,14 @@ def test_a_kill_at_a_cgroups_limit(launch, cgroup):
     )
 
 
+def test_a_kill_just_after_a_childs_is_not_called_out_of_memory(launch, cgroup):
+    way = "import subprocess; subprocess.run(['tail', '/dev/zero']); os.kill(os.getpid(), 9)"
+    before = ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "-"]
+    run = launch("ending", before=before, way=way)
+    assert end_of(one(run.reports, attached="kernels")) == ("killed", None, None, 9, None)
+    assert "Whether it was this one is unknown" in run.summary
+
+
 @pytest.mark.parametrize("piece_bytes", [200_000, 2000, 200], ids=["large", "small", "pooled"])
 def test_the_highest_rss_is_never_stale(launch, piece_bytes):
     run = launch(

@@ -109,6 +109,24 @@ def test_passes_signals_on(build, run):
     assert started.wait(stdin="\n").status == 7
 
 
+@pytest.mark.parametrize("leaves_group", [False, True])
+def test_a_signal_to_the_group_arrives_once(build, run, leaves_group):
+    """Real-time signals queue and keep their order, so none can hide in another."""
+    program = f"""if True:
+        import os, signal
+        numbers = [signal.SIGRTMIN, signal.SIGRTMIN + 1]
+        signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        if {leaves_group}: os.setpgid(0, 0)
+        print("ready", flush=True)
+        while True: print(signal.sigwait(numbers) - numbers[0], flush=True)"""
+    started = run.start(build.command, "run", "-q", sys.executable, "-c", program, preload=[])
+    assert started.process.stdout.readline() == "ready\n"
+    for _ in range(10):
+        os.killpg(started.pid, signal.SIGRTMIN)
+        os.kill(started.pid, signal.SIGRTMIN + 1)
+        assert [started.process.stdout.readline() for _ in range(2)] == ["0\n", "1\n"]
+
+
 def test_the_program_does_not_outlive_it(build, run):
     started = run.start(build.command, "run", "sh", "-c", "echo ready; exec sleep 300", preload=[])
     assert started.process.stdout.readline() == "ready\n"

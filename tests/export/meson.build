@@ -1,5 +1,5 @@
 # Optimised, so that there is an inlined call to resolve.
-known_blocks_options = ['debug=true', 'optimization=2']
+known_blocks_options = ['debug=true', 'optimization=2', 'unity=off']
 foreach name, link_args : {
   'known_blocks': ['-pie', '-Wl,--build-id'],
   'known_blocks_fixed_address': ['-no-pie', '-Wl,--build-id'],

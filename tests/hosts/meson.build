@@ -28,7 +28,8 @@ executable('with_fault', 'tools/with_fault.c', kwargs: host_options, link_args: 
 executable('capture_move', 'probes/capture_move.c', kwargs: host_options, export_dynamic: true)
 foreach source : [
   'deep_binding.c', 'handler_maps.c', 'loader_lock.c', 'mappings.c', 'resident.c', 'sized_free.c',
-  'endless.c', 'entry_points.cc', 'own_new.cc', 'plugin_host.c', 'stopped_thread.c', 'threads.c']
+  'endings.c', 'endless.c',
+  'entry_points.cc', 'own_new.cc', 'plugin_host.c', 'stopped_thread.c', 'threads.c']
   executable(source.split('.')[0], 'probes' / source, kwargs: host_options)
 endforeach
 executable('scripted_runtime', 'probes/scripted_runtime.cc', '../unit/hooks/scripted_interpreter.cc',
@@ -41,6 +42,7 @@ shared_module('own_new', 'probes/own_new.cc', kwargs: plugin_options)
 executable('api_pie', 'probes/api.c', kwargs: host_options, pie: true)
 executable('api_fixed', 'probes/api.c', link_args: '-no-pie',
            kwargs: host_options + {'c_args': host_arguments + ['-fno-pie']})
+executable('failed_op', 'probes/failed_op.cc', kwargs: host_options, link_with: weak_hooks_library)
 executable('measure', 'probes/measure.cc', kwargs: host_options, link_with: weak_hooks_library)
 executable('secure', 'probes/secure.c', kwargs: host_options, link_with: tfmon_library,
            build_rpath: meson.project_build_root() / 'shim')

@@ -2,9 +2,11 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +92,16 @@ def test_on_a_file_system_without_locks(build, run):
     assert sorted(os.listdir(f"/proc/{result.pid}/fd")) == ["0", "1", "2"]
     kill(result)
     assert ending(build, capture) == "killed"
+
+
+def test_a_sealed_copy_of_a_process_whose_capture_cannot_be_mapped(build, play):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    result = play.start(
+        "op_begin ADD 0 0; malloc 1 10; op_end; dump 1; wait", preexec_fn=limit_files
+    )
+    assert result.capture.name not in Path(f"/proc/{result.pid}/maps").read_text()
+    assert ending(build, result.capture) == "running"
+    kill(result)
+    assert ending(build, result.capture) == "killed"

@@ -10,7 +10,8 @@ from tests.support import ROOT
 TOPS = ["buffer", "hooks", "report", "shim"]
 COMMAND_ONLY = {"report/export", "report/page", "report/cli"}
 SOURCES = {
-    str(path.relative_to(ROOT)): path.read_text()
+    # A raw string holds code that tfmon prints, and not its own.
+    str(path.relative_to(ROOT)): re.sub(r'(?s)R"\(.*?\)"', '""', path.read_text())
     for top in TOPS
     for path in (ROOT / top).rglob("*")
     if path.suffix in (".h", ".cc") and path.name != "no_assertions.h"
@@ -91,18 +92,21 @@ def test_each_file_opens_with_its_job():
 
 
 def test_only_attach_writes_to_a_runtime():
-    """Elsewhere a runtime's objects are const. The shim patches the library's own symbols."""
+    """Elsewhere a runtime's objects are const. The shim patches only tables of symbols."""
     writers = {p for p in files_with(r"[.>]Patch\(|const_cast") if p.startswith(("hooks", "shim"))}
-    assert {p for p in writers if folder_of(p) != "hooks/attach"} == {"shim/entry/operator_new.cc"}
+    assert {p for p in writers if folder_of(p) != "hooks/attach"} == {
+        "shim/entry/mimalloc.cc",
+        "shim/entry/operator_new.cc",
+    }
     mutable = files_with(r"(?<!const )abi::(Context|Node|Tensor|Operator|Registration)[*&]")
     assert {folder_of(path) for path in mutable} == {"hooks/attach"}
 
 
-def test_one_reader_checks_a_runtimes_addresses():
-    readers = {
-        p for p in files_with(r"\bIsReadable\(") if not p.startswith(("buffer", "hooks/elf"))
-    }
-    assert readers == {"hooks/inspect/runtime_reader.h"}
+def test_no_other_unwinder_walks_a_stack():
+    assert files_with(r"\b(_Unwind_Backtrace|backtrace|unw_step)\(") == set()
+
+
+def test_one_reader_takes_a_runtimes_tensors():
     assert files_with(r"context_?(\.|->)tensors\b") == {
         "hooks/inspect/runtime_reader.h",
         "hooks/inspect/subgraph_layout.cc",

@@ -129,7 +129,7 @@ def test_flame_graph(open_page, spike):
 
 def test_killed_run(open_page, spike):
     page = open_page(spike(10, "kill", status=-signal.SIGKILL))
-    assert page.text("#ended") == "killed"
+    assert page.text("#ended") == "killed or ended unseen"
     assert re.search(r"Thread \d+ was in doomed", page.text("#notices"))
     assert "Leaks: unknown" in page.text("#findings")
 

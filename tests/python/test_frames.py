@@ -43,3 +43,12 @@ def test_native_frames_stand_between_a_callback_and_its_caller(stacks):
 def test_an_exit_under_allocating_daemon_threads_is_unharmed(run):
     for _ in range(5):
         assert run(PYTHON, PROGRAMS / "daemons.py", env={"TFMON_STACKS": 16_000}).status == 0
+
+
+def test_a_thread_whose_state_another_has_deleted(run):
+    plugin = run.build.file("tests/python/libdeleted_thread_state.so")
+    program = f"import ctypes; ctypes.PyDLL('{plugin}').AllocateAfterDeletion()"
+    sites = run(PYTHON, "-c", program, env={"TFMON_STACKS": 7_000_000}).report["call_sites"]
+    assert [(site["allocated_bytes"], only_pythons(site["frames"])) for site in sites] == [
+        (7_000_001, [])
+    ]

@@ -1,0 +1,64 @@
+#include "hooks/attach/hooked_invoke.h"
+
+#include <optional>
+#include <utility>
+
+#include "hooks/thread/scopes.h"
+#include "hooks/unwind/unwinder.h"
+
+namespace tfmon {
+namespace {
+
+constexpr int kMostFramesToSearch = 256;
+// A walk costs twenty times what counting a block does, so an op that allocates more than this goes
+// back to the hot path. The note about the hooks says so.
+constexpr uint16_t kChecksForEachOp = 32;
+
+// Gives none if the walk ends below that frame, as it does on a fiber's stack.
+std::optional<bool> IsOnStack(const ThreadState& thread, ReturnPoint wanted) {
+  Unwinder unwinder(g_monitor.objects, thread.own_stack, false);
+  for (int frames = 0; frames < kMostFramesToSearch && unwinder.Step(); ++frames) {
+    if (unwinder.stack_pointer() >= wanted.stack_pointer)
+      return wanted == ReturnPoint{unwinder.stack_pointer(), unwinder.address()};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void NoteHookedInvoke(ThreadState& thread) {
+  HookedInvoke& invoke = thread.watch.hooked_invoke = {.depth = thread.depth};
+  Unwinder unwinder(g_monitor.objects, thread.own_stack, true);
+  while (g_monitor.own_code.Contains(unwinder.address())) {
+    if (!unwinder.Step()) return;
+  }
+  for (ReturnPoint& candidate : invoke.candidates) {
+    if (!unwinder.Step()) return;
+    candidate = {unwinder.stack_pointer(), unwinder.address()};
+  }
+}
+
+void ConfirmHookedInvoke(ThreadState& thread) {
+  HookedInvoke& invoke = thread.watch.hooked_invoke;
+  for (const ReturnPoint candidate : std::exchange(invoke.candidates, {})) {
+    if (invoke.end.address == 0 && candidate.address != 0 && IsOnStack(thread, candidate) == true)
+      invoke.end = candidate;
+  }
+  if (invoke.end.address == 0) return;
+  invoke.checks_left = kChecksForEachOp;
+  thread.watch.is_on = true;
+}
+
+void CloseHookedInvokeIfOver(ThreadState& thread) {
+  HookedInvoke& invoke = thread.watch.hooked_invoke;
+  if (invoke.checks_left == 0) return;
+  --invoke.checks_left;
+  if (thread.depth >= invoke.depth &&
+      thread.scopes[invoke.depth - 1].kind == ScopeKind::kHookGraph) {
+    if (IsOnStack(thread, invoke.end) != false) return;
+    PopScopesTo(thread, invoke.depth - 1);
+  }
+  invoke = {};
+}
+
+}  // namespace tfmon
