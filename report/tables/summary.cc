@@ -167,8 +167,11 @@ void WriteActivity(const Report& report, Screen& screen) {
   if (report.KnowsInterpreters())
     counts = FormatCountOf(report.cycles.interpreters_created, "interpreter") + ", " + counts;
   // The hooks do not tell models apart.
-  if (report.attached == Route::kKernels)
-    counts = FormatCountOf(std::ssize(report.models), "model") + ", " + counts;
+  if (report.attached == Route::kKernels) {
+    int64_t models = 0;
+    for (const ModelInfo& model : report.models) models += model.versions;
+    counts = FormatCountOf(models, "model") + ", " + counts;
+  }
   screen.Paragraph(counts + ", seen through the " + std::string(NameOf(report.attached)) + ".", 2);
 }
 
