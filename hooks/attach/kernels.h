@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <optional>
 
+#include "buffer/os/pages.h"
 #include "buffer/os/sync.h"
 #include "hooks/attach/kernel.h"
-#include "buffer/os/pages.h"
 
 namespace tfmon {
 

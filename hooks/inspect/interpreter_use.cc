@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "buffer/os/kernel_copier.h"
 #include "hooks/inspect/delegate_calls.h"
 #include "hooks/thread/thread_state.h"
-#include "buffer/os/kernel_copier.h"
 
 namespace tfmon {
 namespace {

@@ -45,8 +45,7 @@ bool IsFileAsItWas(ModelState& state, const MappedFile& mapped) {
   ModelSource& source = state.source;
   if (!source.early_hash) return true;
   const bool is_settled = !source.version.MayChangeUnseen(UnixNanoseconds());
-  if (HashOfFile(mapped) != source.early_hash)
-    return false;
+  if (HashOfFile(mapped) != source.early_hash) return false;
   if (is_settled) source.early_hash.reset();
   return true;
 }
@@ -102,7 +101,8 @@ void Assign(ModelState& state, const ModelIdentity& identity, const SubgraphRead
   const bool is_first = state.versions++ == 0;
   // LiteRT-LM maps its files with system calls of its own.
   Region region = identity.mapping || is_first ? FileRegionAt(identity.inside) : Region{};
-  if (!identity.mapping && !region.name.ends_with(".litertlm") && !region.name.ends_with(".tflite")) region = {};
+  if (!identity.mapping && !region.name.ends_with(".litertlm") && !region.name.ends_with(".tflite"))
+    region = {};
   state.source = SourceOfModel(identity, region);
   if (state.id == kNoModel) return;
   Model& model = g_recorder.storage.model(state.id);
