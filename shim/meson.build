@@ -8,9 +8,10 @@ library_options = {
 entry_args = no_cleanup_args + library_args + ['-fno-builtin']
 
 # spdlog and fmt are slow to compile, and their code is never hot. With a fixed separator, fmt
-# brings in no locales.
+# brings in no locales, and without floating point no libm.
 messages_lib = static_library('messages', 'output/messages.cc',
   cpp_args: ['-DSPDLOG_FMT_EXTERNAL', '-DSPDLOG_NO_TLS', '-DSPDLOG_NO_THREAD_ID',
+             '-DFMT_USE_FLOAT=0', '-DFMT_USE_DOUBLE=0', '-DFMT_USE_LONG_DOUBLE=0',
              '-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\''],
   override_options: for_size, kwargs: library_options)
 # These two replace nothing of a program's, so unit tests can link them.

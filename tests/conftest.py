@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 
 from tests.replay.playing import Player
-from tests.support import MODELS, Build, Runner
+from tests.support import MODELS, ROOT, Build, Runner
+from tests.tiers import TIERS, tier_of_file
 
 
 @pytest.fixture(scope="session")
@@ -63,9 +64,29 @@ def model(tmp_path_factory):
     return make
 
 
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=TIERS, help="only the tests that this tier adds")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick tier lacks the packages that the others' files import."""
+    if config.getoption("tier") != "quick" or not collection_path.is_relative_to(ROOT / "tests"):
+        return None
+    files = [*collection_path.rglob("test_*.py")] if collection_path.is_dir() else [collection_path]
+    return all(tier_of_file(file.relative_to(ROOT / "tests")) != "quick" for file in files) or None
+
+
+def tier_of(item):
+    is_privileged = item.get_closest_marker("privileged")
+    return "ci" if is_privileged else tier_of_file(item.path.relative_to(ROOT / "tests"))
+
+
 def pytest_collection_modifyitems(config, items):
-    """Under an emulator, keeps only the tests that it can run."""
-    if Build.from_environment().emulator:
-        native = [item for item in items if item.get_closest_marker("native")]
-        config.hook.pytest_deselected(items=native)
-        items[:] = [item for item in items if item not in native]
+    """Keeps the chosen tier's tests, and under an emulator only those that it can run."""
+    tier, emulator = config.getoption("tier"), Build.from_environment().emulator
+    kept, dropped = [], []
+    for item in items:
+        can_run = not (emulator and item.get_closest_marker("native"))
+        (kept if can_run and tier in (None, tier_of(item)) else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept

@@ -9,6 +9,9 @@
 
 #include "buffer/os/sync.h"
 
+// The clock paces readings and samples, so the tests preload one that they advance themselves.
+extern "C" [[gnu::weak, gnu::visibility("default")]] uint64_t tfmon_test_clock();
+
 namespace tfmon {
 namespace {
 
@@ -32,12 +35,14 @@ bool HasInvariantCounter() {
 
 }  // namespace
 
-uint64_t MonotonicNanoseconds() { return Nanoseconds(CLOCK_MONOTONIC); }
+uint64_t MonotonicNanoseconds() {
+  return tfmon_test_clock != nullptr ? tfmon_test_clock() : Nanoseconds(CLOCK_MONOTONIC);
+}
 
 int64_t UnixNanoseconds() { return static_cast<int64_t>(Nanoseconds(CLOCK_REALTIME)); }
 
 void Clock::Start(Header& header) {
-  uses_counter_ = HasInvariantCounter();
+  uses_counter_ = tfmon_test_clock == nullptr && HasInvariantCounter();
   header.started_unix_nanoseconds = UnixNanoseconds();
   header.clock_start = {Ticks(), MonotonicNanoseconds()};
   header.clock_latest = {header.clock_start, header.clock_start};

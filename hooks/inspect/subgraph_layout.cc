@@ -79,7 +79,13 @@ bool ListsSubgraph(const SubgraphLayout& layout, uintptr_t pointer, const void* 
   if (!vector || !IsVector(layout, vector->data(), kWord)) return false;
   const auto listed =
       copier.ViewItems<const void*>((*vector)[0], layout.ItemCount(vector->data(), kWord));
-  return std::find(listed.begin(), listed.end(), subgraph) != listed.end();
+  // Three stray words can span memory that has this address in it, but not only Subgraphs.
+  const auto is_subgraph = [&](const void* item) {
+    const auto address = reinterpret_cast<uintptr_t>(item);
+    return HoldsWord(address + layout.context * kWord + offsetof(abi::Context, impl), address);
+  };
+  return std::find(listed.begin(), listed.end(), subgraph) != listed.end() &&
+         std::all_of(listed.begin(), listed.end(), is_subgraph);
 }
 
 Words CopyWordsOf(KernelCopier& copier, const BlockMap& blocks, uintptr_t subgraph) {

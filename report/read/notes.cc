@@ -201,8 +201,8 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
          "Ops were seen through the profiler hooks, which do not say which model runs, so all "
          "count as model 0. Layers and plans are unknown, an arena may be 127 bytes larger, a peak "
          "leaves out a growing tensor's old block, and a delegate's own prepare and threads may "
-         "count as the application's. If an op fails after 32 allocations, the application's next "
-         "blocks may count as that op's."});
+         "count as the application's. After an op fails, the application's next blocks may count "
+         "as that op's if it had made 32 allocations, or if the program has no unwind tables."});
   }
   AddUnwrittenFiles(snapshot, report);
   const bool is_explained = has(Limitation::kAttachOff) || has(Limitation::kHooksOnly) ||

@@ -30,9 +30,9 @@ class Launch:
 
 @pytest.fixture
 def launch(build, model, tmp_path):
-    """With `is_parent=False` it is only preloaded. `before` is a command that executes it."""
+    """With `is_parent=False` it is only preloaded. `cgroup` is one for it alone."""
 
-    def launch(program, is_parent=True, before=(), name="dense", size=2, **arguments):
+    def launch(program, is_parent=True, cgroup=None, name="dense", size=2, **arguments):
         output = tmp_path / "results"
         arguments = json.dumps({"model": model(name, size), **arguments})
         command = [
@@ -42,12 +42,20 @@ def launch(build, model, tmp_path):
             arguments,
         ]
         if is_parent:
-            start = [build.command, "run", "--library", build.library, "-o", output, "--"]
+            start = ["env", f"LD_PRELOAD={build.isolation}", build.command, "run"]
+            start += ["--library", build.library, "-o", output, "--"]
         else:
-            start = ["env", f"LD_PRELOAD={build.library}", f"TFMON_OUTPUT={output}"]
+            start = [
+                "env",
+                f"LD_PRELOAD={build.library}:{build.isolation}",
+                f"TFMON_OUTPUT={output}",
+            ]
         env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        if cgroup:
+            env["TEST_SEES_CGROUP"] = "1"
+            start += ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "-"]
         result = subprocess.run(
-            [*start, *before, *command], env=env, capture_output=True, text=True, check=False
+            [*start, *command], env=env, capture_output=True, text=True, check=False
         )
         reports = json.loads(build.tfmon("report", "--json", output).stdout)
         return Launch(

@@ -1,6 +1,5 @@
 """Programs in each API, which run by themselves or with a snippet of `tfmon advise` pasted in."""
 
-import importlib.util
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.advice.proof import in_small_pages
+from tests.support import in_package
 
 HERE = Path(__file__).parent
 THREADS = 3
@@ -29,10 +29,6 @@ STAND_INS = {
         )
     ],
 }
-
-
-def in_package(package, name=""):
-    return Path(importlib.util.find_spec(package).origin).parent / name
 
 
 def stand_in_headers(folder):

@@ -91,7 +91,7 @@ def cgroup():
 
 
 def test_a_kill_at_a_cgroups_limit(launch, cgroup):
-    run = launch("leaking", before=["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "-"])
+    run = launch("leaking", cgroup=cgroup)
     report = one(run.reports, attached="kernels")
     assert end_of(report) == ("killed", None, None, 9, True)
     assert report["beyond_rss"]["cgroup"]["limit_bytes"] == 120 << 20
@@ -103,8 +103,7 @@ def test_a_kill_at_a_cgroups_limit(launch, cgroup):
 
 def test_a_kill_just_after_a_childs_is_not_called_out_of_memory(launch, cgroup):
     way = "import subprocess; subprocess.run(['tail', '/dev/zero']); os.kill(os.getpid(), 9)"
-    before = ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "-"]
-    run = launch("ending", before=before, way=way)
+    run = launch("ending", cgroup=cgroup, way=way)
     assert end_of(one(run.reports, attached="kernels")) == ("killed", None, None, 9, None)
     assert "Whether it was this one is unknown" in run.summary
 
@@ -146,8 +145,7 @@ def test_shared_memory_that_is_left(launch):
 
 
 def test_a_cgroups_page_cache(launch, cgroup):
-    before = ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs; exec "$@"', "-"]
-    run = launch("recording", before=before, megabytes=60)
+    run = launch("recording", cgroup=cgroup, megabytes=60)
     use = one(run.reports, attached="kernels")["beyond_rss"]["cgroup"]
     assert use["page_cache_growth_bytes"] == pytest.approx(60e6, rel=0.3)
     assert "of page cache" in run.summary

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.advice.hosts import AS_CPP, HERE, PythonHost, in_package, make_host, remedies_of
+from tests.advice.hosts import AS_CPP, HERE, PythonHost, make_host, remedies_of
 from tests.advice.pasting import check_snippets
-from tests.support import ROOT
+from tests.support import ROOT, in_package
 
 
 @pytest.fixture

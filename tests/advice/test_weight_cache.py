@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.advice.hosts import in_package, make_host, result_of, retrain
+from tests.advice.hosts import make_host, result_of, retrain
+from tests.support import in_package
 
 
 @pytest.fixture(params=["python_compiled_model", "c_compiled_model"])

@@ -111,12 +111,12 @@ def test_a_wrapped_buffer_starts_from_the_live_total_and_says_so(export, wrapped
 
 
 SERVICE = """
-import time, tfmon
+import ctypes, tfmon
 from tests.models import infer
 interpreter = infer.load("tests/models/dynamic_where.tflite")
 with tfmon.scope("early"):
     early = bytearray(5_000_000)
-time.sleep(30)
+ctypes.CDLL(None).advance_test_clock(ctypes.c_uint64(30 * 10**9))
 infer.run(interpreter, 1000)
 del early
 with tfmon.scope("late"):

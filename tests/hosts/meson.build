@@ -20,7 +20,7 @@ subdir('programs')
 weak_hooks_source = files('weak_hooks.cc')
 weak_hooks_library = shared_library('weak_hooks', weak_hooks_source, kwargs: host_options)
 
-foreach name : ['emulated_device', 'fatal_request', 'malloc_wrapper', 'witness']
+foreach name : ['emulated_device', 'fatal_request', 'isolation', 'malloc_wrapper', 'witness']
   shared_module(name, 'tools' / name + '.c', kwargs: host_options)
 endforeach
 executable('with_fault', 'tools/with_fault.c', kwargs: host_options, link_args: '-static')
@@ -42,7 +42,9 @@ shared_module('own_new', 'probes/own_new.cc', kwargs: plugin_options)
 executable('api_pie', 'probes/api.c', kwargs: host_options, pie: true)
 executable('api_fixed', 'probes/api.c', link_args: '-no-pie',
            kwargs: host_options + {'c_args': host_arguments + ['-fno-pie']})
-executable('failed_op', 'probes/failed_op.cc', kwargs: host_options, link_with: weak_hooks_library)
+# 32-bit Arm has no tables by default for a function that cannot throw.
+executable('failed_op', 'probes/failed_op.cc', link_with: weak_hooks_library,
+           kwargs: host_options + {'cpp_args': host_arguments + ['-funwind-tables']})
 executable('measure', 'probes/measure.cc', kwargs: host_options, link_with: weak_hooks_library)
 executable('secure', 'probes/secure.c', kwargs: host_options, link_with: tfmon_library,
            build_rpath: meson.project_build_root() / 'shim')

@@ -1,7 +1,5 @@
 """Every way to allocate is counted, on whichever allocator the host has."""
 
-import time
-
 import pytest
 
 from tests.replay.model import Model
@@ -122,13 +120,12 @@ def test_mimallocs_blocks_are_known_wherever_they_lie(run, reserved):
 
 @pytest.mark.native
 @pytest.mark.parametrize("allocator", ["glibc", "by_setting", "jemalloc"])
-def test_only_glibcs_heap_has_glibcs_figures(play, library, allocator):
+def test_only_glibcs_heap_has_glibcs_figures(play, build, library, allocator):
     env = {"TFMON_ALLOCATOR": "mimalloc" if allocator == "by_setting" else "system"}
-    preload = [library] + [LIBRARIES["jemalloc"]] * (allocator == "jemalloc")
-    script = "".join(f"malloc {block} 10000;" for block in range(1, 1001)) + "wait; dump 1"
-    result = play.start(script, env=env, preload=preload)
-    time.sleep(0.5)  # Readings are a tenth of a second apart at least.
-    usage = result.wait(stdin="\n").report["memory_usage"]
+    preload = [library, build.isolation] + [LIBRARIES["jemalloc"]] * (allocator == "jemalloc")
+    script = "".join(f"malloc {block} 10000;" for block in range(1, 1001))
+    result = play(f"{script} pass_seconds 1; dump 1", env=env, preload=preload)
+    usage = result.report["memory_usage"]
     assert usage["mem_footprint_kb"] > 0
     if allocator == "glibc":
         assert usage["in_use_allocated_bytes"] >= 10_000_000

@@ -56,6 +56,7 @@ def ending(build, capture, *launcher):
 
 
 @pytest.mark.parametrize("launcher", [(), NEW_PIDS], ids=["same pids", "container"])
+@pytest.mark.privileged
 def test_on_overlayfs(build, tfmon, overlay, tmp_path, launcher):
     result, capture = start(overlay, *launcher)
     beneath = tmp_path / "upper" / capture.relative_to(overlay.directory)
@@ -74,6 +75,7 @@ def inside(result):
     return (*enter, "setpriv", "--bounding-set=-sys_ptrace")
 
 
+@pytest.mark.privileged
 def test_a_later_process_with_the_same_pid_and_name(build, overlay):
     first, old = start(overlay, *NEW_PIDS)
     kill(first)

@@ -48,22 +48,30 @@ def test_the_picture_has_every_folder():
     assert sorted(layers()) == sorted({folder_of(path) for path in SOURCES})
 
 
-@pytest.mark.parametrize(
-    ("folder", "other"),
-    [("buffer/os", "buffer/format"), ("report/cli", "hooks/elf"), ("shim/entry", "report/cli")],
-)
-def test_the_rule_refuses(folder, other):
-    assert may_include(folder, "buffer/os") and not may_include(folder, other)
-
-
-def test_no_include_goes_upward():
-    upward = [
+def upward_includes(sources):
+    return [
         (path, included)
-        for path, text in SOURCES.items()
+        for path, text in sources.items()
         for included in includes_of(text)
         if not may_include(folder_of(path), folder_of(included))
     ]
-    assert upward == []
+
+
+def test_no_include_goes_upward():
+    assert upward_includes(SOURCES) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "included"),
+    [
+        ("buffer/os/pages.cc", "buffer/format/fact.h"),
+        ("report/cli/run.cc", "hooks/elf/object_table.h"),
+        ("shim/entry/fork.cc", "report/cli/child.h"),
+    ],
+)
+def test_such_an_include_in_a_real_source_would_be_found(path, included):
+    changed = {path: f'{SOURCES[path]}#include "{included}"\n'}
+    assert upward_includes(changed) == [(path, included)]
 
 
 def test_no_files_depend_on_each_other_in_a_circle():

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <barrier>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -83,9 +83,10 @@ class RealProgram : public Program {
 
 int64_t RunOnThreads(const char* model, const Pattern& pattern, bool is_in_op, int64_t invokes,
                      int seed, int thread_count) {
-  // A service's threads share its load. Left alone, these would run one after the other.
+  // A service's threads share its load. These take turns in a fixed order, so that every run is the
+  // same.
   constexpr int kInvokesInATurn = 8;
-  std::barrier<> turn(thread_count);
+  std::atomic<int> whose_turn = 0;
   std::vector<RealProgram*> programs;
   std::vector<Runner*> runners;
   for (int index = 0; index < thread_count; ++index) {
@@ -98,9 +99,12 @@ int64_t RunOnThreads(const char* model, const Pattern& pattern, bool is_in_op, i
   }
   const auto serve = [&](int index) {
     for (int64_t invoke = 0; invoke < invokes; ++invoke) {
-      if (invoke % kInvokesInATurn == 0) turn.arrive_and_wait();
+      for (int whose = 0; (whose = whose_turn) != index;) whose_turn.wait(whose);
       RunOnce(runners[index]);
       if (!is_in_op) programs[index]->Act();
+      if ((invoke + 1) % kInvokesInATurn != 0 && invoke + 1 != invokes) continue;
+      whose_turn = (index + 1) % thread_count;
+      whose_turn.notify_all();
     }
   };
   {

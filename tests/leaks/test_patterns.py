@@ -20,7 +20,7 @@ def test_no_verdict_is_wrong_and_nearly_all_are_decided(grow, growth_host, place
         if report["leaks"] == "found" and "worker" not in pattern.name:
             leak = one(report["findings"], kind="leak_per_invoke")
             assert leak["label"] == ("Probe_1" if place == "op" else "application"), pattern
-    # Threads interleave by chance, and their noise adds up.
+    # The threads' noise adds up.
     assert len(unknown) <= len(growth_host.patterns) // (20 if threads == 1 else 6), unknown
 
 

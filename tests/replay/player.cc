@@ -17,6 +17,8 @@
 #include "tests/hosts/host.h"
 #include "tests/hosts/tflite_hooks.h"
 
+extern "C" [[gnu::weak]] uint64_t advance_test_clock(uint64_t nanoseconds);
+
 namespace {
 
 // The current line. Each takes the place of the last, so a name's address says nothing about it.
@@ -225,6 +227,9 @@ void AwaitInput() {
       tfmon_scope_end();
     } else if (verb == "switch") {
       script.Number() ? tfmon_resume() : tfmon_pause();
+    } else if (verb == "pass_seconds") {
+      CHECK(advance_test_clock != nullptr);
+      advance_test_clock(script.Number() * uint64_t{1'000'000'000});
     } else if (verb == "dump") {
       CHECK(tfmon_dump() == script.Number());
     } else if (verb == "figures") {

@@ -13,6 +13,7 @@ Tests add these:
 
     interpreter_end         the eleventh hook
     refused OLD SIZE        a malloc, or a realloc of OLD, that must fail
+    pass_seconds N                                                         tfmon's clock
     scope_begin NAME | scope_end | switch 0|1 | dump RESULT | figures      tfmon.h
     enter | leave           go a frame deeper, or return; a thread ends by leaving its first
     thread N                hand over to thread N, starting it if need be; 0 is the main one

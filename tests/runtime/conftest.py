@@ -1,7 +1,6 @@
 """Fixtures for the tests on a real runtime. TEST_RUNTIME_PYTHON picks one other than the pinned."""
 
 import functools
-import importlib.util
 import json
 import os
 import sys
@@ -9,11 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import in_package
+
 
 @pytest.fixture(scope="session")
 def wheel():
     """The folder of the pinned ai-edge-litert."""
-    return Path(importlib.util.find_spec("ai_edge_litert").origin).parent
+    return in_package("ai_edge_litert")
 
 
 @pytest.fixture(scope="session")

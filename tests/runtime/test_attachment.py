@@ -1,11 +1,13 @@
 """The other ways in, no way in, and the runtime's error paths."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.runtime.reports import PACKED_WEIGHTS, XNNPACK, assert_consistent, one, op, select
+from tests.support import in_package
 
 RTTI_NAME = b"N6tflite17MutableOpResolverE"
 
@@ -69,7 +71,7 @@ def test_without_rtti_every_op_is_the_same(program, model, loop, without_rtti, n
         ("mobilenet_v2", False, XNNPACK),
     ],
 )
-def test_external_delegate_gives_the_same_figures(
+def test_a_needless_external_delegate_changes_no_figure(
     program, model, loop, library, name, builtin, kernel
 ):
     run = program(
@@ -86,6 +88,24 @@ def test_external_delegate_gives_the_same_figures(
         assert op(run.report, kernel)[key] == op(usual.report, kernel)[key], key
     if kernel == XNNPACK:
         assert op(run.report, kernel, "init")["bytes_at_peak"] == PACKED_WEIGHTS
+
+
+@pytest.mark.parametrize("has_delegate", [False, True])
+def test_the_external_delegate_finds_an_interpreter_from_before_the_start(
+    run, build, model, has_delegate
+):
+    program = f"""if True:
+        import ctypes
+        process = ctypes.CDLL(None)
+        create = process.tflite_plugin_create_delegate
+        create.restype = ctypes.c_void_p
+        process.InvokeEarlyInterpreter(ctypes.c_void_p({has_delegate} and create(0, 0, 0, 0)), 7)"""
+    runtime = in_package("pyopen_wakeword", "lib/libtensorflowlite_c.so")
+    preload = [build.library, build.isolation, build.file("tests/runtime/libearly_interpreter.so")]
+    env = {"EARLY_RUNTIME": runtime, "EARLY_MODEL": model("chain", 3)}
+    report = run(sys.executable, "-c", program, preload=preload, env=env).report
+    calls = [row["calls"] for row in report["ops"] if row["phase"] == "invoke"]
+    assert calls == ([7, 7, 7] if has_delegate else [])
 
 
 def test_runtime_is_found_inside_a_stripped_program(run, wheel, model):

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from tests.advice.hosts import in_package
 from tests.models.graph import Model
 from tests.replay.playing import note_keys
+from tests.support import in_package
 
 WEIGHT = np.frombuffer(b"WGHT", np.float32)[0]
 

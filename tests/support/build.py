@@ -1,5 +1,6 @@
 """Where the files under test are."""
 
+import importlib.util
 import json
 import os
 import shlex
@@ -36,6 +37,11 @@ class Build:
     def library(self):
         return self.file("shim/libtfmon.so")
 
+    @property
+    def isolation(self):
+        """Gives tfmon a clock that the test advances, and hides the cgroup."""
+        return self.file("tests/hosts/libisolation.so")
+
     def file(self, relative):
         """A built file, such as "tests/hosts/fork_storm"."""
         path = self.directory / relative
@@ -52,6 +58,10 @@ class Build:
         result = self.tfmon("report", "--json", capture)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
+
+
+def in_package(package: str, name: str = "") -> Path:
+    return Path(importlib.util.find_spec(package).origin).parent / name
 
 
 def link_to_runtime(archive: Path, wheel: Path, folder: Path, linker: str = "c++") -> Path:

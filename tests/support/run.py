@@ -71,12 +71,14 @@ class Runner:
         """Starts a program with pipes for its three streams.
 
         `env` adds variables, and removes those set to None. `preload` lists the libraries to
-        preload instead of libtfmon.so; [] runs the program bare. `options` go to Popen.
+        preload instead of libtfmon.so and its isolation; [] runs the program bare.
+        `options` go to Popen.
         """
         output = self.directory / f"output{len(self._runs)}"
         variables = {k: v for k, v in os.environ.items() if not k.startswith("TFMON_")}
         variables |= {"TFMON_OUTPUT": output} | (env or {})
-        libraries = ":".join(map(str, [self.build.library] if preload is None else preload))
+        usual = [self.build.library, self.build.isolation]
+        libraries = ":".join(map(str, usual if preload is None else preload))
         if self.build.glibc and Path(argv[0]).is_relative_to(self.build.directory):
             (loader,) = self.build.glibc.glob("ld-linux*")
             argv = (loader, "--library-path", self.build.glibc, *argv)

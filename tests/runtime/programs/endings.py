@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import sys
 import tempfile
-import time
 from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
@@ -71,23 +70,27 @@ def recording(model, megabytes):
     with tempfile.TemporaryFile(dir=Path(model).parent) as file:
         for _ in range(megabytes):
             file.write(bytes(1_000_000))
-            time.sleep(0.005)
+            measure.pass_time(0.05)
             infer.run(interpreter)
 
 
-def work(model, kept_bytes):
+def work(model, kept_bytes, all_have_run):
     interpreter, kept = infer.load(model), []
-    for _ in range(300):
+    for _ in range(299):
         if kept_bytes:
             kept.append(bytearray(kept_bytes))
         infer.run(interpreter)
-    time.sleep(0.5)
+    all_have_run.wait()
+    # Their starts are by the real clock, and their ends by this one.
+    measure.pass_time(600)
+    infer.run(interpreter)
 
 
 def pool(model, method, kept_bytes):
     """A parent that runs no model, and a worker for each size."""
     context = multiprocessing.get_context(method)
-    workers = [context.Process(target=work, args=[model, size]) for size in kept_bytes]
+    barrier = context.Barrier(len(kept_bytes))
+    workers = [context.Process(target=work, args=[model, size, barrier]) for size in kept_bytes]
     for worker in workers:
         worker.start()
     for worker in workers:
@@ -103,7 +106,7 @@ def rewriting_parent(model, block_bytes):
         os.read(rewritten, 1)
         for _ in range(150):
             infer.run(interpreter)
-            time.sleep(0.01)
+            measure.pass_time(0.01)
         os._exit(0)
     block += 1
     os.write(tell, b".")

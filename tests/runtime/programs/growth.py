@@ -8,7 +8,6 @@ import mmap
 import os
 import random
 import resource
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -121,17 +120,17 @@ def losing_frames(model, invokes, frames, frame_bytes, pause):
     """Every frame after those invokes is rejected, and lost."""
     interpreter = infer.load(model)
     infer.run(interpreter, invokes)
-    start = time.monotonic()
-    for frame in range(frames):
+    for _ in range(frames):
         measure.libc.malloc(frame_bytes)
-        time.sleep(max(0, start + frame * pause - time.monotonic()))
+        measure.pass_time(pause)
 
 
 def other_work_at_the_end(model):
     infer.run(infer.load(model), 50)
     for name in ("asyncio", "decimal", "email.message", "http.server", "unittest", "xml.dom"):
         __import__(name)
-    time.sleep(0.3)
+        measure.pass_time(0.01)
+    measure.pass_time(0.3)
 
 
 def queueing(model, frames, is_killed):
@@ -191,12 +190,12 @@ def resizing_in_a_pause(model, is_paused):
 
 
 def under_a_limit(model, limit):
-    """Leaks 2 GB of address space, in 2 s or longer. Returns how much of the limit is left."""
+    """Leaks 2 GB of address space, in 2 s. Returns how much of the limit is left."""
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     interpreter = infer.load(model)
     for _ in range(2000):
         interpreter.invoke()
         kept = mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE)
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
-        time.sleep(0.001)
+        measure.pass_time(0.001)
     return limit - int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE

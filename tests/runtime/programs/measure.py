@@ -44,3 +44,9 @@ def smaps():
             elif fields[0] == "Rss:":
                 resident[name] += int(fields[1]) * 1024
     return resident
+
+
+def pass_time(seconds):
+    """Advances tfmon's clock, which stands still otherwise. A bare run has none."""
+    if hasattr(libc, "advance_test_clock"):
+        libc.advance_test_clock(ctypes.c_uint64(round(seconds * 1e9)))

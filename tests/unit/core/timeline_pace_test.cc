@@ -22,14 +22,21 @@ uint64_t EventsOfAService(uint64_t seconds, int64_t leak_per_invoke) {
 
 TEST(TimelinePaceTest, AShortRunKeepsEveryEvent) { EXPECT_EQ(EventsOfAService(30, 0), 3000U); }
 
-TEST(TimelinePaceTest, ASteadyServiceKeepsSevenInvokesInFiveMinutes) {
-  EXPECT_EQ(EventsOfAService(30 + 3600, 0), 3000U + 12 * 70);
+// The pace is there to spare the disk, and to keep the run-up to a kill.
+TEST(TimelinePaceTest, ASteadyServiceWritesLittleInADayButNeverFallsSilent) {
+  constexpr uint64_t kEventBytes = 64;
+  EXPECT_LT(EventsOfAService(86'400, 0) * kEventBytes, 2'000'000U);
+  for (uint64_t seconds = 60; seconds < 3600; seconds += 600)
+    EXPECT_GT(EventsOfAService(seconds + 600, 0), EventsOfAService(seconds, 0)) << seconds;
 }
 
-// From 100 to 136 MB is five rises of a sixteenth.
-TEST(TimelinePaceTest, ALeakAddsEventsOnlyAsItsPeakRises) {
-  const uint64_t more = EventsOfAService(30 + 3600, 1000) - EventsOfAService(30 + 3600, 0);
-  EXPECT_NEAR(static_cast<double>(more), 5 * 1030, 5 * 70);
+TEST(TimelinePaceTest, EachDoublingOfThePeakAddsTheSameFewEvents) {
+  constexpr int64_t kLeakThatDoubles = 100'000'000 / 36'000;
+  const auto added = [](int64_t leak) {
+    return static_cast<double>(EventsOfAService(3600, leak) - EventsOfAService(3600, 0));
+  };
+  EXPECT_GT(added(kLeakThatDoubles), 5000);
+  EXPECT_NEAR(added(3 * kLeakThatDoubles) / added(kLeakThatDoubles), 2, 0.2);
 }
 
 }  // namespace
