@@ -129,7 +129,12 @@ class Prover:
     def advise(self, program, arguments):
         output = tempfile.mkdtemp(dir=self.folder)
         self.run(
-            program, arguments, env={"LD_PRELOAD": str(self.build.library), "TFMON_OUTPUT": output}
+            program,
+            arguments,
+            env={
+                "LD_PRELOAD": f"{self.build.library}:{self.build.isolation}",
+                "TFMON_OUTPUT": output,
+            },
         )
         return json.loads(self.build.tfmon("advise", output, "--json").stdout)["remedies"]
 

@@ -55,6 +55,8 @@ def looping(infer):
 def wrapped(infer):
     """`dynamic`, with only the last few invokes left in the buffer."""
     settings = {"TFMON_BUFFER_FULL": "overwrite", "TFMON_BUFFER_EVENTS": 2048}
+    # No op is then so brief that its calls are sampled.
+    settings["TEST_CLOCK_STEP"] = 10_000
     return infer(MODELS / "dynamic_where.tflite", "--builtin", invokes=400, **settings)
 
 

@@ -149,7 +149,7 @@ def test_a_name_that_another_has_taken_meanwhile_is_left_alone(play):
 
 
 def test_a_running_service_puts_its_capture_back_each_time(run, tfmon):
-    service = run.start(*SERVICE, env=ONE_THREAD)
+    service = run.start(*SERVICE, env=ONE_THREAD | {"TEST_CLOCK_STEP": 10_000_000})
     assert service.process.stdout.readline() == "ready\n"
     path, rotated, asked = service.capture, Path(f"{service.capture}.1"), []
 

@@ -87,6 +87,9 @@ class Runner:
             argv = (*self.build.emulator, "-E", f"LD_PRELOAD={libraries}", *argv)
         elif libraries:
             variables["LD_PRELOAD"] = libraries
+        elif argv[0] == self.build.command:
+            # `tfmon run` hands it on to its program.
+            variables.setdefault("LD_PRELOAD", self.build.isolation)
         defaults = {
             "cwd": self.directory,
             "stdin": subprocess.PIPE,

@@ -25,12 +25,31 @@ static long StatusField(const char* name) {
   return value;
 }
 
+/* Those of the model and its cache. How many pages of a library are mapped depends on the page
+ * cache, which other processes share. */
+static long ResidentFileBytes(void) {
+  char line[8192];
+  long total = 0;
+  long kilobytes = 0;
+  int is_counted = 0;
+  FILE* smaps = fopen("/proc/self/smaps", "r");
+  while (fgets(line, sizeof line, smaps)) {
+    if (line[strcspn(line, "-:")] == '-')
+      is_counted = strstr(line, ".tflite") || strstr(line, ".xnnpack_cache");
+    if (is_counted && sscanf(line, "Rss: %ld", &kilobytes) == 1) total += kilobytes;
+    if (is_counted && sscanf(line, "Anonymous: %ld", &kilobytes) == 1) total -= kilobytes;
+  }
+  fclose(smaps);
+  return total * 1024;
+}
+
 /* The same object as host.py prints. */
 static void PrintResult(const void* output, size_t bytes) {
   uint32_t hash = 0;
   for (size_t i = 0; i < bytes; ++i) hash = hash * 31 + ((const unsigned char*)output)[i];
   printf("{\"outputs\": [%u], \"threads\": %ld, \"rss\": %ld, \"anonymous\": %ld}\n", hash,
-         StatusField("Threads:"), StatusField("VmRSS:") * 1024, StatusField("RssAnon:") * 1024);
+         StatusField("Threads:"), StatusField("RssAnon:") * 1024 + ResidentFileBytes(),
+         StatusField("RssAnon:") * 1024);
 }
 
 /* A host that imports one function of C++ passes for a program in that language. */

@@ -70,6 +70,19 @@ def map_again(path, how):
     return mapping
 
 
+def resident_file_bytes():
+    """As in host.h: those of the models and their caches."""
+    total = 0
+    with open("/proc/self/smaps", "rb") as smaps:
+        for line in smaps:
+            key, size, *_ = line.split()
+            if not key.endswith(b":"):
+                is_counted = b".tflite" in line or b".xnnpack_cache" in line
+            elif is_counted and key in (b"Rss:", b"Anonymous:"):
+                total += int(size) * (1024 if key == b"Rss:" else -1024)
+    return total
+
+
 def main(models, module, threads, loads="", drops="", mapped=None):
     """Each model is a path, or an object of load's arguments."""
     models = [model if isinstance(model, dict) else {"path": model} for model in models]
@@ -92,7 +105,7 @@ def main(models, module, threads, loads="", drops="", mapped=None):
         "outputs": [zlib.crc32(output.tobytes()) for output, _ in results],
         "largest_values": [float(output.max()) for output, _ in results],
         "threads": int(status["Threads:"]),
-        "rss": int(status["VmRSS:"]) * 1024,
+        "rss": int(status["RssAnon:"]) * 1024 + resident_file_bytes(),
         "anonymous": int(status["RssAnon:"]) * 1024,
     }
 
