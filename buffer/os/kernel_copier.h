@@ -40,7 +40,7 @@ class KernelCopier {
   std::optional<Item> Read(uintptr_t address, size_t bytes = sizeof(Item)) {
     const char* copy = View(address, bytes);
     if (copy == nullptr) return std::nullopt;
-    Item item{};
+    Item item{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is overwritten.
     std::memcpy(static_cast<void*>(&item), copy, bytes);
     return item;
   }

@@ -78,9 +78,8 @@ bool IsOldXnnpack(const Report& report) {
 bool HasExternalWeights(const ModelUsage& model) {
   std::map<int, int64_t> kernel_bytes;
   for (const LayerInfo& layer : model.layers) {
-    if ((kernel_bytes[layer.subgraph] += layer.kernel_bytes) >
-        model.info->file_bytes.value_or(INT64_MAX))
-      return true;
+    kernel_bytes[layer.subgraph] += layer.kernel_bytes;
+    if (kernel_bytes[layer.subgraph] > model.info->file_bytes.value_or(INT64_MAX)) return true;
   }
   return false;
 }

@@ -23,13 +23,13 @@ constexpr int kReportMilliseconds = 50;
 
 // pkill must not find the observer by tfmon's name, or the signal would pass for the group's.
 void ChangeName() {
-  constexpr std::string_view kName = "signal-observer";
-  prctl(PR_SET_NAME, kName.data());
+  constexpr const char* kName = "signal-observer";
+  prctl(PR_SET_NAME, kName);
   std::ifstream file("/proc/self/cmdline");
   const auto bytes = static_cast<size_t>(std::distance(std::istreambuf_iterator<char>(file), {}));
   if (bytes == 0) return;
   std::memset(program_invocation_name, 0, bytes);
-  kName.copy(program_invocation_name, bytes - 1);
+  std::string_view(kName).copy(program_invocation_name, bytes - 1);
 }
 
 }  // namespace

@@ -83,7 +83,9 @@ std::string FormatAmount(double bytes) {
   if (!IsFewBytes(bytes)) return FormatDecimal(bytes, 0);
   constexpr int kMostDecimals = 12;
   int decimals = 2;
-  for (double scaled = bytes; scaled < 1 && decimals < kMostDecimals; scaled *= 10) ++decimals;
+  for (int64_t scale = 1; bytes * static_cast<double>(scale) < 1 && decimals < kMostDecimals;
+       scale *= 10)
+    ++decimals;
   std::string text = FormatDecimal(bytes, decimals);
   text.erase(text.find_last_not_of('0') + 1);
   if (text.back() == '.') text.pop_back();
