@@ -77,7 +77,8 @@ class Runner:
         output = self.directory / f"output{len(self._runs)}"
         variables = {k: v for k, v in os.environ.items() if not k.startswith("TFMON_")}
         variables |= {"TFMON_OUTPUT": output} | (env or {})
-        usual = [self.build.library, self.build.isolation]
+        # qemu 7 loses the path of any second preload when it emulates larger pages.
+        usual = [self.build.library] + [self.build.isolation] * ("QEMU_PAGESIZE" not in os.environ)
         libraries = ":".join(map(str, usual if preload is None else preload))
         if self.build.glibc and Path(argv[0]).is_relative_to(self.build.directory):
             (loader,) = self.build.glibc.glob("ld-linux*")
