@@ -72,15 +72,9 @@ BlobId RecordNativeStack(const Walk& walk, bool may_wait) {
   return RecordEntries(std::span(walk.addresses).first(walk.count), may_wait);
 }
 
-// Python's functions take the place of the interpreter's frames, but for those that allocate. None
-// if the thread is not running Python.
-template <class OnFrames>
-[[gnu::noinline]] std::optional<BlobId> RecordWithPython(const Walk& walk, bool may_wait,
-                                                         OnFrames on_frames) {
-  std::array<CPython::Frame, kMaxPythonFrames> room;
-  const std::span<const CPython::Frame> frames = g_cpython.ReadFrames(room);
-  if (frames.empty()) return std::nullopt;
-  on_frames(frames);
+// Python's functions take the place of the interpreter's frames, but for those that allocate.
+[[gnu::noinline]] BlobId RecordWithFrames(const Walk& walk, std::span<const CPython::Frame> frames,
+                                          bool may_wait) {
   const AddressRange interpreter = g_cpython.own_code();
 
   std::array<uint64_t, Walk::kMaxFrames + kMaxPythonFrames> entries;
@@ -100,6 +94,17 @@ template <class OnFrames>
   return RecordEntries(std::span(entries).first(count), may_wait);
 }
 
+// None if the thread is not running Python.
+template <class OnFrames>
+[[gnu::noinline]] std::optional<BlobId> RecordWithPython(const Walk& walk, bool may_wait,
+                                                         OnFrames on_frames) {
+  std::array<CPython::Frame, kMaxPythonFrames> room;
+  const std::span<const CPython::Frame> frames = g_cpython.ReadFrames(room);
+  if (frames.empty()) return std::nullopt;
+  on_frames(frames);
+  return RecordWithFrames(walk, frames, may_wait);
+}
+
 // Samples are too few to be worth a cache for each thread.
 [[gnu::noinline]] BlobId SampleStack(bool skips_libc, bool may_wait) {
   constexpr uint32_t kMostSampledStacks = 8192;
@@ -113,6 +118,18 @@ template <class OnFrames>
   const BlobId stack = with_python ? *with_python : RecordNativeStack(walk, may_wait);
   if (stack >= blobs_before) __atomic_fetch_add(&sampled_stacks, 1, __ATOMIC_RELAXED);
   return stack;
+}
+
+// Without the GIL each frame takes system calls to read, so this spares a stack that has lost its
+// place in the cache. An op's callback has frames of its own, below code of the interpreter's.
+bool HasOnlyNotedFrames(const Walk& walk, const ThreadState& thread, const PythonCaller& caller) {
+  if (caller.StampOf(thread) == 0) return false;
+  const AddressRange interpreter = g_cpython.extent();
+  for (size_t index = 0; index < walk.count; ++index) {
+    if (walk.stack_pointers[index] > caller.invoke_height()) return true;
+    if (interpreter.Contains(walk.addresses[index])) return false;
+  }
+  return false;
 }
 
 AccountId SiteOf(OwnerId owner, BlobId stack) {
@@ -167,7 +184,11 @@ AccountId AccountOfCallSite(ThreadState& thread, OwnerId owner) {
   const bool is_current = known.python_stamp != 0
                               ? known.python_stamp == caches->python.StampOf(thread)
                               : !g_cpython.IsFound();
-  if (!is_current) {
+  if (!is_current && HasOnlyNotedFrames(walk, thread, caches->python)) {
+    known = {.hash = walk.hash,
+             .stack = RecordWithFrames(walk, caches->python.frames(), true),
+             .python_stamp = caches->python.StampOf(thread)};
+  } else if (!is_current) {
     uint32_t stamp = 0;
     const std::optional<BlobId> stack =
         RecordWithPython(walk, true, [&](std::span<const CPython::Frame> frames) {

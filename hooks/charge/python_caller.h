@@ -31,13 +31,18 @@ class PythonCaller {
       return a.entry == b.entry;
     };
     if (!std::equal(frames.begin(), frames.end(), frames_.begin(), frames_.end(), is_same)) {
-      frames_.assign(frames.begin(), frames.end());
       ++stamp_;
       users_line_ = 0;
     }
+    frames_.assign(frames.begin(), frames.end());
     invoke_ = IdentityOf(*invoke);
+    invoke_height_ = invoke->stack_limit;
     return stamp_;
   }
+
+  // Those that were noted last.
+  std::span<const CPython::Frame> frames() const { return frames_; }
+  uintptr_t invoke_height() const { return invoke_height_; }
 
   // Keeps the user's line among the noted frames. It is 0 whenever they have changed.
   uint64_t& users_line() { return users_line_; }
@@ -57,14 +62,16 @@ class PythonCaller {
 
   // Only while an op runs: after a cancel the invoke's scope is open, but Python has gone on.
   static const Scope* OutermostInvoke(const ThreadState& thread) {
-    if (thread.depth == 0 || thread.innermost->kind != ScopeKind::kKernel) return nullptr;
-    const Scope* found = std::find_if(thread.scopes, thread.innermost, [](const Scope& scope) {
-      return scope.kind == ScopeKind::kGraph;
-    });
-    return found != thread.innermost ? found : nullptr;
+    const Scope* invoke = nullptr;
+    for (const Scope& scope : std::span(thread.scopes, thread.depth)) {
+      if (invoke != nullptr && scope.kind == ScopeKind::kKernel) return invoke;
+      if (invoke == nullptr && scope.kind == ScopeKind::kGraph) invoke = &scope;
+    }
+    return nullptr;
   }
 
   Identity invoke_;
+  uintptr_t invoke_height_ = 0;
   uint32_t stamp_ = 0;
   uint64_t users_line_ = 0;
   std::vector<CPython::Frame> frames_;

@@ -111,6 +111,11 @@ void CPython::ForgetIfUnloaded() {
   if (object_ && !object_->IsLoaded()) Store(layout_, nullptr);
 }
 
+AddressRange CPython::extent() {
+  const Lock lock(mutex_);
+  return object_ ? object_->extent() : AddressRange{};
+}
+
 AddressRange CPython::own_code() {
   const Lock lock(mutex_);
   return own_code_;

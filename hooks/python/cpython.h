@@ -38,6 +38,8 @@ class CPython {
   uint64_t ReadUsersFrame();
   // Empty where the interpreter is linked into a program that has code of its own.
   AddressRange own_code();
+  // Of the object that holds the interpreter, whatever else that has.
+  AddressRange extent();
 
   Mutex<LockRank::kPython>& mutex() { return mutex_; }
 

@@ -57,6 +57,20 @@ def test_no_other_call_is_made(run, play, library, model, host, env):
     assert added and added <= listed_in_manual()
 
 
+def test_pythons_frames_are_copied_once_for_each_invoke(run, model):
+    """An invoke of this model allocates hundreds of blocks, on dozens of stacks."""
+
+    def pipes(invokes):
+        trace = run.directory / "pipes"
+        strace = ["strace", "-qq", "-e", "trace=pipe2", "-o", trace]
+        strace += ["-E", f"LD_PRELOAD={run.build.library}:{run.build.isolation}"]
+        command = [*INFER, model("while_growing"), "--builtin", "--invokes", invokes]
+        run(*strace, *command, preload=[], env={"TFMON_STACKS": 0})
+        return len(trace.read_text().splitlines())
+
+    assert pipes(110) - pipes(10) < 2 * 100
+
+
 def test_the_library_imports_no_way_to_sleep_or_yield(library):
     imports = subprocess.check_output(["nm", "--dynamic", "--undefined-only", library], text=True)
     assert " getpid@" in imports
