@@ -68,7 +68,8 @@ def test_pythons_frames_are_copied_once_for_each_invoke(run, model):
         run(*strace, *command, preload=[], env={"TFMON_STACKS": 0})
         return len(trace.read_text().splitlines())
 
-    assert pipes(110) - pipes(10) < 2 * 100
+    # The runtime has released the GIL, so no frame may be read directly.
+    assert 100 <= pipes(110) - pipes(10) < 2 * 100
 
 
 def test_the_library_imports_no_way_to_sleep_or_yield(library):

@@ -52,6 +52,13 @@ def test_the_site_when_every_block_has_a_stack(grow):
     assert "::Keep(" in one(report["findings"], kind="leak_per_invoke")["site"][0]
 
 
+def test_with_sites_off_a_leak_is_found_and_no_stack_is_taken(grow):
+    report = grow("leak_1k", "op", 2000, env={"TFMON_SITES": " Off"}).report
+    leak = one(report["findings"], kind="leak_per_invoke")
+    assert (leak["bytes"], leak["site"], report["modules"]) == (1000, None, [])
+    assert "TFMON_SITES=off" in one(report["notes"], key="no_site")["text"]
+
+
 def test_a_program_that_does_not_grow_has_no_stack_taken(grow, growth_host):
     """A stack names its modules in the capture."""
     path = str(growth_host.path).encode()

@@ -54,7 +54,9 @@ TEST(ObjectTableTest, FollowsALibraryInAndOut) {
   EXPECT_EQ(ReadableCount(nullptr), 0U);
   EXPECT_EQ(ReadableCount(&g_table), 1U);
   ASSERT_EQ(dlclose(library), 0);
-  g_table.AfterDlclose();
+  const uint32_t unloads = g_table.unload_count();
+  EXPECT_EQ(g_table.AfterDlclose().size(), 1U);
+  EXPECT_NE(g_table.unload_count(), unloads) << "the unwinder would keep that library's rules";
   EXPECT_EQ(ReadableCount(nullptr), at_start.size());
 }
 
