@@ -15,7 +15,7 @@ MOST_FOR_A_PAIR = {"churn": 72, "churn-op": 72, "paused": 33}
 MOST_FOR_A_KERNEL_CALL = 137
 # Arm has no arithmetic on memory, so the same work takes more instructions.
 SCALE = 1 if platform.machine() == "x86_64" else 1.5
-# How much these do depends on the clock, and so on the machine's speed, not on the calls made.
+# How much these do depends on the time that passes, and not on the calls made.
 PACED_BY_THE_CLOCK = (
     "tfmon::Sampler::OnMoment",
     "tfmon::Historian::OnInvokeEnded",
@@ -25,7 +25,9 @@ PACED_BY_THE_CLOCK = (
 
 
 def added(build, workload):
-    workload = replace(workload, uncounted=PACED_BY_THE_CLOCK)
+    # On the real clock, the load on the machine would decide which blocks are sampled.
+    settings = workload.settings | {"LD_PRELOAD": f"{build.library}:{build.isolation}"}
+    workload = replace(workload, uncounted=PACED_BY_THE_CLOCK, settings=settings)
     bare, monitored = (run_counted(workload, kind(build.directory), True) for kind in (Tool, Tfmon))
     return monitored - bare
 
@@ -42,7 +44,7 @@ def test_instructions_added_to_a_pair(build, key):
 def test_instructions_added_to_a_kernel_call(build):
     nodes = 400
     workload = inference("tiny", "", MODELS / "tiny_ops.tflite", 20_000, "--builtin")
-    # Under valgrind every op is slow enough to get a span.
+    # The pin is of a call that gets no span.
     untimed = replace(workload, settings={"TFMON_BUFFER_EVENTS": "0"})
     assert 0 < added(build, untimed) / nodes <= MOST_FOR_A_KERNEL_CALL * SCALE
 

@@ -19,6 +19,6 @@ def instructions(run, program, count, preload):
     ids=["mappings", "interpreters"],
 )
 def test_the_cost_of_those_alive_at_once(run, library, program, count, is_preloaded):
-    preload = library if is_preloaded else ""
+    preload = f"{library}:" * is_preloaded + str(run.build.isolation)
     one, few, many = (instructions(run, program, n, preload) for n in (1, count, 10 * count))
     assert 5 < (many - one) / (few - one) < 13
