@@ -26,6 +26,7 @@ int (*g_execvpe)(const char*, Words, Words) = nullptr;
 int (*g_execv)(const char*, Words) = nullptr;
 int (*g_execvp)(const char*, Words) = nullptr;
 int (*g_fexecve)(int, Words, Words) = nullptr;
+int (*g_next_execveat)(int, const char*, Words, Words, int) = nullptr;
 int (*g_daemon)(int, int) = nullptr;
 
 struct ProgramAt {
@@ -34,10 +35,13 @@ struct ProgramAt {
   int flags;
 };
 
-// glibc has its wrapper, which does no more than this, only from 2.34 on.
+// glibc has the function only from 2.34 on.
 int ExecuteAt(ProgramAt program, Words words, Words variables) {
-  return static_cast<int>(
-      syscall(SYS_execveat, program.folder, program.path, words, variables, program.flags));
+  if (!HasStarted()) FindNextEndingFunctions();
+  const auto next = Load(g_next_execveat);
+  if (next != nullptr) return next(program.folder, program.path, words, variables, program.flags);
+  errno = ENOSYS;
+  return -1;
 }
 int (*g_execveat)(ProgramAt, Words, Words) = ExecuteAt;
 
@@ -109,6 +113,7 @@ int BecomeDaemon(int keeps_folder, int keeps_files) {
 
 void FindNextEndingFunctions() {
   FindNext(g_daemon, "daemon");
+  FindNext(g_next_execveat, "execveat");
   FindNext(g_exit, "_exit");
   FindNext(g_execve, "execve");
   FindNext(g_execvpe, "execvpe");
