@@ -2,13 +2,14 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
 from tests.replay.model import Model
 from tests.replay.playing import assert_matches, note_keys
 from tests.replay.script import load_recording
-from tests.support import INFER
+from tests.support import INFER, ROOT
 from tests.support.system_calls import allowed_by_systemd, listed_in_manual
 
 pytestmark = pytest.mark.native
@@ -59,17 +60,23 @@ def test_no_other_call_is_made(run, play, library, model, host, env):
 
 def test_pythons_frames_are_copied_once_for_each_invoke(run, model):
     """An invoke of this model allocates hundreds of blocks, on dozens of stacks."""
-
-    def pipes(invokes):
-        trace = run.directory / "pipes"
-        strace = ["strace", "-qq", "-e", "trace=pipe2", "-o", trace]
-        strace += ["-E", f"LD_PRELOAD={run.build.library}:{run.build.isolation}"]
-        command = [*INFER, model("while_growing"), "--builtin", "--invokes", invokes]
-        run(*strace, *command, preload=[], env={"TFMON_STACKS": 0})
-        return len(trace.read_text().splitlines())
-
+    program = f"""if True:
+        import os
+        from tests.models import infer
+        interpreter = infer.load({model("while_growing")!r}, builtin=True)
+        for mark in "WARM", "BEGIN", "END":
+            os.access(mark, os.F_OK)
+            for _ in range(100):
+                interpreter.invoke()"""
+    trace = run.directory / "pipes"
+    # The unwinder copies a rule again if its cache has lost it, which depends on the addresses.
+    strace = ["setarch", "-R", "strace", "-qq", "-e", "trace=pipe2,%file", "-o", trace]
+    strace += ["-E", f"LD_PRELOAD={run.build.library}:{run.build.isolation}"]
+    env = {"TFMON_STACKS": 0, "PYTHONPATH": ROOT}
+    run(*strace, sys.executable, "-c", program, preload=[], env=env)
+    steady = trace.read_text().partition('"BEGIN"')[2].partition('"END"')[0]
     # The runtime has released the GIL, so no frame may be read directly.
-    assert 100 <= pipes(110) - pipes(10) < 2 * 100
+    assert 100 <= steady.count("pipe2(") < 2 * 100
 
 
 def test_the_library_imports_no_way_to_sleep_or_yield(library):
