@@ -66,7 +66,7 @@ def test_no_include_goes_upward():
     [
         ("buffer/os/pages.cc", "buffer/format/fact.h"),
         ("report/cli/run.cc", "hooks/elf/object_table.h"),
-        ("shim/entry/fork.cc", "report/cli/child.h"),
+        ("shim/alloc/fork.cc", "report/cli/child.h"),
     ],
 )
 def test_such_an_include_in_a_real_source_would_be_found(path, included):
@@ -81,7 +81,7 @@ def test_no_files_depend_on_each_other_in_a_circle():
         unit = path.rpartition(".")[0]
         sorter.add(unit, *({name.removesuffix(".h") for name in includes_of(text)} - {unit}))
     order = list(sorter.static_order())
-    assert order.index("buffer/os/sync") < order.index("shim/entry/life_cycle")
+    assert order.index("buffer/os/sync") < order.index("shim/process/life_cycle")
 
 
 def test_each_file_opens_with_its_job():
@@ -103,8 +103,8 @@ def test_only_attach_writes_to_a_runtime():
     """Elsewhere a runtime's objects are const. The shim patches only tables of symbols."""
     writers = {p for p in files_with(r"[.>]Patch\(|const_cast") if p.startswith(("hooks", "shim"))}
     assert {p for p in writers if folder_of(p) != "hooks/attach"} == {
-        "shim/entry/mimalloc.cc",
-        "shim/entry/operator_new.cc",
+        "shim/alloc/mimalloc.cc",
+        "shim/alloc/operator_new.cc",
     }
     mutable = files_with(r"(?<!const )abi::(Context|Node|Tensor|Operator|Registration)[*&]")
     assert {folder_of(path) for path in mutable} == {"hooks/attach"}
@@ -124,7 +124,7 @@ def test_one_reader_takes_a_runtimes_tensors():
 def test_the_loaders_lock_is_taken_only_at_start():
     assert files_with(r"\bdl_iterate_phdr\(|\bdladdr") == {"hooks/elf/loaded_object.cc"}
     askers = files_with(r"\b(dlsym|dlopen|ListObjectsAtStart|ExtentAtStart)\(")
-    assert {folder_of(path) for path in askers} == {"shim/entry", "hooks/elf", "hooks/include"}
+    assert {folder_of(path) for path in askers} == {"shim/alloc", "shim/process", "hooks/elf", "hooks/include"}
 
 
 def test_a_subprojects_users_see_one_header():

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "hooks/charge/plain_sites.h"
-#include "shim/entry/owned_addresses.h"
+#include "shim/alloc/owned_addresses.h"
 
 namespace tfmon {
 namespace {

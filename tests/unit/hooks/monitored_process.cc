@@ -8,11 +8,11 @@
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/runtime_watch.h"
 #include "hooks/inspect/graph_registry.h"
-#include "shim/entry/allocation_calls.h"
-#include "shim/entry/runtime_imports.h"
+#include "shim/alloc/allocation_calls.h"
+#include "shim/alloc/runtime_imports.h"
 #include "shim/output/messages.h"
 #include "shim/output/results.h"
-#include "shim/sample/sampler.h"
+#include "shim/rss/sampler.h"
 #include "tests/unit/hooks/scripted_interpreter.h"
 
 namespace tfmon::test {

@@ -1,5 +1,5 @@
 // Finds a cgroup's limit in folders laid out as the kernel's are.
-#include "shim/sample/memory_limits.h"
+#include "shim/rss/memory_limits.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

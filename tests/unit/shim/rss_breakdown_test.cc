@@ -1,5 +1,5 @@
 // The splitting of made-up regions, whose pages a file in pagemap's format describes.
-#include "shim/sample/rss_breakdown.h"
+#include "shim/rss/rss_breakdown.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "shim/sample/sampling_policy.h"
+#include "shim/rss/sampling_policy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,193 @@
+// The library's start. Counting begins earlier, at the first allocation: see real_allocator.h.
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "hooks/attach/nodes.h"
+#include "hooks/attach/runtime_search.h"
+#include "hooks/attach/runtime_watch.h"
+#include "hooks/attach/symbol_binding.h"
+#include "hooks/thread/thread_state.h"
+#include "shim/alloc/mimalloc.h"
+#include "shim/alloc/mmap_family.h"
+#include "shim/alloc/operator_new.h"
+#include "shim/alloc/real_allocator.h"
+#include "shim/alloc/runtime_imports.h"
+#include "shim/alloc/sanitizers.h"
+#include "shim/output/messages.h"
+#include "shim/output/process_tree.h"
+#include "shim/output/results.h"
+#include "shim/output/settings.h"
+#include "shim/process/abrupt_ends.h"
+#include "shim/process/privileges.h"
+#include "shim/process/process_exit.h"
+#include "shim/process/spawn.h"
+#include "shim/rss/file_status.h"
+#include "shim/rss/sampler.h"
+
+namespace tfmon {
+namespace {
+
+void OnFirstActivity() {
+  StartWritingResults();
+  Store(g_monitor.is_active, true, __ATOMIC_RELEASE);
+}
+
+bool Dump() {
+  g_sampler.OnMoment(Moment::kRequested);
+  return WriteLogsNow();
+}
+
+// Returns the name of the host's allocator.
+std::string ChooseAllocator(const Settings& settings, bool sees_malloc, LoadedObjects objects) {
+  const LoadedObject* other =
+      ObjectAt(objects, reinterpret_cast<void*>(g_monitor.allocator_code.begin));
+  std::string next(other != nullptr ? other->FileName() : "glibc");
+  g_monitor.is_on_glibc_heap = sees_malloc && g_monitor.is_next_glibc;
+  if (!settings.runs_host_on_mimalloc || next.find("mimalloc") != std::string::npos) return next;
+  if (!g_monitor.is_on_glibc_heap) {
+    Say(LogLevel::kWarning,
+        "TFMON_ALLOCATOR=mimalloc is ignored: the program has an allocator of its own");
+  } else if (RunHostOnMimalloc(objects)) {
+    g_monitor.is_on_glibc_heap = false;
+    return "mimalloc";
+  } else {
+    Say(LogLevel::kWarning,
+        "mimalloc is not installed (libmimalloc.so.2 or .3) or cannot be used, so the program "
+        "stays on its own "
+        "allocator");
+  }
+  return next;
+}
+
+void ApplySettings(const Settings& settings) {
+  Storage& storage = g_recorder.storage;
+  Header& header = g_recorder.header();
+  g_monitor.attach_mode = settings.attach;
+  if (settings.attach == AttachMode::kOff) storage.Note(Limitation::kAttachOff);
+  if (settings.attach == AttachMode::kHooks) storage.Note(Limitation::kHooksOnly);
+  header.event_min_bytes = g_recorder.event_min_bytes = settings.event_min_bytes;
+  header.when_full = settings.when_full;
+  if (!g_recorder.events.Open(storage, g_recorder.clock, settings.buffer_events,
+                              settings.when_full) &&
+      settings.buffer_events != 0) {
+    Say(LogLevel::kWarning,
+        "no memory for TFMON_BUFFER_EVENTS events, so there is no timeline. Counts stay exact.");
+  }
+  if (settings.may_timeline_rest) {
+    const Lock lock(g_recorder.ledger);
+    g_recorder.pace.Start(MonotonicNanoseconds());
+  }
+  if (settings.stack_min_bytes) {
+    g_monitor.stack_min_bytes = *settings.stack_min_bytes;
+    header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);
+    Store(g_monitor.takes_stacks, true, __ATOMIC_RELEASE);
+  }
+  if (!settings.samples_sites) g_recorder.historian.suspects.StopSampling();
+  g_recorder.catalog.FindFact(FactKey::kSamplesSites)->value.Set(settings.samples_sites ? 1 : 0);
+  if (!settings.label.empty()) {
+    const BlobId label = g_recorder.catalog.InternName(settings.label);
+    g_recorder.catalog.FindFact(FactKey::kLabel)->value.Set(label);
+  }
+  if (settings.starts_paused) SetProcessPaused(header, true);
+  g_recorder.AllowQuickPaths(settings.stack_min_bytes.value_or(UINT64_MAX));
+}
+
+void DescribeProcess(int argument_count, char** arguments, const std::string& allocator) {
+  std::string command_line;
+  for (int index = 0; index < argument_count && command_line.size() < Catalog::kMaxNameBytes;
+       ++index) {
+    command_line += index != 0 ? " " : "";
+    command_line += std::string_view(arguments[index]).substr(0, Catalog::kMaxNameBytes);
+  }
+  Header& header = g_recorder.header();
+  header.pid = getpid();
+  header.program = g_recorder.catalog.InternName(program_invocation_short_name);
+  header.command_line = g_recorder.catalog.InternName(command_line);
+  header.host_allocator = g_recorder.catalog.InternName(allocator);
+}
+
+void Listen(const Settings& settings) {
+  Listener& listener = g_monitor.listener;
+  listener.on_first_activity = OnFirstActivity;
+  listener.on_moment = [](Moment moment) { g_sampler.OnMoment(moment); };
+  listener.on_mapped = [](size_t bytes, int file) { g_sampler.OnMapped(bytes, file); };
+  listener.on_interpreter_end = WriteLogsSoon;
+  listener.on_dump = Dump;
+  listener.on_call_after_exit = UnsealCapture;
+  listener.on_trouble = AnnounceTrouble;
+  listener.on_watched_call = CatchUpWithRuntime;
+  listener.on_unsettled_nodes = SettleNodes;
+  listener.on_object_loaded = ExamineObject;
+  if (settings.log_level <= LogLevel::kDebug) listener.on_debug = SayDebug;
+}
+
+// The kernel maps nothing within 1 MiB below the main stack, at whose top the arguments lie.
+void MeasureStacks(ThreadState& thread, char** arguments, LoadedObjects objects) {
+  constexpr uintptr_t kStackGapBytes = 1 << 20;
+  const auto top = reinterpret_cast<uintptr_t>(arguments);
+  if (top - TFMON_FRAME() < kStackGapBytes) thread.own_stack = {top - kStackGapBytes, top};
+  for (const LoadedObject& object : objects) {
+    for (const LoadedObject::Segment& segment : object.segments()) {
+      if (segment.p_type == PT_TLS) g_monitor.static_tls_bytes += segment.p_memsz + segment.p_align;
+    }
+  }
+}
+
+// Says why nothing is recorded.
+void StandAside() {
+  ReleaseMessages();
+  Say(LogLevel::kWarning, g_is_beside_sanitizer
+                              ? "the program is built with a sanitizer, which has an allocator of "
+                                "its own, so nothing is recorded. Run a build without -fsanitize."
+                              : "no memory to start with, so nothing is recorded");
+}
+
+[[gnu::constructor]] void Start(int argument_count, char** arguments, char** /*environment*/) {
+  ThreadState& thread = g_thread;
+  RestoreNameAfterAsansCheck();
+  EnsureRecorderOpen();
+  const InsideTfmon inside(thread);
+  std::vector<LoadedObject> objects = ListObjectsAtStart();
+  SettleOperatorNew(objects);
+  FindNextMappingFunctions();
+  FindNextEndingFunctions();
+  FindNextSpawningFunctions();
+  FindNextPrivilegeFunctions();
+  // Whoever started a set-user-id program must not steer what it writes, or where.
+  const ParsedSettings parsed = ParseSettings(getauxval(AT_SECURE) != 0 ? nullptr : environ);
+  OpenMessages(parsed.settings.log_level);
+  if (!IsRecording()) return StandAside();
+  Listen(parsed.settings);
+  MeasureStacks(thread, arguments, objects);
+  for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
+  const bool sees_malloc = SeesProgramsMalloc();
+  if (!sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);
+  g_monitor.is_malloc_wrapped = IsMallocWrapped(objects);
+  g_monitor.is_new_replaced = IsNewReplaced(objects);
+  g_import_redirects.Configure(RuntimeImports(objects));
+  g_monitor.program_code = objects.front().extent();
+  if (const LoadedObject* loader = ObjectAt(objects, reinterpret_cast<void*>(_r_debug.r_brk)))
+    g_monitor.loader_code = loader->extent();
+  DescribeProcess(argument_count, arguments,
+                  ChooseAllocator(parsed.settings, sees_malloc, objects));
+  if (parsed.settings.runs_host_on_mimalloc) objects = ListObjectsAtStart();
+  ApplySettings(parsed.settings);
+  OpenResults(parsed.settings, program_invocation_short_name);
+  Sampler::RecordUsage();
+  RememberCacheFolders();
+
+  g_monitor.objects.AddAtStart(objects, ExamineObject);
+  g_recorder.clock.Calibrate(g_recorder.header());
+  const LoadedObject& own = *ObjectAt(objects, &g_monitor);
+  if (!IsDescendantOfMonitoredProcess(std::string(own.name()))) StartWritingResults();
+  Store(g_monitor.has_started, true, __ATOMIC_RELEASE);
+  WatchExit();
+}
+
+}  // namespace
+}  // namespace tfmon
