@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "buffer/history/windows.h"
 #include "buffer/record/clock.h"
-#include "buffer/record/history_windows.h"
 
 namespace tfmon {
 namespace {
@@ -99,7 +99,7 @@ void Measures::OnInvokeEnded() {
   }
 }
 
-void Measures::Note(bool Measure::* flaw) {
+void Measures::Note(bool Measure::*flaw) {
   if (state_ == nullptr) return;
   for (Measure* measure : state_->open) measure->*flaw = true;
 }

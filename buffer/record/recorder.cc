@@ -33,7 +33,7 @@ bool Recorder::Open(uint32_t granule_shift) {
   if (!storage.Open()) return false;
   clock.Start(header());
   catalog.Open(storage);
-  historian.Open(storage, clock);
+  histories.Open(storage, clock);
   blocks.Open(granule_shift);
   return true;
 }

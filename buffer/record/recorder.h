@@ -4,12 +4,12 @@
 
 #include <cstdint>
 
+#include "buffer/history/history_recorder.h"
 #include "buffer/ledger/ledger.h"
 #include "buffer/record/block_map.h"
 #include "buffer/record/catalog.h"
 #include "buffer/record/clock.h"
 #include "buffer/record/event_buffer.h"
-#include "buffer/record/historian.h"
 #include "buffer/record/storage.h"
 #include "buffer/record/timeline_pace.h"
 
@@ -71,7 +71,7 @@ struct Recorder {
   int64_t total_allowance = 0;
   std::array<int64_t, kAllocatorCount> levels_in_events{};
   TimelinePace pace;
-  alignas(64) Historian historian;
+  alignas(64) HistoryRecorder histories;
 };
 
 // With the ledger locked. Others read the rank without it, to learn whether the shape is known.

@@ -77,7 +77,7 @@ void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   using enum Recorder::Place;
   recorder.PaceTimeline(thread_id_, is_steady_ ? kInSteadyInvoke : kElsewhere);
   recorder.AddLevelEvents(thread_id_);
-  if (!is_steady_) recorder.historian.OnChange();
+  if (!is_steady_) recorder.histories.OnChange();
 }
 
 void ThreadRecorder::Publish(Recorder& recorder) {

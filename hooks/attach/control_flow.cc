@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "buffer/os/kernel_copier.h"
-#include "hooks/inspect/runtime_reader.h"
+#include "hooks/tflite/subgraph_reader.h"
 
 namespace tfmon {
 namespace {
@@ -41,8 +41,8 @@ bool HasTypeHash([[maybe_unused]] uintptr_t function) {
 
 bool ChecksIndirectCalls(const abi::Context& context) {
   // Only types of function that are called through a pointer get a table, so any one will do.
-  const uintptr_t resize_tensor = GlanceAt(&context.resize_tensor);
-  const uintptr_t report_error = GlanceAt(&context.report_error);
+  const uintptr_t resize_tensor = RacyLoad(&context.resize_tensor);
+  const uintptr_t report_error = RacyLoad(&context.report_error);
   return IsJump(resize_tensor) || IsJump(report_error) ||
          (HasTypeHash(resize_tensor) && HasTypeHash(report_error));
 }

@@ -2,7 +2,7 @@
 // through a pointer that tfmon has replaced.
 #pragma once
 
-#include "hooks/inspect/tflite_abi.h"
+#include "hooks/tflite/abi.h"
 
 namespace tfmon {
 

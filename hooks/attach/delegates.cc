@@ -5,13 +5,12 @@
 #include <cstring>
 #include <utility>
 
-#include "hooks/attach/delegate_state.h"
+#include "hooks/attach/catch_up.h"
 #include "hooks/attach/nodes.h"
-#include "hooks/charge/catch_up.h"
-#include "hooks/inspect/delegate_calls.h"
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/inspect/layers.h"
-#include "hooks/inspect/live_delegates.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/graph/live_delegates.h"
+#include "hooks/model/layers.h"
+#include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
 namespace {
@@ -136,7 +135,7 @@ void* ReplacementFor([[maybe_unused]] const SubgraphLayout& layout) {
 bool StepIn(Graph& graph) {
   Runtime& runtime = *graph.runtime;
   void* replacement = ReplacementFor(runtime.layout);
-  void* current = reinterpret_cast<void*>(GlanceAt(&graph.context->replace_nodes));
+  void* current = reinterpret_cast<void*>(RacyLoad(&graph.context->replace_nodes));
   if (replacement == nullptr || runtime.checks_calls) return false;
   if (current == replacement) return true;
   const bool is_real = runtime.replace_nodes != nullptr
@@ -153,7 +152,7 @@ bool StepIn(Graph& graph) {
 bool HasKept(const Graph& graph, const void* block) {
   const std::span<const uintptr_t> words = graph.reader.Words();
   return std::any_of(words.begin(), words.end(), [&](const uintptr_t& word) {
-    return GlanceAt(&word) == reinterpret_cast<uintptr_t>(block);
+    return RacyLoad(&word) == reinterpret_cast<uintptr_t>(block);
   });
 }
 
@@ -198,7 +197,7 @@ bool MayBeSavedPlan(const Graph& graph, size_t bytes, const Call& call) {
 bool MayGiveSign(const Graph& graph, size_t bytes, const Call& call, bool is_in_polled_scope) {
   if (!IsWrappedAndAlive(graph)) return false;
   if (!is_in_polled_scope && MayBeSavedPlan(graph, bytes, call)) return true;
-  const bool has_stepped_in = g_monitor.own_code.Contains(GlanceAt(&graph.context->replace_nodes));
+  const bool has_stepped_in = g_monitor.own_code.Contains(RacyLoad(&graph.context->replace_nodes));
   return MayBeAskedPlan(graph, bytes, call) &&
          (has_stepped_in ? !is_in_polled_scope : IsInDelegatesHands(graph));
 }
@@ -263,7 +262,7 @@ bool IsDelegatePrepareOver(const Scope& scope) {
   const Lock lock(g_graphs.mutex());
   const Graph& graph = *scope.graph;
   return graph.HasBegunToEnd() ||
-         GlanceAt(&graph.context->replace_nodes) !=
+         RacyLoad(&graph.context->replace_nodes) !=
              reinterpret_cast<uintptr_t>(ReplacementFor(graph.runtime->layout));
 }
 

@@ -13,7 +13,7 @@
 
 #include <cstddef>
 
-#include "hooks/thread/scopes.h"
+#include "hooks/heap/scopes.h"
 
 namespace tfmon {
 

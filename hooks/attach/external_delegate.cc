@@ -4,7 +4,7 @@
 
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/subgraphs.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
 
 namespace tfmon {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "hooks/thread/scopes.h"
-#include "hooks/unwind/unwinder.h"
+#include "hooks/heap/scopes.h"
+#include "hooks/stacks/unwinder.h"
 
 namespace tfmon {
 namespace {

@@ -3,7 +3,7 @@
 // thread must be inside tfmon.
 #pragma once
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 
 namespace tfmon {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "hooks/attach/symbol_binding.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 
 namespace tfmon {
 

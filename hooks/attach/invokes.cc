@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "hooks/charge/block_classifier.h"
-#include "hooks/inspect/subgraph_stats.h"
+#include "hooks/attach/block_classifier.h"
+#include "hooks/model/subgraph_stats.h"
 
 namespace tfmon {
 namespace {

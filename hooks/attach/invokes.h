@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/thread/scopes.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/scopes.h"
 
 namespace tfmon {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "hooks/attach/block_classifier.h"
 #include "hooks/attach/invokes.h"
-#include "hooks/charge/block_classifier.h"
-#include "hooks/inspect/delegate_calls.h"
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/inspect/layers.h"
-#include "hooks/thread/scopes.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/scopes.h"
+#include "hooks/model/layers.h"
+#include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
 namespace {

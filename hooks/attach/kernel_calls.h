@@ -5,9 +5,18 @@
 // cannot drive this library's private C++ runtime; the scope is closed later, as an abandoned one.
 #pragma once
 
-#include "hooks/attach/kernel.h"
+#include "hooks/tflite/abi.h"
 
 namespace tfmon {
+
+// One kernel of a runtime's, as it was before tfmon wrapped it.
+// Init is never wrapped, and is null here.
+struct Kernel {
+  abi::Callbacks original;
+  abi::CallbacksWithData original_with_data;  // These win where they are set.
+
+  bool operator==(const Kernel&) const = default;
+};
 
 // `own` is the first argument of Kernel::original_with_data.
 int RunPrepare(abi::Context* context, abi::Node* node, const Kernel& kernel, void* own);

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "hooks/attach/kernel_calls.h"
-#include "hooks/inspect/runtime_reader.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
+#include "hooks/tflite/subgraph_reader.h"
 
 namespace tfmon {
 

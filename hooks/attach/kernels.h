@@ -8,7 +8,7 @@
 
 #include "buffer/os/pages.h"
 #include "buffer/os/sync.h"
-#include "hooks/attach/kernel.h"
+#include "hooks/attach/kernel_calls.h"
 
 namespace tfmon {
 

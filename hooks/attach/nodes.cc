@@ -7,14 +7,13 @@
 
 #include "buffer/os/kernel_copier.h"
 #include "hooks/attach/control_flow.h"
-#include "hooks/attach/delegate_state.h"
 #include "hooks/attach/kernels.h"
-#include "hooks/inspect/delegate_calls.h"
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/inspect/interpreter_use.h"
-#include "hooks/inspect/op_names.h"
-#include "hooks/inspect/subgraph_layout.h"
-#include "hooks/inspect/weights.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/graph/interpreter_use.h"
+#include "hooks/model/weights.h"
+#include "hooks/tflite/op_names.h"
+#include "hooks/tflite/subgraph_layout.h"
+#include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
 namespace {

@@ -8,9 +8,10 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
-#include "hooks/inspect/graph.h"
-#include "hooks/thread/scopes.h"
+#include "hooks/graph/graph.h"
+#include "hooks/heap/scopes.h"
 
 namespace tfmon {
 
@@ -24,5 +25,37 @@ void SettleNodes(ThreadState& thread, Graph& graph);
 
 // What tfmon calls the op or the delegate.
 BlobId NameOfKernel(const abi::Registration& registration);
+
+// What following nodes and following delegates share. The thread must be inside tfmon.
+// Only during a delegate's prepare is a context's ReplaceNodeSubsetsWithDelegateKernels the real
+// function. With the registry locked; the graph may be another thread's.
+inline bool IsInDelegatesHands(const Graph& graph) {
+  const auto* current = reinterpret_cast<const void*>(RacyLoad(&graph.context->replace_nodes));
+  if (graph.forbidden_replace_nodes != nullptr) return current != graph.forbidden_replace_nodes;
+  return current == Load(graph.runtime->replace_nodes) || g_monitor.own_code.Contains(current);
+}
+
+// A delegate starts its thread pool when it is created, just before it is applied.
+inline void ClaimWorkers(ThreadState& thread, Graph& graph) {
+  if (graph.interpreter->workers != nullptr || thread.unclaimed_workers == nullptr) return;
+  graph.interpreter->workers = std::exchange(thread.unclaimed_workers, nullptr);
+  Store(graph.interpreter->workers->is_claimed, true);
+}
+
+// The height of the stack says nothing of its end, so it takes the outer scope's limit.
+inline bool PushPolledScope(ThreadState& thread, Graph& graph, OwnerId owner, ScopeKind kind) {
+  thread.classification.planning.graph = nullptr;
+  thread.watch.is_on = true;
+  return PushScope(
+      thread,
+      {.owner = &g_recorder.storage.owner(owner),
+       .id = owner,
+       .kind = kind,
+       .stack_limit = thread.stack_limit,
+       .workers = graph.runtime->access == Access::kWrapped ? &graph.interpreter->workers
+                                                            : &thread.own_workers,
+       .graph = &graph},
+      true);
+}
 
 }  // namespace tfmon

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 
 namespace tfmon {
 namespace {

@@ -7,9 +7,9 @@
 #include "hooks/attach/kernels.h"
 #include "hooks/attach/runtime_marker.h"
 #include "hooks/attach/symbol_binding.h"
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/python/cpython.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/process/monitor.h"
+#include "hooks/stacks/cpython.h"
 
 namespace tfmon {
 namespace {
@@ -42,7 +42,7 @@ bool SearchText(const LoadedObject& object) {
 }
 
 bool IsCodeOf(const LoadedObject& object, const void* pointer) {
-  const LoadedObject::Segment* segment = object.LoadSegmentAt(GlanceAt(pointer));
+  const LoadedObject::Segment* segment = object.LoadSegmentAt(RacyLoad(pointer));
   return segment != nullptr && (segment->p_flags & PF_X) != 0;
 }
 
@@ -90,7 +90,7 @@ void ExamineObject(const LoadedObject& object, LoadedObjects objects) {
 }
 
 Runtime MeetRuntime(const abi::Context& context, bool is_proven) {
-  const auto* key = reinterpret_cast<const void*>(GlanceAt(&context.resize_tensor));
+  const auto* key = reinterpret_cast<const void*>(RacyLoad(&context.resize_tensor));
   Runtime runtime;
   g_monitor.objects.WithReadable(key, [&](LoadedObjects objects, bool is_all) {
     const LoadedObject* object = ObjectAt(objects, key);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "hooks/elf/loaded_object.h"
-#include "hooks/inspect/graph.h"
+#include "hooks/graph/graph.h"
 
 namespace tfmon {
 

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "hooks/attach/delegate_state.h"
+#include "hooks/attach/block_classifier.h"
 #include "hooks/attach/delegates.h"
 #include "hooks/attach/hooked_invoke.h"
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/subgraphs.h"
-#include "hooks/charge/block_classifier.h"
-#include "hooks/inspect/delegate_calls.h"
+#include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
 namespace {

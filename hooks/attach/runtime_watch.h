@@ -9,9 +9,9 @@
 
 #include <cstddef>
 
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/inspect/subgraph_search.h"
-#include "hooks/thread/thread_state.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/thread_state.h"
+#include "hooks/tflite/subgraph_search.h"
 
 namespace tfmon {
 

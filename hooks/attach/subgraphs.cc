@@ -3,11 +3,11 @@
 #include <array>
 #include <string>
 
-#include "hooks/attach/delegate_state.h"
 #include "hooks/attach/import_redirects.h"
+#include "hooks/attach/nodes.h"
 #include "hooks/attach/runtime_search.h"
-#include "hooks/inspect/graph_registry.h"
-#include "hooks/inspect/subgraph_search.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/tflite/subgraph_search.h"
 
 namespace tfmon {
 namespace {
@@ -65,7 +65,7 @@ bool MayHaveLostNodes(const Graph& graph) {
   const SubgraphLayout& layout = graph.runtime->layout;
   if (!graph.has_delegate) return false;
   const uintptr_t* saved = &graph.reader.Words()[layout.plan + 3];
-  const std::array<uintptr_t, 2> vector{GlanceAt(saved), GlanceAt(saved + 1)};
+  const std::array<uintptr_t, 2> vector{RacyLoad(saved), RacyLoad(saved + 1)};
   return layout.ItemCount(vector.data(), sizeof(int)) == 0 || IsInDelegatesHands(graph);
 }
 
@@ -74,7 +74,7 @@ bool MayHaveLostNodes(const Graph& graph) {
 bool IsGettingNode(const Graph& graph, const void* latest_block) {
   const SubgraphLayout& layout = graph.runtime->layout;
   const uintptr_t* nodes = &graph.reader.Words()[layout.nodes];
-  const std::array<uintptr_t, 3> vector{GlanceAt(nodes), GlanceAt(nodes + 1), GlanceAt(nodes + 2)};
+  const std::array<uintptr_t, 3> vector{RacyLoad(nodes), RacyLoad(nodes + 1), RacyLoad(nodes + 2)};
   const size_t count = layout.ItemCount(vector.data(), layout.node_bytes);
   // With one node, it may be another subgraph at the same address.
   if (count > 1 && count == graph.nodes.size() && !MayHaveLostNodes(graph)) return false;
@@ -86,8 +86,8 @@ bool IsGettingNode(const Graph& graph, const void* latest_block) {
   }
   const auto* last =
       reinterpret_cast<const abi::Node*>(vector[0] + (count - 1) * layout.node_bytes);
-  return GlanceAt(&last->temporaries) == 0 && latest_block != nullptr &&
-         GlanceAt(&last->intermediates) == reinterpret_cast<uintptr_t>(latest_block);
+  return RacyLoad(&last->temporaries) == 0 && latest_block != nullptr &&
+         RacyLoad(&last->intermediates) == reinterpret_cast<uintptr_t>(latest_block);
 }
 
 Graph* KnownGraphAmong(CallerWords words, const void* latest_block) {
@@ -147,7 +147,7 @@ Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
   const void* site = Load(g_first_node_site);
   if (!MayHideBlocks() || (site != nullptr && site != call.site)) return nullptr;
   for (const uintptr_t& word : words) {
-    if (Graph* graph = FollowIfGettingNode(thread, copier, GlanceAt(&word))) return graph;
+    if (Graph* graph = FollowIfGettingNode(thread, copier, RacyLoad(&word))) return graph;
   }
   return nullptr;
 }

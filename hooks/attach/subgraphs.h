@@ -2,9 +2,9 @@
 // must be inside tfmon, with no lock held.
 #pragma once
 
-#include "hooks/inspect/graph.h"
-#include "hooks/inspect/subgraph_layout.h"
-#include "hooks/thread/thread_state.h"
+#include "hooks/graph/graph.h"
+#include "hooks/heap/thread_state.h"
+#include "hooks/tflite/subgraph_layout.h"
 
 namespace tfmon {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 
 namespace tfmon {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "hooks/heap/measuring.h"
 #include "hooks/profiler/api_call.h"
 #include "hooks/profiler/hook_scopes.h"
-#include "hooks/thread/measuring.h"
 
 namespace tfmon {
 namespace {

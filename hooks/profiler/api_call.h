@@ -1,8 +1,8 @@
 // What each call of tfmon.h does first.
 #pragma once
 
-#include "hooks/charge/catch_up.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/attach/catch_up.h"
+#include "hooks/graph/graph_registry.h"
 
 #define TFMON_BUILDING_LIBRARY
 #include "hooks/include/tfmon.h"

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "buffer/os/kernel_copier.h"
-#include "hooks/charge/measured_blocks.h"
-#include "hooks/charge/payer.h"
-#include "hooks/inspect/runtime_reader.h"
+#include "hooks/heap/measured_blocks.h"
+#include "hooks/heap/scopes.h"
 #include "hooks/profiler/hook_scopes.h"
+#include "hooks/tflite/subgraph_reader.h"
 
 namespace tfmon {
 

@@ -7,8 +7,8 @@
 #include <map>
 #include <optional>
 
-#include "hooks/inspect/tflite_abi.h"
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
+#include "hooks/tflite/abi.h"
 
 namespace tfmon {
 

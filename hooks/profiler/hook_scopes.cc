@@ -50,9 +50,9 @@ Graph* GraphOfHook(CallerWords words, int subgraph, size_t node) {
     if (graph->index != subgraph || node >= graph->nodes.size() || !graph->IsKnownAlive()) continue;
     const SubgraphLayout& layout = graph->runtime->layout;
     const uintptr_t start =
-        GlanceAt(&graph->reader.Words()[layout.nodes]) + node * layout.node_bytes;
+        RacyLoad(&graph->reader.Words()[layout.nodes]) + node * layout.node_bytes;
     for (const uintptr_t& word : all) {
-      if (GlanceAt(&word) - start < layout.node_bytes) return graph;
+      if (RacyLoad(&word) - start < layout.node_bytes) return graph;
     }
     if (nearest == nullptr) nearest = graph;
   }

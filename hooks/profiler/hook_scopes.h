@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "hooks/thread/scopes.h"
+#include "hooks/heap/scopes.h"
 
 namespace tfmon {
 

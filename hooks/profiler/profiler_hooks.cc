@@ -1,7 +1,7 @@
 #include "hooks/profiler/profiler_hooks.h"
 
-#include "hooks/charge/catch_up.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/attach/catch_up.h"
+#include "hooks/graph/graph_registry.h"
 #include "hooks/profiler/hook_blocks.h"
 #include "hooks/profiler/hook_scopes.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "buffer/record/history_windows.h"
+#include "buffer/history/windows.h"
 #include "report/read/time_scale.h"
 
 namespace tfmon::report {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "hooks/attach/runtime_watch.h"
-#include "hooks/charge/payer.h"
+#include "hooks/heap/scopes.h"
 
 namespace tfmon {
 namespace {
@@ -20,7 +20,7 @@ namespace {
   }
   const Scope* scope = Innermost(thread);
   const AccountId account = PayerOf(thread, scope, IsRuntimes(call)).heap_account;
-  if (account == 0 || g_recorder.historian.suspects.WantsSmallBlocks(account) ||
+  if (account == 0 || g_recorder.histories.growth_sampler.WantsSmallBlocks(account) ||
       !thread.recorder.TryOpenPending(g_recorder, account))
     return false;
   thread.has_allocated = true;
@@ -66,7 +66,7 @@ uint64_t ReplacedBytesOf(void* block) {
 }
 
 void AddReplaced(uint64_t bytes) {
-  if (bytes != 0) g_recorder.historian.AddReplaced(bytes);
+  if (bytes != 0) g_recorder.histories.AddReplaced(bytes);
 }
 
 [[gnu::noinline]] void FreeInFull(void* block, const uint32_t* cell) {

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 
-#include "hooks/charge/allocations.h"
-#include "hooks/charge/block_classifier.h"
+#include "hooks/attach/block_classifier.h"
+#include "hooks/heap/allocations.h"
 #include "shim/alloc/real_allocator.h"
 
 // The frame and return address of the function that it stands in.

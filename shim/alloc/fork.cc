@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "hooks/attach/kernels.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/scopes.h"
 #include "hooks/profiler/hook_blocks.h"
-#include "hooks/python/cpython.h"
-#include "hooks/thread/scopes.h"
+#include "hooks/stacks/cpython.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
 #include "shim/rss/run_end.h"

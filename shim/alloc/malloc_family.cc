@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "hooks/inspect/subgraph_search.h"
+#include "hooks/tflite/subgraph_search.h"
 #include "shim/alloc/allocation_calls.h"
 
 namespace tfmon {

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/owned_addresses.h"
 #include "shim/alloc/real_allocator.h"
 

@@ -7,8 +7,8 @@
 #include <cstdarg>
 
 #include "hooks/attach/runtime_watch.h"
-#include "hooks/charge/mappings.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/mappings.h"
 #include "shim/alloc/allocation_calls.h"
 #include "shim/alloc/mimalloc.h"
 #include "shim/alloc/next_symbol.h"

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/fork.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/alloc/sanitizers.h"

@@ -5,7 +5,7 @@
 
 #include "hooks/attach/runtime_watch.h"
 #include "hooks/attach/symbol_binding.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
 #include "shim/alloc/allocation_calls.h"
 #include "shim/heap/mangling.h"
 

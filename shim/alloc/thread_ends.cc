@@ -4,7 +4,7 @@
 
 #include <climits>
 
-#include "hooks/charge/allocations.h"
+#include "hooks/heap/allocations.h"
 
 namespace tfmon {
 namespace {

@@ -1,6 +1,6 @@
 #include "shim/heap/private_heap.h"
 
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 
 namespace tfmon {
 

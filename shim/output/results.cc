@@ -10,7 +10,7 @@
 
 #include "buffer/os/kernel_copier.h"
 #include "buffer/record/capture_io.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 #include "report/names.h"
 #include "report/read/folder.h"
 #include "report/read/notes.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "buffer/format/event.h"
-#include "hooks/thread/attach_mode.h"
+#include "hooks/process/attach_mode.h"
 
 namespace tfmon {
 

@@ -9,7 +9,7 @@
 #include <cstdarg>
 #include <cstring>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/fork.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/output/process_tree.h"
@@ -47,7 +47,7 @@ int (*g_execveat)(ProgramAt, Words, Words) = ExecuteAt;
 
 // A shell tries each folder of PATH in turn.
 bool IsMissing(const char* path) {
-  struct stat64 status{};
+  struct stat64 status {};
   return stat64(path, &status) != 0 && errno == ENOENT && std::strchr(path, '/') != nullptr;
 }
 bool IsMissing(int /*file*/) { return false; }

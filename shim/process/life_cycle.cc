@@ -11,7 +11,7 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/attach/runtime_watch.h"
 #include "hooks/attach/symbol_binding.h"
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/mimalloc.h"
 #include "shim/alloc/mmap_family.h"
 #include "shim/alloc/operator_new.h"
@@ -87,7 +87,7 @@ void ApplySettings(const Settings& settings) {
     header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);
     Store(g_monitor.takes_stacks, true, __ATOMIC_RELEASE);
   }
-  if (!settings.samples_sites) g_recorder.historian.suspects.StopSampling();
+  if (!settings.samples_sites) g_recorder.histories.growth_sampler.StopSampling();
   g_recorder.catalog.FindFact(FactKey::kSamplesSites)->value.Set(settings.samples_sites ? 1 : 0);
   if (!settings.label.empty()) {
     const BlobId label = g_recorder.catalog.InternName(settings.label);

@@ -1,8 +1,8 @@
 // The exports through which the library follows the loader and the C library, without wrapping
 // dlopen, which would lose its caller's RUNPATH.
 #include "hooks/attach/runtime_search.h"
-#include "hooks/python/cpython.h"
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
+#include "hooks/stacks/cpython.h"
 #include "shim/alloc/real_allocator.h"
 #include "shim/process/process_exit.h"
 

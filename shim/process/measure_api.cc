@@ -5,8 +5,8 @@
 #include <new>
 #include <string>
 
+#include "hooks/heap/measuring.h"
 #include "hooks/profiler/api_call.h"
-#include "hooks/thread/measuring.h"
 #include "report/leaks/measure_verdict.h"
 #include "report/read/python_functions.h"
 #include "report/read/read_report.h"

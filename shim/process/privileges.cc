@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/output/results.h"
 

@@ -1,9 +1,9 @@
 #include "shim/process/process_exit.h"
 
+#include "hooks/attach/block_classifier.h"
 #include "hooks/attach/runtime_search.h"
-#include "hooks/charge/block_classifier.h"
-#include "hooks/charge/payer.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/scopes.h"
 #include "shim/output/results.h"
 #include "shim/rss/run_end.h"
 #include "shim/rss/sampler.h"

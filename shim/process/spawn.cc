@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/output/process_tree.h"
 

@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "hooks/charge/workers.h"
+#include "hooks/attach/workers.h"
 #include "shim/alloc/operator_new.h"
 #include "shim/alloc/real_allocator.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "buffer/format/model_facts.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 #include "shim/rss/file_status.h"
 #include "shim/rss/runtime_api.h"
 

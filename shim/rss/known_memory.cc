@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "buffer/os/padding.h"
-#include "hooks/inspect/delegate_calls.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/xnnpack/delegate_calls.h"
 #include "shim/rss/named_claims.h"
 
 namespace tfmon {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "buffer/format/breakdown.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 #include "shim/rss/claim.h"
 
 namespace tfmon {

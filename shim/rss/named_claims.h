@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "hooks/inspect/partition.h"
+#include "hooks/graph/partition.h"
 #include "shim/rss/claim.h"
 
 namespace tfmon {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "hooks/thread/thread_state.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/output/results.h"
 #include "shim/rss/watermarks.h"
 

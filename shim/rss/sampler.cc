@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#include "hooks/charge/mappings.h"
+#include "hooks/heap/mappings.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
 #include "shim/rss/advice_facts.h"
@@ -156,7 +156,7 @@ void Sampler::Look(Moment moment) {
   WithSurroundings([&](Surroundings& surroundings) {
     surroundings.Look(header, size, MonotonicNanoseconds(), moment);
   });
-  if (g_recorder.historian.suspects.HasAny())
+  if (g_recorder.histories.growth_sampler.HasAny())
     RecordRoom(size.mapped_bytes, size.resident_bytes, moment);
   const Breakdown sketch{
       .ticks = g_recorder.clock.Ticks(),

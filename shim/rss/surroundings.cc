@@ -8,7 +8,7 @@
 
 #include "buffer/os/process_maps.h"
 #include "buffer/os/short_file.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
 
 namespace tfmon {
 namespace {
@@ -78,7 +78,7 @@ void Surroundings::OnSharedMapping(Process& process, int file, uint64_t now) {
   std::string path(PATH_MAX, '\0');
   path.resize(std::max<ssize_t>(
       readlink(("/proc/self/fd/" + std::to_string(file)).c_str(), path.data(), path.size()), 0));
-  struct stat64 status{};
+  struct stat64 status {};
   if (!path.starts_with("/dev/shm/") || shared_files_.size() == kMostSharedFiles ||
       fstat64(file, &status) != 0 ||
       static_cast<uint64_t>(status.st_ctim.tv_sec) <
@@ -95,7 +95,7 @@ void Surroundings::OnSharedMapping(Process& process, int file, uint64_t now) {
 void Surroundings::CountSharedFiles(Process& process, uint64_t now) {
   int64_t bytes = 0;
   std::erase_if(shared_files_, [&](const std::string& path) {
-    struct stat64 status{};
+    struct stat64 status {};
     if (stat64(path.c_str(), &status) != 0) return true;
     bytes += status.st_blocks * kDiskBlockBytes;
     return false;

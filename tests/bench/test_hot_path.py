@@ -18,7 +18,7 @@ SCALE = 1 if platform.machine() == "x86_64" else 1.5
 # How much these do depends on the time that passes, and not on the calls made.
 PACED_BY_THE_CLOCK = (
     "tfmon::Sampler::OnMoment",
-    "tfmon::Historian::OnInvokeEnded",
+    "tfmon::HistoryRecorder::OnInvokeEnded",
     "tfmon::WriteLogsSoon",
     "tfmon::WriteLogsAtExit",
 )

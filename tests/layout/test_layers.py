@@ -116,8 +116,8 @@ def test_no_other_unwinder_walks_a_stack():
 
 def test_one_reader_takes_a_runtimes_tensors():
     assert files_with(r"context_?(\.|->)tensors\b") == {
-        "hooks/inspect/runtime_reader.h",
-        "hooks/inspect/subgraph_layout.cc",
+        "hooks/tflite/subgraph_reader.h",
+        "hooks/tflite/subgraph_layout.cc",
     }
 
 

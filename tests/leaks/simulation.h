@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "buffer/record/history_windows.h"
+#include "buffer/history/windows.h"
 #include "report/leaks/judgement.h"
 #include "tests/leaks/patterns.h"
 

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "buffer/record/pending_levels.h"
+#include "buffer/history/pending_levels.h"
 #include "tests/unit/core/recorder_fixture.h"
 
 namespace tfmon {

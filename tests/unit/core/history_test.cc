@@ -158,7 +158,7 @@ TEST_F(HistorianTest, ReadsWhatAnotherThreadHasNotPublished) {
   for (int invoke = 0; invoke < kInvokes; ++invoke) {
     worker.Add(recorder_, Address(invoke), {account, 40});
     const Lock lock(recorder_.ledger);
-    recorder_.historian.OnInvokeEnded(0, true, false);
+    recorder_.histories.OnInvokeEnded(0, true, false);
   }
   ASSERT_EQ(recorder_.storage.account(account).counters.live_bytes, 0);
   const report::Report report = Read();
@@ -174,7 +174,7 @@ TEST_F(HistorianTest, ReadsEverFewerInvokesAndKeepsNoHistoryOfALevelThatStays) {
   recorder_.catalog.HeapAccount(Op(1));
   const Lock lock(recorder_.ledger);
   for (uint64_t invoke = 0; invoke < kInvokes; ++invoke)
-    recorder_.historian.OnInvokeEnded(0, true, false);
+    recorder_.histories.OnInvokeEnded(0, true, false);
   const Axis& axis = recorder_.storage.At<Table::kAxes>(AxisIndexOf(0, AxisKind::kInvokes));
   EXPECT_EQ(axis.cycles, kInvokes);
   // All of the first 8,192, and 64 in each of the 64 windows of every doubling.

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "hooks/inspect/op_names.h"
+#include "hooks/tflite/op_names.h"
 #include "shim/output/settings.h"
 
 namespace tfmon {

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "hooks/charge/plain_sites.h"
+#include "hooks/attach/block_classifier.h"
 #include "shim/alloc/owned_addresses.h"
 
 namespace tfmon {

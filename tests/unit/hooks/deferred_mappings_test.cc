@@ -1,4 +1,4 @@
-#include "hooks/charge/deferred_mappings.h"
+#include "hooks/heap/deferred_mappings.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <thread>
 
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
 #include "tests/unit/hooks/monitored_process.h"
 #include "tests/unit/hooks/scripted_interpreter.h"
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <optional>
 
-#include "hooks/inspect/subgraph_layout.h"
-#include "hooks/thread/monitor.h"
+#include "hooks/process/monitor.h"
+#include "hooks/tflite/subgraph_layout.h"
 #include "tests/unit/hooks/monitored_process.h"
 #include "tests/unit/hooks/scripted_interpreter.h"
 

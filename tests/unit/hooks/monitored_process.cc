@@ -7,7 +7,7 @@
 
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/runtime_watch.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
 #include "shim/alloc/allocation_calls.h"
 #include "shim/alloc/runtime_imports.h"
 #include "shim/output/messages.h"

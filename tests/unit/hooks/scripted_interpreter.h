@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "hooks/inspect/tflite_abi.h"
+#include "hooks/tflite/abi.h"
 
 namespace tfmon::test {
 

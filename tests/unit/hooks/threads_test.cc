@@ -7,8 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "hooks/charge/mappings.h"
-#include "hooks/inspect/graph_registry.h"
+#include "hooks/graph/graph_registry.h"
+#include "hooks/heap/mappings.h"
 #include "hooks/profiler/profiler_hooks.h"
 #include "tests/unit/hooks/monitored_process.h"
 #include "tests/unit/hooks/scripted_interpreter.h"

@@ -1,0 +1,88 @@
+// Reads the accounts' levels into their histories. A reading includes every thread's pending
+// counts, so it is exact, and it costs the accounts nothing in between. Each of the first 8,192
+// invokes is read, and then about 64 in each window, unless there are thousands of accounts or many
+// threads.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "buffer/history/growth_sampler.h"
+#include "buffer/history/windows.h"
+#include "buffer/record/clock.h"
+#include "buffer/record/storage.h"
+
+namespace tfmon {
+
+// The ledger must be locked, unless it says otherwise.
+class HistoryRecorder {
+ public:
+  void Open(Storage& storage, const Clock& clock);
+
+  // Each after the cycle has been counted and the thread has published. kNoModel is the process.
+  void OnInvokeEnded(ModelId model, bool is_steady, bool is_paused);
+  void OnLoadOrUnload(ModelId model, bool is_load, bool is_paused);
+  // After a change of the accounts that may be outside any invoke.
+  void OnChange();
+
+  // These two need no lock.
+  void AddReplaced(uint64_t bytes) {
+    __atomic_fetch_add(&replaced_bytes_, bytes, __ATOMIC_RELAXED);
+  }
+  void SetDelegates(uint32_t count) { Store(delegates_, count); }
+
+  // All but sites.
+  template <class Visit>
+  void ForEachAccountOf(ModelId model, Visit visit) {
+    const Axis* axis = AxisOf(model, AxisKind::kInvokes);
+    if (axis == nullptr) return;
+    ListNewAccounts();
+    for (AccountId id = axis->first_account; id != 0; id = storage_->account(id).next) {
+      visit(id, storage_->account(id));
+    }
+  }
+
+  GrowthSampler growth_sampler;
+
+ private:
+  // One reading of an axis.
+  struct Round {
+    ModelId model;
+    AxisKind kind;
+    Axis& axis;
+    uint64_t position;
+    bool is_steady = false;  // Nothing was loaded, unloaded or warming up since the one before.
+    // The model's ops hold more for each interpreter, which is no reason for thousands of
+    // histories.
+    bool excuses_small_changes = false;
+    const PendingLevels* pending = nullptr;
+  };
+
+  // A model's accounts at its latest invoke that was read.
+  struct Settled {
+    ModelId model = 0;
+    uint32_t changes = 0;
+    bool had_none_pending = false;
+
+    bool operator==(const Settled&) const = default;
+  };
+
+  Axis* AxisOf(ModelId model, AxisKind kind);
+  const Cycles& CyclesOf(ModelId model) const;
+  void ListNewAccounts();
+  void PlanNextReading(const Round& round);
+  void Read(Round round);
+  void ReadAccounts(const Round& round);
+  void ReadSeries(const Round& round);
+  void Observe(const Round& round, Track& track, Series series, AccountId id, Reading reading);
+  bool StartHistory(const Round& round, Track& track, Series series, AccountId id);
+
+  Storage* storage_ = nullptr;
+  const Clock* clock_ = nullptr;
+  AccountId listed_accounts_ = 0;
+  uint32_t delegates_ = 0;
+  std::array<Settled, 16> settled_{};  // By model, folded.
+  alignas(8) uint64_t replaced_bytes_ = 0;
+};
+
+}  // namespace tfmon

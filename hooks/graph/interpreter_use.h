@@ -1,0 +1,16 @@
+// How a program uses its interpreters: their threads, which are idle, and what it pays for resizing
+// before every invoke. The thread must be inside tfmon.
+#pragma once
+
+#include "hooks/graph/graph.h"
+
+namespace tfmon {
+
+// Records the model's runtime and threads, for a graph whose first delegate has just got that node.
+// NoteUse does so for a graph that has none.
+void NoteFirstDelegate(const Graph& graph, size_t node);
+// Before an outermost invoke, and before the graph's flags are cleared.
+void NoteUse(Graph& graph);
+void NoteEndOfUse(const Interpreter& interpreter);
+
+}  // namespace tfmon

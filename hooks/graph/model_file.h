@@ -1,0 +1,17 @@
+// Finds the bytes of a model, wherever the program has put them, and a name for it in them.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "hooks/tflite/subgraph_reader.h"
+
+namespace tfmon {
+
+// Empty for a model that has no constants, or if a check fails.
+AddressRange FindModelBytes(std::span<const abi::Tensor> tensors);
+
+// From its metadata, else its signatures, else its first input and output. `model` may be empty.
+std::string NameOfModel(AddressRange model, const SubgraphReader& reader);
+
+}  // namespace tfmon

@@ -1,0 +1,304 @@
+#include "hooks/heap/call_stacks.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <span>
+#include <vector>
+
+#include "hooks/graph/graph.h"
+#include "hooks/heap/scopes.h"
+#include "hooks/stacks/cpython.h"
+#include "hooks/stacks/unwinder.h"
+
+namespace tfmon {
+
+// The Python frames that called the thread's present invoke. They hold still until it returns, so
+// they are read once for each invoke and not for each block: finding a line is slow.
+class PythonCaller {
+ public:
+  // It changes when the frames do. 0 unless they have been noted during this invoke.
+  uint32_t StampOf(const ThreadState& thread) const {
+    const Scope* invoke = OutermostInvoke(thread);
+    return invoke != nullptr && IdentityOf(*invoke) == invoke_ ? stamp_ : 0;
+  }
+
+  // Returns their stamp, or 0 if they can change, as those of an op's callback do.
+  uint32_t Note(const ThreadState& thread, std::span<const CPython::Frame> frames) {
+    const Scope* invoke = OutermostInvoke(thread);
+    if (invoke == nullptr || frames.front().height <= invoke->stack_limit ||
+        frames.front().height == UINTPTR_MAX) {
+      return 0;
+    }
+    const auto is_same = [](const CPython::Frame& a, const CPython::Frame& b) {
+      return a.entry == b.entry;
+    };
+    if (!std::equal(frames.begin(), frames.end(), frames_.begin(), frames_.end(), is_same)) {
+      ++stamp_;
+      users_line_ = 0;
+    }
+    frames_.assign(frames.begin(), frames.end());
+    invoke_ = IdentityOf(*invoke);
+    invoke_height_ = invoke->stack_limit;
+    return stamp_;
+  }
+
+  // Those that were noted last.
+  std::span<const CPython::Frame> frames() const { return frames_; }
+  uintptr_t invoke_height() const { return invoke_height_; }
+
+  // Keeps the user's line among the noted frames. It is 0 whenever they have changed.
+  uint64_t& users_line() { return users_line_; }
+
+ private:
+  struct Identity {
+    const Graph* graph = nullptr;
+    uint32_t generation = 0;
+    uint64_t invokes = 0;
+
+    bool operator==(const Identity&) const = default;
+  };
+
+  static Identity IdentityOf(const Scope& invoke) {
+    return {invoke.graph, Load(invoke.graph->generation), invoke.graph->invokes};
+  }
+
+  // Only while an op runs: after a cancel the invoke's scope is open, but Python has gone on.
+  static const Scope* OutermostInvoke(const ThreadState& thread) {
+    const Scope* invoke = nullptr;
+    for (const Scope& scope : std::span(thread.scopes, thread.depth)) {
+      if (invoke != nullptr && scope.kind == ScopeKind::kKernel) return invoke;
+      if (invoke == nullptr && scope.kind == ScopeKind::kGraph) invoke = &scope;
+    }
+    return nullptr;
+  }
+
+  Identity invoke_;
+  uintptr_t invoke_height_ = 0;
+  uint32_t stamp_ = 0;
+  uint64_t users_line_ = 0;
+  std::vector<CPython::Frame> frames_;
+};
+
+namespace {
+
+constexpr size_t kMaxPythonFrames = 64;
+
+// The host's return addresses on the thread's stack, innermost first.
+struct Walk {
+  static constexpr size_t kMaxFrames = 48;
+
+  size_t count = 0;
+  uint64_t hash = 0;  // Of the addresses.
+  std::array<uint64_t, kMaxFrames> addresses;
+  std::array<uintptr_t, kMaxFrames> stack_pointers;
+};
+
+// `skips_libc` leaves out the C library's innermost frames, and the loader's.
+[[gnu::flatten]] void WalkStack(Walk& walk, bool may_wait, bool skips_libc = false) {
+  Unwinder unwinder(g_monitor.objects, g_thread.own_stack, may_wait);
+  while (walk.count < Walk::kMaxFrames && unwinder.Step()) {
+    const uintptr_t address = unwinder.address();
+    if (g_monitor.own_code.Contains(address) ||
+        (skips_libc && walk.count == 0 &&
+         (g_monitor.libc_code.Contains(address) || g_monitor.loader_code.Contains(address)))) {
+      continue;
+    }
+    walk.hash = std::rotl((walk.hash ^ address) * 0x9E3779B97F4A7C15, 29);
+    walk.stack_pointers[walk.count] = unwinder.stack_pointer();
+    walk.addresses[walk.count++] = address;
+  }
+}
+
+// False if the table of objects was busy, and the thread may not wait.
+bool RecordModules(std::span<const uint64_t> addresses, bool may_wait) {
+  return g_monitor.objects.TryForEach(may_wait, [&](KnownObject& object) {
+    if (object.is_in_capture ||
+        std::none_of(addresses.begin(), addresses.end(), [&](uint64_t address) {
+          return object.image.extent().Contains(address - 1);
+        })) {
+      return;
+    }
+    object.is_in_capture = true;
+    g_recorder.storage.Append<Table::kModules>(
+        {.begin = object.image.extent().begin,
+         .end = object.image.extent().end,
+         .load_bias = object.image.bias(),
+         .path = g_recorder.catalog.InternName(object.path),
+         .build_id = g_recorder.catalog.Intern(object.build_id)});
+  });
+}
+
+// 0 if it could not be recorded.
+BlobId RecordEntries(std::span<const uint64_t> entries, bool may_wait) {
+  if (!may_wait && !RecordModules(entries, false)) return 0;
+  const uint64_t blobs_before = g_recorder.storage.Count(Table::kBlobs);
+  const BlobId stack = g_recorder.catalog.Intern(
+      {reinterpret_cast<const char*>(entries.data()), entries.size_bytes()});
+  if (may_wait && stack >= blobs_before) RecordModules(entries, true);
+  return stack;
+}
+
+BlobId RecordNativeStack(const Walk& walk, bool may_wait) {
+  return RecordEntries(std::span(walk.addresses).first(walk.count), may_wait);
+}
+
+// Python's functions take the place of the interpreter's frames, but for those that allocate.
+[[gnu::noinline]] BlobId RecordWithFrames(const Walk& walk, std::span<const CPython::Frame> frames,
+                                          bool may_wait) {
+  const AddressRange interpreter = g_cpython.own_code();
+
+  std::array<uint64_t, Walk::kMaxFrames + kMaxPythonFrames> entries;
+  size_t count = 0;
+  auto next = frames.begin();
+  bool is_allocating = true;
+  for (size_t index = 0; index < walk.count; ++index) {
+    const uint64_t address = walk.addresses[index];
+    const uintptr_t top = index + 1 < walk.count ? walk.stack_pointers[index + 1] : 0;
+    const bool is_evaluator = next != frames.end() && next->height < top;
+    for (; next != frames.end() && next->height < top; ++next) entries[count++] = next->entry;
+    const bool is_interpreters = interpreter.Contains(address);
+    is_allocating = is_allocating && is_interpreters && !is_evaluator;
+    if (is_allocating || !(is_interpreters || is_evaluator)) entries[count++] = address;
+  }
+  for (; next != frames.end(); ++next) entries[count++] = next->entry;
+  return RecordEntries(std::span(entries).first(count), may_wait);
+}
+
+// None if the thread is not running Python.
+template <class OnFrames>
+[[gnu::noinline]] std::optional<BlobId> RecordWithPython(const Walk& walk, bool may_wait,
+                                                         OnFrames on_frames) {
+  std::array<CPython::Frame, kMaxPythonFrames> room;
+  const std::span<const CPython::Frame> frames = g_cpython.ReadFrames(room);
+  if (frames.empty()) return std::nullopt;
+  on_frames(frames);
+  return RecordWithFrames(walk, frames, may_wait);
+}
+
+// Samples are too few to be worth a cache for each thread.
+[[gnu::noinline]] BlobId SampleStack(bool skips_libc, bool may_wait) {
+  constexpr uint32_t kMostSampledStacks = 8192;
+  static constinit uint32_t sampled_stacks = 0;
+  if (Load(sampled_stacks) >= kMostSampledStacks || Load(g_monitor.is_short_of_memory)) return 0;
+  Walk walk;
+  WalkStack(walk, may_wait, skips_libc);
+  const uint64_t blobs_before = g_recorder.storage.Count(Table::kBlobs);
+  const std::optional<BlobId> with_python =
+      g_cpython.IsFound() ? RecordWithPython(walk, may_wait, [](auto) {}) : std::nullopt;
+  const BlobId stack = with_python ? *with_python : RecordNativeStack(walk, may_wait);
+  if (stack >= blobs_before) __atomic_fetch_add(&sampled_stacks, 1, __ATOMIC_RELAXED);
+  return stack;
+}
+
+// Without the GIL each frame takes system calls to read, so this spares a stack that has lost its
+// place in the cache. An op's callback has frames of its own, below code of the interpreter's.
+bool HasOnlyNotedFrames(const Walk& walk, const ThreadState& thread, const PythonCaller& caller) {
+  if (caller.StampOf(thread) == 0) return false;
+  const AddressRange interpreter = g_cpython.extent();
+  for (size_t index = 0; index < walk.count; ++index) {
+    if (walk.stack_pointers[index] > caller.invoke_height()) return true;
+    if (interpreter.Contains(walk.addresses[index])) return false;
+  }
+  return false;
+}
+
+AccountId SiteOf(OwnerId owner, BlobId stack) {
+  const AccountId heap = g_recorder.catalog.HeapAccount(owner);
+  return stack != 0 ? g_recorder.catalog.FindSite(heap, stack, false) : heap;
+}
+
+}  // namespace
+
+struct StackCaches {
+  // What the thread knows of one native stack.
+  struct KnownStack {
+    uint64_t hash = 0;
+    BlobId stack = 0;  // 0: not recorded yet.
+    OwnerId owner = 0;
+    AccountId account = 0;      // That owner's, or 0.
+    uint32_t python_stamp = 0;  // See PythonCaller. 0: `stack` has no Python in it.
+  };
+
+  static StackCaches* Of(ThreadState& thread) {
+    if (thread.has_ended || Load(g_monitor.is_short_of_memory)) return nullptr;
+    if (thread.stack_caches == nullptr) thread.stack_caches = new StackCaches;
+    return thread.stack_caches;
+  }
+
+  std::array<KnownStack, 1024> native;  // By hash. A new stack takes the place of an old one.
+  PythonCaller python;
+};
+
+uint64_t UsersPythonLine(ThreadState& thread) {
+  if (!g_cpython.IsFound()) return 0;
+  StackCaches* caches = thread.open_invokes != 0 ? StackCaches::Of(thread) : nullptr;
+  if (caches == nullptr) return g_cpython.ReadUsersFrame();
+  if (caches->python.StampOf(thread) == 0) {
+    std::array<CPython::Frame, kMaxPythonFrames> room;
+    const std::span<const CPython::Frame> frames = g_cpython.ReadFrames(room);
+    if (frames.empty()) return 0;
+    if (caches->python.Note(thread, frames) == 0) return g_cpython.ReadUsersFrame();
+  }
+  uint64_t& line = caches->python.users_line();
+  return line != 0 ? line : line = g_cpython.ReadUsersFrame();
+}
+
+AccountId AccountOfCallSite(ThreadState& thread, OwnerId owner) {
+  StackCaches* caches = StackCaches::Of(thread);
+  if (caches == nullptr) return g_recorder.catalog.HeapAccount(owner);
+  Walk walk;
+  WalkStack(walk, true);
+  StackCaches::KnownStack& known = caches->native[walk.hash % caches->native.size()];
+  if (known.hash != walk.hash) known = {.hash = walk.hash};
+  // One native stack runs any number of Python's.
+  const bool is_current = known.python_stamp != 0
+                              ? known.python_stamp == caches->python.StampOf(thread)
+                              : !g_cpython.IsFound();
+  if (!is_current && HasOnlyNotedFrames(walk, thread, caches->python)) {
+    known = {.hash = walk.hash,
+             .stack = RecordWithFrames(walk, caches->python.frames(), true),
+             .python_stamp = caches->python.StampOf(thread)};
+  } else if (!is_current) {
+    uint32_t stamp = 0;
+    const std::optional<BlobId> stack =
+        RecordWithPython(walk, true, [&](std::span<const CPython::Frame> frames) {
+          stamp = caches->python.Note(thread, frames);
+        });
+    if (stack && stamp == 0) return SiteOf(owner, *stack);
+    if (stamp != known.python_stamp)
+      known = {.hash = walk.hash, .stack = stack.value_or(0), .python_stamp = stamp};
+  }
+  if (known.stack == 0 && known.python_stamp == 0) known.stack = RecordNativeStack(walk, true);
+  if (known.account == 0 || known.owner != owner) {
+    known.owner = owner;
+    known.account = SiteOf(owner, known.stack);
+  }
+  return known.account;
+}
+
+AccountId SampleSite(AccountId parent, uint64_t bytes, bool holds_mappings) {
+  const uint32_t weight = g_recorder.histories.growth_sampler.Sample(parent, bytes);
+  const BlobId stack = weight != 0 ? SampleStack(false, !holds_mappings) : 0;
+  if (stack == 0) return parent;
+  const AccountId site = g_recorder.catalog.FindSite(parent, stack, true);
+  __atomic_fetch_add(&g_recorder.storage.account(site).stay.skipped_blocks, weight - 1,
+                     __ATOMIC_RELAXED);
+  return site;
+}
+
+AccountId AccountOfThreadStack(AccountId parent, size_t stack_bytes) {
+  const AccountId account = g_recorder.catalog.FindThreadStacks(parent, stack_bytes);
+  if (account == parent || g_recorder.histories.growth_sampler.Sample(account, stack_bytes) == 0)
+    return account;
+  if (const BlobId stack = SampleStack(true, true))
+    Store(g_recorder.storage.account(account).label, stack);
+  return account;
+}
+
+void ReleaseStackCache(ThreadState& thread) {
+  delete thread.stack_caches;
+  thread.stack_caches = nullptr;
+}
+
+}  // namespace tfmon

@@ -1,0 +1,17 @@
+// Copies what explains a subgraph's memory into the capture, while the runtime still has it.
+// The work is done when an arena sets a record or the input changes, not on every invoke.
+// The thread must be inside tfmon, and be the one that runs the interpreter.
+#pragma once
+
+#include "hooks/graph/graph.h"
+#include "hooks/heap/thread_state.h"
+
+namespace tfmon {
+
+// With the registry locked.
+void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block);
+
+void InspectBeforeInvoke(Graph& graph);
+void InspectAfterInvoke(ThreadState& thread, Graph& graph);
+
+}  // namespace tfmon

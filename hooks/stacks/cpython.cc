@@ -1,0 +1,265 @@
+#include "hooks/stacks/cpython.h"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "buffer/format/python_frame.h"
+#include "hooks/process/monitor.h"
+#include "hooks/stacks/python_lines.h"
+
+namespace tfmon {
+
+constinit CPython g_cpython;
+
+namespace {
+
+using python::kAbsent;
+using python::Layout;
+
+// It ends the search for the user's frame in a runaway recursion.
+constexpr size_t kMostFramesWalked = 1024;
+
+template <class Value = const char*>
+Value At(const void* structure, size_t offset) {
+  Value value;
+  std::memcpy(&value, static_cast<const char*>(structure) + offset, sizeof value);
+  return value;
+}
+
+struct Version {
+  int major_and_minor = 0;
+  bool is_final = true;  // Layouts are fixed only from the first release on.
+};
+
+Version VersionOf(const LoadedObject& object) {
+  if (const void* version = object.AddressOf("Py_Version")) {
+    const auto hex = At<unsigned long>(version, 0);
+    return {static_cast<int>(hex >> 16), (hex & 0xF0) == 0xF0};
+  }
+  return {object.FindSymbol("Py_NewRef") != nullptr ? 0x30A : 0};
+}
+
+// A program that names the type has its own copy, which the interpreter then uses too.
+const void* CodeTypeOf(const LoadedObject& object, LoadedObjects objects) {
+  const auto program = std::find_if(objects.begin(), objects.end(),
+                                    [](const LoadedObject& other) { return other.IsProgram(); });
+  const void* copy = program != objects.end() ? program->AddressOf("PyCode_Type") : nullptr;
+  return copy != nullptr ? copy : object.AddressOf("PyCode_Type");
+}
+
+// A free-threaded build has larger objects, so the size is not where it is looked for.
+const Layout* LayoutOf(Version version, const void* code_type) {
+  const auto* layout =
+      std::find_if(python::kLayouts.begin(), python::kLayouts.end(), [&](const Layout& known) {
+        return version.major_and_minor == 0x300 + known.minor && version.is_final &&
+               code_type != nullptr &&
+               At<size_t>(code_type, python::kBasicSizeInType) == known.code_bytes;
+      });
+  return layout != python::kLayouts.end() ? layout : nullptr;
+}
+
+// The most bytes that it writes are four. Python keeps a file name's stray bytes as surrogates.
+char* AppendUtf8(uint32_t character, char* out) {
+  const bool is_byte = character < 0x80 || (character >= 0xDC80 && character <= 0xDCFF);
+  const int trailing = is_byte ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  *out++ = static_cast<char>((is_byte ? 0 : 0xFF80 >> trailing) | character >> 6 * trailing);
+  for (int index = trailing; index-- > 0;)
+    *out++ = static_cast<char>(0x80 | (character >> 6 * index & 0x3F));
+  return out;
+}
+
+}  // namespace
+
+void CPython::LookAt(const LoadedObject& object, LoadedObjects objects) {
+  void* thread_state = object.AddressOf("PyGILState_GetThisThreadState");
+  void* is_initialized = thread_state != nullptr ? object.AddressOf("Py_IsInitialized") : nullptr;
+  if (is_initialized == nullptr || IsFound()) return;
+  const Version version = VersionOf(object);
+  const void* code_type = CodeTypeOf(object, objects);
+  const Layout* layout = LayoutOf(version, code_type);
+  if (layout == nullptr) {
+    if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kUnreadPython))
+      fact->value.Set(version.major_and_minor);
+    return;
+  }
+  const std::string_view name =
+      object.IsProgram() ? program_invocation_short_name : object.FileName();
+  const Lock lock(mutex_);
+  object_ = object;
+  own_code_ = name.starts_with("python") || name.starts_with("libpython") ? object.extent()
+                                                                          : AddressRange{};
+  code_type_ = code_type;
+  is_initialized_ = reinterpret_cast<decltype(is_initialized_)>(is_initialized);
+  thread_state_ = reinterpret_cast<decltype(thread_state_)>(thread_state);
+  gil_holder_ =
+      reinterpret_cast<decltype(gil_holder_)>(object.AddressOf("_PyThreadState_UncheckedGet"));
+  Store(layout_, layout);
+}
+
+bool CPython::IsFound() const { return Load(layout_) != nullptr; }
+
+void CPython::WaitForReaders() {
+  if (IsFound()) const Lock lock(mutex_);
+}
+
+void CPython::ForgetIfUnloaded() {
+  if (!IsFound()) return;
+  const Lock lock(mutex_);
+  if (object_ && !object_->IsLoaded()) Store(layout_, nullptr);
+}
+
+AddressRange CPython::extent() {
+  const Lock lock(mutex_);
+  return object_ ? object_->extent() : AddressRange{};
+}
+
+AddressRange CPython::own_code() {
+  const Lock lock(mutex_);
+  return own_code_;
+}
+
+// CPython goes on returning a state that another thread has deleted, so a state on the heap is
+// copied before it is believed. The main thread's is in the interpreter's own data from 3.11 on.
+const char* CPython::FindThreadState(python::Memory& memory) const {
+  if (layout_ == nullptr || g_monitor.objects.IsClosing() || is_initialized_() == 0) return nullptr;
+  const char* state = thread_state_();
+  if (state == nullptr) return nullptr;
+  const bool has_status = layout_->thread_status != kAbsent;
+  const bool is_gil_holder = !has_status && gil_holder_ != nullptr && gil_holder_() == state;
+  const char* copy =
+      object_->extent().Contains(state) ? state : memory.View(state, python::kThreadStateBytes);
+  if (copy == nullptr) return nullptr;
+  const pthread_t self = pthread_self();
+  if (memmem(copy, python::kThreadStateBytes, &self, sizeof self) == nullptr) return nullptr;
+  // The next bit is set only by some releases, and those after it only as the state ends.
+  constexpr uint32_t kOptionalBit = 0b100000;
+  if (is_gil_holder || (has_status && (At<uint32_t>(copy, layout_->thread_status) &
+                                       ~kOptionalBit) == python::kActiveStatus)) {
+    memory.NoteGilIsHeld();
+  }
+  return state;
+}
+
+// on_frame(code, offset) returns whether to go on. on_evaluator(height) follows the frames that one
+// call of the evaluator runs.
+template <class OnFrame, class OnEvaluator>
+void CPython::Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const {
+  const char* thread = FindThreadState(memory);
+  if (thread == nullptr) return;
+  const Layout& layout = *layout_;
+  const auto pointer_in = [&](const char* structure, size_t offset) {
+    return structure != nullptr && offset != kAbsent ? memory.Field(structure, offset) : nullptr;
+  };
+  const char* cframe = pointer_in(thread, layout.thread_cframe);
+  const char* next = layout.cframe_frame != kAbsent ? pointer_in(cframe, layout.cframe_frame)
+                                                    : pointer_in(thread, layout.thread_frame);
+  for (size_t count = 0; next != nullptr && count < kMostFramesWalked; ++count) {
+    // All of a frame's fields are read first, so that one copy serves them.
+    const char* frame = std::exchange(next, memory.Field(next, layout.previous));
+    if (layout.owner != kAbsent &&
+        memory.Field<uint8_t>(frame, layout.owner) >= python::kEvaluatorOwner) {
+      on_evaluator(reinterpret_cast<uintptr_t>(frame));
+      continue;
+    }
+    const bool is_entry =
+        layout.is_entry == kAbsent || memory.Field<uint8_t>(frame, layout.is_entry) != 0;
+    // From 3.14 the low bits tell whether the reference is counted.
+    const uintptr_t start = memory.Field<uintptr_t>(frame, layout.code) & ~uintptr_t{3};
+    const int offset = layout.minor == 10
+                           ? 2 * memory.Field<int>(frame, layout.instruction)
+                           : static_cast<int>(memory.Field<uintptr_t>(frame, layout.instruction) -
+                                              start - layout.code_bytes);
+    const auto* code = reinterpret_cast<const char*>(start);
+    if (pointer_in(code, python::kTypeInObject) != code_type_ || !on_frame(code, offset)) return;
+    if (layout.owner == kAbsent && cframe != nullptr && is_entry) {
+      on_evaluator(reinterpret_cast<uintptr_t>(cframe));
+      cframe = memory.Field(cframe, layout.cframe_previous);
+    }
+  }
+}
+
+// Writes the text to `room`, as UTF-8. Of a text that is too long it gives the end.
+std::string_view CPython::TextOf(python::Memory& memory, const char* string,
+                                 std::span<char> room) const {
+  const auto state = memory.Field<uint8_t>(string, python::kStateInString);
+  const size_t width = state >> 2 & 7;
+  const bool is_compact = (state & 0x20) != 0;
+  const bool is_ascii = (state & 0x40) != 0;
+  const auto whole_length = memory.Field<size_t>(string, python::kLengthInString);
+  const size_t length = std::min(whole_length, is_ascii ? room.size() : room.size() / 4);
+  const char* start = string + (is_ascii ? layout_->ascii_text : layout_->other_text);
+  const bool is_known = is_compact && std::has_single_bit(width);
+  const char* text =
+      is_known ? memory.View(start + (whole_length - length) * width, length * width) : nullptr;
+  char* end = room.data();
+  if (text == nullptr) {
+    *end++ = '?';
+  } else if (is_ascii) {
+    end = std::copy_n(text, length, end);
+  } else {
+    for (size_t index = 0; index < length; ++index) {
+      end = AppendUtf8(width == 1   ? At<uint8_t>(text, index)
+                       : width == 2 ? At<uint16_t>(text, 2 * index)
+                                    : At<uint32_t>(text, 4 * index),
+                       end);
+    }
+  }
+  return {room.data(), end};
+}
+
+uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) {
+  const Layout& layout = *layout_;
+  const std::array strings{memory.Field(code, layout.function), memory.Field(code, layout.file)};
+  const int first_line = memory.Field<int>(code, layout.first_line);
+  const char* table = memory.Field(code, layout.line_table);
+  const auto table_bytes = memory.Field<size_t>(table, python::kLengthInBytes);
+  const auto* content =
+      reinterpret_cast<const uint8_t*>(memory.View(table + python::kContentInBytes, table_bytes));
+  const int line = python::LineAt(layout.minor, {content, content != nullptr ? table_bytes : 0},
+                                  first_line, offset);
+  char* end = names_.data();
+  for (const char* string : strings) {
+    end += TextOf(memory, string, {end, names_.size() / 2 - 1}).size();
+    *end++ = '\0';
+  }
+  return PythonFrame{g_recorder.catalog.Intern({names_.data(), end - 1}), std::max(line, 0)}
+      .Entry();
+}
+
+std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
+  const Lock lock(mutex_);
+  python::Memory memory;
+  size_t count = 0;
+  size_t placed = 0;
+  Walk(
+      memory,
+      [&](const char* code, int offset) {
+        room[count++] = {EntryOf(memory, code, offset), UINTPTR_MAX};
+        return count < room.size();
+      },
+      [&](uintptr_t height) {
+        while (placed < count) room[placed++].height = height;
+      });
+  return room.first(count);
+}
+
+uint64_t CPython::ReadUsersFrame() {
+  const Lock lock(mutex_);
+  python::Memory memory;
+  std::pair<const char*, int> chosen;
+  Walk(
+      memory,
+      [&](const char* code, int offset) {
+        const bool is_users =
+            IsUsersPythonFile(TextOf(memory, memory.Field(code, layout_->file), names_));
+        if (is_users || chosen.first == nullptr) chosen = {code, offset};
+        return !is_users;
+      },
+      [](uintptr_t /*height*/) {});
+  return chosen.first != nullptr ? EntryOf(memory, chosen.first, chosen.second) : 0;
+}
+
+}  // namespace tfmon

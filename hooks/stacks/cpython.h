@@ -1,0 +1,66 @@
+// Finds a CPython in the process, and reads the calling thread's Python frames, with or without the
+// GIL. The thread must be inside tfmon.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "buffer/os/sync.h"
+#include "hooks/elf/loaded_object.h"
+#include "hooks/stacks/python_layouts.h"
+#include "hooks/stacks/python_memory.h"
+
+namespace tfmon {
+
+class CPython {
+ public:
+  struct Frame {
+    uint64_t entry;    // See PythonFrame.
+    uintptr_t height;  // An address in the C stack's frame that runs it, or UINTPTR_MAX.
+  };
+
+  // For each new object, with the table of objects locked.
+  void LookAt(const LoadedObject& object, LoadedObjects objects);
+  // A reader calls two of the interpreter's functions. These go before and after a dlclose, while
+  // the table of objects knows of it, so that no reader is in code that is being unmapped.
+  void WaitForReaders();
+  void ForgetIfUnloaded();
+
+  // It takes no lock.
+  bool IsFound() const;
+
+  // Innermost first, as many as fit.
+  std::span<Frame> ReadFrames(std::span<Frame> room);
+  // The innermost frame in the user's own files, or else the innermost. 0 if there is none.
+  uint64_t ReadUsersFrame();
+  // Empty where the interpreter is linked into a program that has code of its own.
+  AddressRange own_code();
+  // Of the object that holds the interpreter, whatever else that has.
+  AddressRange extent();
+
+  Mutex<LockRank::kPython>& mutex() { return mutex_; }
+
+ private:
+  const char* FindThreadState(python::Memory& memory) const;
+  template <class OnFrame, class OnEvaluator>
+  void Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const;
+  std::string_view TextOf(python::Memory& memory, const char* string, std::span<char> room) const;
+  uint64_t EntryOf(python::Memory& memory, const char* code, int offset);
+
+  Mutex<LockRank::kPython> mutex_;
+  const python::Layout* layout_ = nullptr;  // Written last.
+  std::optional<LoadedObject> object_;
+  AddressRange own_code_;
+  const void* code_type_ = nullptr;
+  int (*is_initialized_)() = nullptr;
+  const char* (*thread_state_)() = nullptr;
+  const char* (*gil_holder_)() = nullptr;  // Only up to 3.11, where it is a global variable.
+  std::array<char, 2048> names_{};
+};
+
+[[gnu::visibility("hidden")]] extern constinit CPython g_cpython;
+
+}  // namespace tfmon

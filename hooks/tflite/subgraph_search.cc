@@ -1,0 +1,57 @@
+#include "hooks/tflite/subgraph_search.h"
+
+#include <algorithm>
+
+namespace tfmon {
+namespace {
+
+// The context is at word 5 in the releases tried, after the vector of tensors.
+constexpr size_t kFirstContextWord = 4;
+constexpr size_t kLastContextWord = 8;
+constexpr size_t kLeastSubgraphBytes = 48 * kWord;
+constexpr size_t kMostSubgraphBytes = 256 * kWord;
+constexpr uintptr_t kLowestHeapAddress = 64 << 10;
+
+bool HasSizeOfSubgraph(uintptr_t address) {
+  const size_t bytes = g_recorder.blocks.GuessSmallBytes(address);
+  return bytes >= kLeastSubgraphBytes && bytes <= kMostSubgraphBytes;
+}
+
+bool HoldsBlock(std::span<const uintptr_t> words, const void* block) {
+  const size_t most_header_bytes = MayHideBlocks() ? kMostHeaderBytes : 0;
+  return std::any_of(words.begin(), words.end(), [&](uintptr_t word) {
+    return word - reinterpret_cast<uintptr_t>(block) <= most_header_bytes;
+  });
+}
+
+}  // namespace
+
+std::optional<SubgraphCandidate> CandidateAt(KernelCopier& copier, uintptr_t subgraph) {
+  if (subgraph % kWord != 0 || subgraph < kLowestHeapAddress) return std::nullopt;
+  for (size_t word = kFirstContextWord; word <= kLastContextWord; ++word) {
+    const auto* context = reinterpret_cast<const abi::Context*>(subgraph + word * kWord);
+    const std::optional<abi::Context> copy = copier.Read(context);
+    if (!copy) break;
+    if (reinterpret_cast<uintptr_t>(copy->impl) == subgraph)
+      return SubgraphCandidate{context, *copy};
+  }
+  return std::nullopt;
+}
+
+std::optional<SubgraphCandidate> CandidateInConstruction(CallerWords words,
+                                                         const void* tensor_reserve,
+                                                         bool may_be_uncounted) {
+  KernelCopier copier;
+  for (const uintptr_t& word : words) {
+    const uintptr_t subgraph = RacyLoad(&word);
+    if (!may_be_uncounted && !HasSizeOfSubgraph(subgraph)) continue;
+    const std::optional<SubgraphCandidate> found = CandidateAt(copier, subgraph);
+    if (!found || found->copy.tensor_count != 0) continue;
+    const size_t words_before = (reinterpret_cast<uintptr_t>(found->context) - subgraph) / kWord;
+    if (HoldsBlock(copier.ViewItems<uintptr_t>(subgraph, words_before), tensor_reserve))
+      return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tfmon

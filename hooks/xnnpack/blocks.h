@@ -1,0 +1,18 @@
+// Gives each of XNNPACK's blocks to the layer from whose op pointers lead to it.
+#pragma once
+
+#include <map>
+
+#include "hooks/graph/graph.h"
+#include "hooks/xnnpack/tables.h"
+
+namespace tfmon {
+
+// `layers` is by node. The partition's steps must have their nodes. It gets the named ranges.
+void GiveBlocksToLayers(Graph& graph, const XnnpackTables& tables, Partition& partition,
+                        std::map<int, DelegatedLayer>& layers);
+
+// Names the data of the resource variables that the kernel has created.
+void NameVariables(Partition& partition);
+
+}  // namespace tfmon
