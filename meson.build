@@ -105,7 +105,6 @@ subdir('buffer')
 subdir('report')
 subdir('hooks')
 subdir('shim')
-subdir('scripts')
 if get_option('tests').enabled()
   subdir('tests')
 endif

@@ -2,14 +2,14 @@
 #include <span>
 #include <sstream>
 
-#include "report/advice/budget.h"
+#include "report/analysis/remedies/budget.h"
 #include "report/cli/commands.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
-#include "report/names.h"
+#include "report/model/names.h"
+#include "report/render/tables/remedies.h"
+#include "report/render/views.h"
 #include "report/strings/units.h"
-#include "report/tables/remedies.h"
-#include "report/text/views.h"
 
 namespace tfmon::cli {
 namespace {

@@ -3,11 +3,11 @@
 #include <array>
 
 #include "report/cli/commands.h"
+#include "report/cli/compare/verdicts.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
-#include "report/cli/verdicts.h"
+#include "report/render/views.h"
 #include "report/strings/screen.h"
-#include "report/text/views.h"
 
 namespace tfmon::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "report/rows/table.h"
+#include "report/render/rows/table.h"
 
 namespace tfmon::cli {
 

@@ -4,14 +4,14 @@
 
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
-#include "report/cli/comparison.h"
+#include "report/cli/compare/comparison.h"
 #include "report/cli/terminal.h"
-#include "report/names.h"
-#include "report/rows/owner_columns.h"
+#include "report/model/names.h"
+#include "report/render/rows/owner_columns.h"
+#include "report/render/tables/catalog.h"
+#include "report/render/views.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
-#include "report/tables/catalog.h"
-#include "report/text/views.h"
 
 namespace tfmon::cli {
 namespace {

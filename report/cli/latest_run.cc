@@ -11,7 +11,7 @@
 #include "buffer/record/capture_io.h"
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/read/capture_head.h"
 #include "report/read/folder.h"
 #include "report/strings/units.h"

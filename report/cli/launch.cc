@@ -164,7 +164,7 @@ std::map<std::string, std::string> PreloadVariables(const fs::path& library) {
   }
   variables["LD_PRELOAD"] = preload;
 
-  const auto python = FindOwn("../../scripts/python", FromBindir(TFMON_DATADIR) / "tfmon/python");
+  const auto python = FindOwn("../../report/python", FromBindir(TFMON_DATADIR) / "tfmon/python");
   if (python) variables["PYTHONPATH"] = Appended("PYTHONPATH", *python);
   return variables;
 }

@@ -1,19 +1,19 @@
 prefix = get_option('prefix')
 
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
-verdicts_sources = files('owner_pairs.cc', 'verdicts.cc')
+verdicts_sources = files('compare/owner_pairs.cc', 'compare/verdicts.cc')
 
 tfmon_command = executable('tfmon',
   'captures.cc',
   'check.cc',
   'child.cc',
   'group_signals.cc',
-  'comparison.cc',
+  'compare/comparison.cc',
   'diff.cc',
   'export.cc',
   'latest_run.cc',
   'launch.cc',
-  'layer_pairs.cc',
+  'compare/layer_pairs.cc',
   'live_terminal.cc',
   'main.cc',
   'output_file.cc',

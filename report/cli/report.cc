@@ -7,13 +7,13 @@
 #include "report/cli/commands.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
-#include "report/export/frame_names.h"
-#include "report/export/symbolizer.h"
-#include "report/names.h"
-#include "report/rows/build_table.h"
+#include "report/model/names.h"
+#include "report/render/rows/build_table.h"
+#include "report/render/views.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
-#include "report/text/views.h"
+#include "report/symbols/frame_names.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
 namespace {

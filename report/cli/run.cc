@@ -14,11 +14,11 @@
 #include "report/cli/launch.h"
 #include "report/cli/run_folder.h"
 #include "report/cli/terminal.h"
-#include "report/export/frame_names.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/read/folder.h"
-#include "report/text/setting_text.h"
-#include "report/text/views.h"
+#include "report/render/views.h"
+#include "report/strings/setting_text.h"
+#include "report/symbols/frame_names.h"
 
 namespace tfmon::cli {
 namespace {

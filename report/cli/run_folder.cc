@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "report/cli/terminal.h"
-#include "report/text/setting_text.h"
+#include "report/strings/setting_text.h"
 
 namespace tfmon::cli {
 

@@ -5,10 +5,10 @@
 #include <filesystem>
 #include <map>
 
-#include "report/advice/remedies.h"
+#include "report/analysis/remedies/remedies.h"
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
-#include "report/names.h"
+#include "report/model/names.h"
 
 namespace tfmon::cli {
 namespace {

@@ -14,12 +14,12 @@
 #include "report/cli/commands.h"
 #include "report/cli/live_terminal.h"
 #include "report/cli/terminal.h"
-#include "report/names.h"
-#include "report/owners.h"
+#include "report/model/names.h"
+#include "report/model/owners.h"
+#include "report/render/tables/history.h"
+#include "report/render/tables/op_rows.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
-#include "report/tables/history.h"
-#include "report/tables/op_rows.h"
 
 namespace tfmon::cli {
 namespace {

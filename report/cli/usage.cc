@@ -5,9 +5,9 @@
 #include <span>
 
 #include "report/cli/terminal.h"
+#include "report/render/tables/catalog.h"
+#include "report/strings/setting_text.h"
 #include "report/strings/units.h"
-#include "report/tables/catalog.h"
-#include "report/text/setting_text.h"
 
 namespace tfmon::cli {
 namespace {

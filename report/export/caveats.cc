@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "report/names.h"
+#include "report/model/names.h"
 
 namespace tfmon::report {
 

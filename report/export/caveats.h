@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "report/export/exports.h"
-#include "report/export/symbolizer.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
 

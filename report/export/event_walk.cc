@@ -8,7 +8,7 @@
 #include <ostream>
 
 #include "report/export/caveats.h"
-#include "report/names.h"
+#include "report/model/names.h"
 
 namespace tfmon::report {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "report/report.h"
+#include "report/model/report.h"
 
 namespace tfmon::report {
 

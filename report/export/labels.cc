@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/strings/escape.h"
 #include "report/strings/units.h"
 

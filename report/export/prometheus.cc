@@ -10,7 +10,7 @@
 #include <ostream>
 
 #include "report/export/caveats.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/strings/escape.h"
 #include "report/strings/units.h"
 

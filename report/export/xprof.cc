@@ -10,7 +10,7 @@
 #include "report/export/exports.h"
 #include "report/export/labels.h"
 #include "report/export/xplane_writer.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/strings/escape.h"
 
 namespace tfmon::report {

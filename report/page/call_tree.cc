@@ -7,9 +7,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "report/export/symbolizer.h"
-#include "report/names.h"
-#include "report/owners.h"
+#include "report/model/names.h"
+#include "report/model/owners.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
 namespace {

@@ -6,21 +6,21 @@
 #include <ostream>
 
 #include "report/export/caveats.h"
-#include "report/export/frame_names.h"
-#include "report/export/symbolizer.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/page/call_tree.h"
 #include "report/page/plans.h"
 #include "report/page/reduced_timeline.h"
 #include "report/page/tables.h"
 #include "report/page/template.h"
-#include "report/rows/build_table.h"
+#include "report/render/rows/build_table.h"
+#include "report/render/tables/breakdown.h"
+#include "report/render/tables/findings.h"
+#include "report/render/tables/history.h"
+#include "report/render/tables/stacks.h"
+#include "report/render/tables/summary.h"
 #include "report/strings/units.h"
-#include "report/tables/breakdown.h"
-#include "report/tables/findings.h"
-#include "report/tables/history.h"
-#include "report/tables/stacks.h"
-#include "report/tables/summary.h"
+#include "report/symbols/frame_names.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
 namespace {

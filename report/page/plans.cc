@@ -3,9 +3,9 @@
 #include <map>
 #include <tuple>
 
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/page/tables.h"
-#include "report/tables/plans.h"
+#include "report/render/tables/plans.h"
 
 namespace tfmon::report {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "report/report.h"
+#include "report/model/report.h"
 
 namespace tfmon::report {
 

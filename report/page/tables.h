@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/tables/catalog.h"
+#include "report/render/tables/catalog.h"
 
 namespace tfmon::report {
 

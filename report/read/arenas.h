@@ -1,8 +1,8 @@
 // Fills Report::arenas and Report::micro.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

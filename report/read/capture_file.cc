@@ -12,8 +12,8 @@
 #include "buffer/format/packing.h"
 #include "buffer/record/recorder.h"
 #include "report/read/find_tables.h"
+#include "report/read/legacy/old_formats.h"
 #include "report/read/live_writer.h"
-#include "report/read/old_formats.h"
 #include "report/read/read_report.h"
 #include "report/read/stored_timeline.h"
 

@@ -7,10 +7,10 @@
 #include <span>
 #include <string>
 
+#include "report/model/report.h"
+#include "report/model/timeline.h"
 #include "report/read/capture_error.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
-#include "report/timeline.h"
 
 namespace tfmon::report {
 

@@ -11,9 +11,9 @@
 
 #include "buffer/format/table_list.h"
 #include "buffer/os/process_maps.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/read/guest_files.h"
-#include "report/read/old_formats.h"
+#include "report/read/legacy/old_formats.h"
 
 namespace tfmon::report {
 namespace {

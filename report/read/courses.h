@@ -1,8 +1,8 @@
 // Reads the histories into courses, with each growing account's site and the process's limits.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

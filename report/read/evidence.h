@@ -2,8 +2,8 @@
 // capture's format.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

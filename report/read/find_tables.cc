@@ -9,7 +9,7 @@
 #include "buffer/format/checksum.h"
 #include "buffer/format/packing.h"
 #include "report/read/capture_error.h"
-#include "report/read/old_formats.h"
+#include "report/read/legacy/old_formats.h"
 
 namespace tfmon::report {
 namespace {

@@ -13,7 +13,7 @@
 #include "buffer/os/pages.h"
 #include "buffer/record/capture_io.h"
 #include "buffer/record/sealing.h"
-#include "report/names.h"
+#include "report/model/names.h"
 #include "report/read/capture_error.h"
 #include "report/read/capture_head.h"
 #include "report/read/find_tables.h"

@@ -1,8 +1,8 @@
 // Reads the layers, the plans and the named holdings.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

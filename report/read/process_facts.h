@@ -1,8 +1,8 @@
 // Reads how the process ended, its highest marks, its surroundings and its relatives.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

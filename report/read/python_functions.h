@@ -1,8 +1,8 @@
 // Copies the names of the Python frames in a report's stacks.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

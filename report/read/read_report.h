@@ -1,8 +1,8 @@
 // From a capture's tables to its Report.
 #pragma once
 
+#include "report/model/report.h"
 #include "report/read/snapshot.h"
-#include "report/report.h"
 
 namespace tfmon::report {
 

@@ -5,8 +5,8 @@
 
 #include "buffer/ledger/invariants.h"
 #include "buffer/ledger/ledger.h"
-#include "report/read/old_formats.h"
-#include "report/read/old_trends.h"
+#include "report/read/legacy/old_formats.h"
+#include "report/read/legacy/old_trends.h"
 
 namespace tfmon::report {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "buffer/format/tables.h"
-#include "report/trend.h"
+#include "report/model/trend.h"
 
 namespace tfmon::report {
 

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "report/model/timeline.h"
 #include "report/read/snapshot.h"
-#include "report/timeline.h"
 
 namespace tfmon::report {
 

@@ -7,7 +7,7 @@
 
 #include "buffer/record/capture_io.h"
 #include "report/read/folder.h"
-#include "report/text/setting_text.h"
+#include "report/strings/setting_text.h"
 
 namespace tfmon {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "report/strings/escape.h"
+#include "report/strings/setting_text.h"
 #include "report/strings/units.h"
-#include "report/text/setting_text.h"
 
 namespace tfmon {
 namespace {

@@ -7,11 +7,11 @@
 
 #include "hooks/heap/measuring.h"
 #include "hooks/profiler/api_call.h"
-#include "report/leaks/measure_verdict.h"
+#include "report/analysis/leaks/measure_verdict.h"
 #include "report/read/python_functions.h"
 #include "report/read/read_report.h"
+#include "report/render/measure.h"
 #include "report/strings/units.h"
-#include "report/text/measure.h"
 #include "shim/heap/private_heap.h"
 
 namespace tfmon {

@@ -126,7 +126,7 @@ with tfmon.scope("late"):
 
 
 def test_a_steady_service_leaves_gaps_and_a_new_peak_ends_one(export, run):
-    paths = f"{ROOT}:{ROOT}/scripts/python"
+    paths = f"{ROOT}:{ROOT}/report/python"
     service = run(
         sys.executable, "-c", f"import os; os.chdir('{ROOT}')" + SERVICE, env={"PYTHONPATH": paths}
     )

@@ -16,7 +16,7 @@
 #include "buffer/format/tables.h"
 #include "report/read/capture_file.h"
 #include "report/read/find_tables.h"
-#include "report/text/views.h"
+#include "report/render/views.h"
 #include "tests/fuzz/require.h"
 
 namespace tfmon::report {

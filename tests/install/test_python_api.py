@@ -20,7 +20,7 @@ def is_counting():
 @pytest.fixture
 def python(build, run):
     def run_script(script, env=None, **options):
-        env = {"PYTHONPATH": build.file("scripts/python")} | (env or {})
+        env = {"PYTHONPATH": build.file("report/python")} | (env or {})
         return run(sys.executable, "-c", PRELUDE + textwrap.dedent(script), env=env, **options)
 
     return run_script

@@ -8,7 +8,7 @@ import pytest
 from tests.support import ROOT
 
 TOPS = ["buffer", "hooks", "report", "shim"]
-COMMAND_ONLY = {"report/export", "report/page", "report/cli"}
+COMMAND_ONLY = ("report/symbols", "report/export", "report/page", "report/cli")
 SOURCES = {
     # A raw string holds code that tfmon prints, and not its own.
     str(path.relative_to(ROOT)): re.sub(r'(?s)R"\(.*?\)"', '""', path.read_text())
@@ -35,7 +35,7 @@ def includes_of(text):
 
 def may_include(folder, other):
     is_apart = folder.startswith("report") and other.startswith("hooks")
-    is_in_command = folder.startswith("shim") and other in COMMAND_ONLY
+    is_in_command = folder.startswith("shim") and other.startswith(COMMAND_ONLY)
     return layers().index(other) <= layers().index(folder) and not is_apart and not is_in_command
 
 
@@ -124,7 +124,12 @@ def test_one_reader_takes_a_runtimes_tensors():
 def test_the_loaders_lock_is_taken_only_at_start():
     assert files_with(r"\bdl_iterate_phdr\(|\bdladdr") == {"hooks/elf/loaded_object.cc"}
     askers = files_with(r"\b(dlsym|dlopen|ListObjectsAtStart|ExtentAtStart)\(")
-    assert {folder_of(path) for path in askers} == {"shim/alloc", "shim/process", "hooks/elf", "hooks/include"}
+    assert {folder_of(path) for path in askers} == {
+        "shim/alloc",
+        "shim/process",
+        "hooks/elf",
+        "hooks/include",
+    }
 
 
 def test_a_subprojects_users_see_one_header():

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "buffer/history/windows.h"
-#include "report/leaks/judgement.h"
+#include "report/analysis/leaks/judgement.h"
 #include "tests/leaks/patterns.h"
 
 namespace tfmon::patterns {

@@ -18,7 +18,7 @@ m
 
 
 def test_a_measure_displays_as_a_table_and_a_chart(build, run, tmp_path):
-    env = {"PYTHONPATH": build.file("scripts/python"), "JUPYTER_DATA_DIR": tmp_path}
+    env = {"PYTHONPATH": build.file("report/python"), "JUPYTER_DATA_DIR": tmp_path}
     run(sys.executable, "-m", "tfmon", "kernel", env=env, preload=[])
     specs = KernelSpecManager(kernel_dirs=[str(tmp_path / "kernels")])
     manager = KernelManager(

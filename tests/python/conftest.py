@@ -11,7 +11,7 @@ from tests.support import MODELS
 @pytest.fixture
 def python(build, run):
     def run_python(*arguments, env=None, **options):
-        env = {"PYTHONPATH": f"{build.file('scripts/python')}:{MODELS}"} | (env or {})
+        env = {"PYTHONPATH": f"{build.file('report/python')}:{MODELS}"} | (env or {})
         return run(sys.executable, *arguments, env=env, **options)
 
     return run_python

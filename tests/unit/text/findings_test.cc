@@ -1,10 +1,10 @@
 // Findings are judged from a Report alone, so their floors can be tested to the byte.
-#include "report/findings/findings.h"
+#include "report/analysis/findings/findings.h"
 
 #include <gmock/gmock.h>
 
-#include "report/leaks/leaks.h"
-#include "report/names.h"
+#include "report/analysis/leaks/leaks.h"
+#include "report/model/names.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::report {

@@ -1,5 +1,5 @@
 // Remedies for setups that the tests have no real runtime for.
-#include "report/advice/remedies.h"
+#include "report/analysis/remedies/remedies.h"
 
 #include <gmock/gmock.h>
 

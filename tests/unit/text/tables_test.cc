@@ -6,7 +6,7 @@
 #include <set>
 #include <sstream>
 
-#include "report/text/views.h"
+#include "report/render/views.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::report {

@@ -1,9 +1,9 @@
-#include "report/cli/verdicts.h"
+#include "report/cli/compare/verdicts.h"
 
 #include <gmock/gmock.h>
 
-#include "report/cli/owner_pairs.h"
-#include "report/leaks/leaks.h"
+#include "report/analysis/leaks/leaks.h"
+#include "report/cli/compare/owner_pairs.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::cli {

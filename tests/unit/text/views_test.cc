@@ -1,14 +1,14 @@
-#include "report/text/views.h"
+#include "report/render/views.h"
 
 #include <gmock/gmock.h>
 
 #include <random>
 #include <sstream>
 
-#include "report/frames.h"
-#include "report/names.h"
+#include "report/model/frames.h"
+#include "report/model/names.h"
+#include "report/render/tables/op_rows.h"
 #include "report/strings/escape.h"
-#include "report/tables/op_rows.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::report {

@@ -1,0 +1,127 @@
+#include "report/analysis/remedies/model_usage.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+
+namespace tfmon::report::advice {
+namespace {
+
+// Less than this says too little of how many interpreters there are.
+constexpr int64_t kLeastPackedBytes = 1'000'000;
+
+bool IsStockKernel(const Owner& op) {
+  // CompiledModel also tries delegates that then take no node.
+  if (op.kind == OwnerKind::kDelegate)
+    return op.name == "TfLiteXNNPackDelegate" || op.replaced_nodes.empty();
+  // BuiltinOpResolver registers these custom ops too.
+  return op.is_builtin || op.name == "TFLite_Detection_PostProcess" || op.name == "Mfcc" ||
+         op.name == "AudioSpectrogram";
+}
+
+// CompiledModel keeps inputs and outputs in buffers of its own, which an Interpreter seldom does.
+Api WithTensorBuffers(const ModelSetup& setup) {
+  if (setup.api == Api::kLiteRtPython) return Api::kCompiledModelPython;
+  const bool is_framework = setup.api == Api::kStatic || (setup.features & kMayBeLiteRtLm) != 0;
+  return is_framework ? Api::kFramework : setup.api;
+}
+
+// Many dynamic tensors follow only from the input's shape, and keep their first size.
+bool DependsOnTheData(const Owner& maker, const DynamicTensor& tensor, const ModelInfo& model) {
+  return maker.name == "WHERE" || maker.name == "UNIQUE" ||
+         static_cast<uint64_t>(tensor.figures.allocations) > model.cycles.interpreters_created;
+}
+
+void AddTraits(const Report& report, std::vector<ModelUsage>& usages) {
+  ModelUsage of_no_model;
+  const auto usage_of = [&](size_t owner) -> ModelUsage& {
+    const int model = report.owners[owner].model;
+    return model < 0 ? of_no_model : usages[model];
+  };
+  for (size_t index = 0; index < report.owners.size(); ++index) {
+    const Owner& owner = report.owners[index];
+    // Every node has an init, also one that a delegate replaces.
+    if (owner.IsOp() && owner.phase == Phase::kInit && !IsStockKernel(owner))
+      usage_of(index).needs_own_kernels = true;
+  }
+  for (const DynamicTensor& tensor : report.tensors) {
+    ModelUsage& usage = usage_of(tensor.owner);
+    if (usage.info != nullptr && DependsOnTheData(report.owners[tensor.owner], tensor, *usage.info))
+      usage.has_varying_shapes = true;
+  }
+  for (const PlanInfo& plan : report.plans)
+    usage_of(plan.owner).preserves_tensors |= plan.is_preserved;
+  for (const HoldingInfo& holding : report.holdings) {
+    ModelUsage& usage = usage_of(holding.owner);
+    if (holding.detail != Detail::kVariables && usage.info != nullptr)
+      usage.api = WithTensorBuffers(usage.info->setup);
+  }
+}
+
+int64_t PackedByOneInterpreter(const ModelUsage& usage) {
+  return usage.Sum([](const LayerInfo& layer) { return layer.packed_bytes.value_or(0); });
+}
+
+// The breakdown has the packed weights of all models in one figure.
+void DividePackedWeights(int64_t resident_bytes, std::vector<ModelUsage>& usages) {
+  double expected_bytes = 0;
+  for (ModelUsage& usage : usages) {
+    const bool was_unloaded = usage.info->setup.mapped_bytes == 0 && !usage.IsInBuffer();
+    usage.interpreters =
+        was_unloaded ? 0 : static_cast<double>(std::max<int64_t>(usage.info->weight_copies, 1));
+    expected_bytes += usage.interpreters * static_cast<double>(PackedByOneInterpreter(usage));
+  }
+  if (expected_bytes < kLeastPackedBytes) return;
+  for (ModelUsage& usage : usages) {
+    const auto packed_bytes = static_cast<double>(PackedByOneInterpreter(usage));
+    if (packed_bytes == 0) continue;
+    usage.interpreters *= static_cast<double>(resident_bytes) / expected_bytes;
+    usage.packed_bytes = ModelUsage::ClampedBytes(usage.interpreters * packed_bytes);
+  }
+}
+
+}  // namespace
+
+int64_t ModelUsage::ClampedBytes(double bytes) {
+  return static_cast<int64_t>(std::clamp(bytes, 0.0, 1e14));
+}
+
+bool ModelUsage::CanBeReloaded() const {
+  const bool is_in_archive = Has(kFileExists) && !Has(kFileIsTheModel);
+  return !needs_own_kernels && !preserves_tensors && !is_in_archive && !Has(kFileWasPatched);
+}
+
+std::vector<ModelUsage> UsagesOf(const Report& report, const RssBreakdown& breakdown) {
+  std::map<std::string_view, int64_t> models_in_file;
+  for (const ModelInfo& model : report.models) ++models_in_file[model.path];
+  std::vector<ModelUsage> usages;
+  usages.reserve(report.models.size());
+  for (const ModelInfo& model : report.models) {
+    const auto index = static_cast<int>(usages.size());
+    const auto first_from = [&](int number) {
+      return std::partition_point(report.layers.begin(), report.layers.end(),
+                                  [&](const LayerInfo& layer) { return layer.model < number; });
+    };
+    usages.push_back({.index = index,
+                      .info = &model,
+                      .api = model.setup.api,
+                      .layers = {first_from(index), first_from(index + 1)},
+                      .resident_bytes = model.setup.resident_bytes / models_in_file[model.path]});
+  }
+  AddTraits(report, usages);
+  DividePackedWeights(breakdown.ResidentIn(Detail::kPackedWeights), usages);
+  return usages;
+}
+
+bool HasMovableIndirection(const LayerInfo& layer) {
+  return layer.IsInsideDelegate() &&
+         (layer.name == "CONV_2D" || layer.name == "DEPTHWISE_CONV_2D" ||
+          layer.name == "RESIZE_BILINEAR");
+}
+
+bool IsPythonPackage(Api api) {
+  return api == Api::kLiteRtPython || api == Api::kTfliteRuntimePython ||
+         api == Api::kTensorFlowPython || api == Api::kCompiledModelPython;
+}
+
+}  // namespace tfmon::report::advice

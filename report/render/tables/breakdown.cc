@@ -1,0 +1,100 @@
+// The parts of the RSS near its highest.
+#include "report/render/tables/breakdown.h"
+
+#include "report/model/names.h"
+
+namespace tfmon::report::tables::breakdown {
+namespace {
+
+bool IsEmpty(const BreakdownPart& part) {
+  return part.resident_bytes == 0 && part.reserved_bytes == 0 && part.part != Part::kUnexplained;
+}
+
+std::string BarOf(int64_t part, int64_t whole) {
+  constexpr double kWidth = 20;
+  const double share = static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
+  // Rounded without lround, which would make every host load libm.
+  std::string bar(static_cast<size_t>(std::clamp(share, 0.0, 1.0) * 2 * kWidth + 1) / 2, '#');
+  return bar;
+}
+
+// Each kind once, whichever parts it lies in.
+Row DetailsOf(const std::optional<RssBreakdown>& reading) {
+  Row sums;
+  if (!reading) return sums;
+  for (const BreakdownDetail& item : reading->details) {
+    const std::string_view key = NameOf(item.detail);
+    (sums.Find(key) ? sums[key] : sums.Bytes(key, 0)).number += item.resident_bytes;
+  }
+  return sums;
+}
+
+DataTable Make(const View& view) { return PartsOf(view, view.report.breakdown, "Resident memory"); }
+
+void AddJson(const View& view, const DataTable& table, Row& document) {
+  document.Object("breakdown", JsonOf(view.report.breakdown, table));
+}
+
+}  // namespace
+
+DataTable PartsOf(const View& view, const std::optional<RssBreakdown>& reading,
+                  const std::string& title) {
+  RssBreakdown shown = reading.value_or(RssBreakdown());
+  if (view.medium != Medium::kMachine) std::erase_if(shown.parts, IsEmpty);
+  const bool has_inferred = std::any_of(shown.parts.begin(), shown.parts.end(),
+                                        [](const BreakdownPart& part) { return part.is_inferred; });
+  DataTable table = TableOf(std::move(shown.parts), [has_inferred, rss = shown.rss_bytes](
+                                                        const BreakdownPart& part, Row& row) {
+    row.Text("part", part.key).Alias("name");
+    row.Text("title", part.title)
+        .Show(has_inferred ? "Part (~ is inferred)" : "Part")
+        .ShownAs(part.title + (part.is_inferred ? " ~" : ""));
+    row.Bytes("resident_bytes", part.resident_bytes).Show("Resident").Alias("peak");
+    row.Share(part.resident_bytes, rss).Show("Share", 1);
+    row.Bytes("reserved_bytes", part.reserved_bytes).Show("Reserved", 2).BlankIfZero();
+    row.Flag("inferred", part.is_inferred);
+    row.Text("", BarOf(part.resident_bytes, rss)).Show(" ", 3);
+  });
+  table.title = title + ": " + view.options.style.Bytes(shown.rss_bytes) + " " + shown.moment;
+  table.rows_in_log = SIZE_MAX;
+  // The parts sum to the title, so a limit that is meant for other tables must not cut them.
+  table.ignores_limit = view.IsWholeLog();
+  return table;
+}
+
+Row JsonOf(const std::optional<RssBreakdown>& reading, const DataTable& table) {
+  Row resident;
+  Row reserved;
+  std::vector<std::string> inferred;
+  if (reading) {
+    for (const size_t item : table.items) {
+      const BreakdownPart& part = reading->parts[item];
+      resident.Bytes(part.key, part.resident_bytes);
+      reserved.Bytes(part.key, part.reserved_bytes);
+      if (part.is_inferred) inferred.push_back(part.key);
+    }
+  } else {
+    resident.Bytes("unexplained", 0);
+  }
+  Row row;
+  row.Bytes("rss_bytes", reading ? reading->rss_bytes : 0);
+  row.Object("parts", resident);
+  row.Object("reserved", reserved);
+  row.Object("details", DetailsOf(reading));
+  const RssBreakdown sums = reading.value_or(RssBreakdown());
+  row.Bytes("anonymous_bytes", sums.anonymous_bytes);
+  row.Bytes("pss_bytes", sums.pss_bytes);
+  row.Bytes("swap_bytes", sums.swapped_bytes);
+  row.List("inferred", inferred);
+  row.Text("moment", reading ? reading->moment : "").KnownIf(reading.has_value());
+  row.Decimal("seconds", reading ? std::optional(reading->seconds) : std::nullopt, 3);
+  return row;
+}
+
+extern const TableDefinition kTable{.name = "breakdown",
+                                    .make = Make,
+                                    .queried = Queried::kWhenNamed,
+                                    .add_json = AddJson,
+                                    .is_page_table = false};
+
+}  // namespace tfmon::report::tables::breakdown

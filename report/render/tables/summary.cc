@@ -1,0 +1,264 @@
+// How the run ended, its peak, and what its figures lack.
+#include "report/render/tables/summary.h"
+
+#include <set>
+#include <tuple>
+
+#include "report/model/names.h"
+#include "report/model/owners.h"
+#include "report/render/rows/owner_columns.h"
+#include "report/render/tables/history.h"
+#include "report/render/tables/surroundings.h"
+#include "report/strings/units.h"
+
+namespace tfmon::report::tables::summary {
+namespace {
+
+DataTable Make(const View& view) {
+  return TableOf(std::vector<int>(1), [&report = view.report](int /*item*/, Row& row) {
+    row.Count("format_version", report.format_version);
+    row.Text("ended", NameOf(report.ended));
+    row.Text("attached", NameOf(report.attached));
+    row.Text("program", report.program);
+    row.Count("pid", report.pid);
+    row.Count("forked_from", report.forked_from).AbsentIf(report.forked_from == 0);
+    row.Text("command_line", report.command_line);
+    row.Text("host_allocator", report.host_allocator);
+    row.Text("runtime_path", report.runtime_path);
+    row.Decimal("started_unix_seconds", static_cast<double>(report.started_unix_nanoseconds) / 1e9,
+                3);
+    row.Decimal("seconds", report.seconds, 3);
+    row.Flag("paused", report.is_paused);
+    row.Flag("partial", report.is_partial);
+    row.Flag("sees_malloc", report.sees_malloc);
+    row.Flag("counts_are_whole", report.counts_are_whole);
+    row.Bytes("peak_uncertainty_bytes", report.peak_uncertainty_bytes);
+    row.Index("stack_min_bytes", report.stack_min_bytes.value_or(-1));
+    AddCycles(row, report.cycles);
+    row.Text("leaks", NameOf(report.leaks.answer));
+    const End& end = report.end;
+    row.Text("ended_by", NameOf(end.exit.value_or(Exit::kNormal))).KnownIf(end.exit.has_value());
+    row.Count("exit_status", end.status);
+    row.Count("exit_signal", end.signal);
+    row.Flag("out_of_memory", end.is_out_of_memory == true)
+        .KnownIf(end.is_out_of_memory.has_value());
+    row.Bytes("highest_rss_bytes", report.highest.rss_bytes);
+    row.Flag("highest_rss_is_exact", report.highest.is_rss_exact);
+    row.Count("parent_pid", report.kinship.parent_pid).AbsentIf(report.kinship.parent_pid == 0);
+    row.Bytes("unshared_bytes", report.kinship.unshared_bytes)
+        .AbsentIf(!report.kinship.unshared_bytes);
+  });
+}
+
+void AddJson(const View& view, const DataTable& table, Row& document) {
+  const Report& report = view.report;
+  for (Cell& cell : table.row(0).cells) document.cells.push_back(std::move(cell));
+  // Not a column, since in the CSV that name is an owner's.
+  document.Text("label", report.label).AbsentIf(report.label.empty());
+
+  Row peak;
+  peak.Count("invokes", report.invokes_at_peak);
+  AddOwner(peak, report.owners[report.owner_at_peak]);
+  document.Object("peak_reached", peak);
+
+  document.Object("beyond_rss", OutsideRow(report));
+
+  Row verdict;
+  verdict.Text("reason", report.leaks.reason);
+  verdict.Text("method", report.format_version < 3 ? "older" : "history");
+  verdict.Bytes("ruled_out_bytes_per_invoke", report.leaks.ruled_out_per_invoke);
+  verdict.Bytes("ruled_out_bytes_per_interpreter", report.leaks.ruled_out_per_interpreter);
+  verdict.Object("history", HistoryRow(report.leaks.fit));
+  document.Object("leak_verdict", verdict);
+
+  std::vector<Row> notes;
+  for (const Note& note : report.notes) {
+    notes.emplace_back().Text("key", note.key);
+    notes.back().Text("text", note.text);
+  }
+  document.List("notes", notes);
+
+  std::vector<Row> threads;
+  for (const InFlight& thread : BusyThreads(report)) {
+    threads.emplace_back().Count("thread", thread.thread);
+    AddOwner(threads.back(), report.owners[thread.owner]);
+    threads.back().Bytes("requested_bytes", thread.requested_bytes);
+  }
+  document.List("in_flight", threads);
+
+  std::optional<Row> refused;
+  if (report.refused) {
+    Row& row = refused.emplace();
+    row.Count("thread", report.refused->thread);
+    AddOwner(row, report.owners[report.refused->owner]);
+    row.Unsigned("bytes", report.refused->bytes);
+    row.Count("count", report.refused->count);
+  }
+  document.Object("refused", refused);
+}
+
+void WriteTitle(const Report& report, Screen& screen) {
+  std::string title = "tfmon: " + report.program + " (";
+  if (!report.label.empty()) title += report.label + ", ";
+  title += "pid " + std::to_string(report.pid) + ") ";
+  title += EndingOf(report) + (report.HasCleanedUp() ? " after " : ", last recorded at ");
+  title += FormatSeconds(report.seconds);
+  if (report.is_paused) title += ", paused";
+  screen.Heading(title);
+  if (report.is_partial) screen.Paragraph(kPartial, 2, Tone::kBad);
+}
+
+// Largest first. The phases of a delegate's nodes say nothing where its layers are known.
+std::vector<std::pair<std::string, int64_t>> HoldersOfPeak(const Report& report) {
+  std::set<std::tuple<int, int, int>> with_layers;
+  for (const LayerInfo& layer : report.layers) {
+    if (layer.IsInsideDelegate())
+      with_layers.emplace(layer.model, layer.subgraph, layer.delegate_node);
+  }
+  std::vector<std::pair<std::string, int64_t>> holders;
+  int64_t in_layers = 0;
+  for (const Owner* owner : Ranked(report.owners, HeldAtPeak)) {
+    if (owner->IsOp() && with_layers.contains({owner->model, owner->subgraph, owner->node})) {
+      in_layers += HeldAtPeak(*owner);
+    } else if (holders.size() < 3) {
+      holders.emplace_back(PlaceOf(report, *owner), HeldAtPeak(*owner));
+    }
+  }
+  if (in_layers != 0) holders.emplace_back("the layers in XNNPACK", in_layers);
+  std::stable_sort(holders.begin(), holders.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
+  return holders;
+}
+
+void WritePeak(const Report& report, Screen& screen) {
+  if (!report.sees_malloc) {
+    screen.Paragraph("Peak and heap: unknown, because tfmon did not see this program's malloc.", 2);
+    return;
+  }
+  std::string peak = "Peak " + screen.Bytes(report.total.peak_bytes) + " in live blocks";
+  if (report.peak_uncertainty_bytes > 0) {
+    peak += " (within " + screen.Bytes(report.peak_uncertainty_bytes) + ")";
+  }
+  peak += ", reached in " + PlaceOf(report, report.owners[report.owner_at_peak]);
+  if (report.invokes_at_peak > 0) {
+    peak += " after " + FormatCountOf(report.invokes_at_peak, "invoke");
+  } else if (report.cycles.invokes > 0) {
+    peak += " before any invoke had ended";
+  }
+  screen.Paragraph(peak + ".", 2);
+
+  const auto holders = HoldersOfPeak(report);
+  std::string held;
+  for (size_t rank = 0; rank < std::min<size_t>(holders.size(), 3); ++rank) {
+    held += (rank == 0 ? "Held then by " : ", ") + holders[rank].first + " (" +
+            screen.Bytes(holders[rank].second) + ")";
+  }
+  if (holders.size() > 1) screen.Paragraph(held + ".", 2);
+  screen.Paragraph(FormatCountOf(report.total.allocations, "allocation") + " of " +
+                       screen.Bytes(report.total.allocated_bytes) + " in all; " +
+                       screen.Bytes(report.total.live_bytes) + " live " +
+                       (report.ended == Ending::kRunning ? "now." : "at the end."),
+                   2);
+}
+
+void WriteActivity(const Report& report, Screen& screen) {
+  if (report.attached == Route::kNone) return;
+  std::string counts = FormatCountOf(report.cycles.invokes, "invoke");
+  if (report.KnowsInterpreters())
+    counts = FormatCountOf(report.cycles.interpreters_created, "interpreter") + ", " + counts;
+  // The hooks do not tell models apart.
+  if (report.attached == Route::kKernels) {
+    int64_t models = 0;
+    for (const ModelInfo& model : report.models) models += model.versions;
+    counts = FormatCountOf(models, "model") + ", " + counts;
+  }
+  screen.Paragraph(counts + ", seen through the " + std::string(NameOf(report.attached)) + ".", 2);
+}
+
+void WriteVerdict(const LeakVerdict& verdict, Screen& screen) {
+  screen.Paragraph(VerdictText(verdict), 2,
+                   verdict.answer == Leaks::kFound ? Tone::kBad : Tone::kPlain);
+  if (verdict.fit && verdict.fit->to > verdict.fit->from)
+    screen.Paragraph(HistoryText(*verdict.fit, screen.style()), 4, Tone::kFaint);
+}
+
+void AddThreads(const View& view, std::vector<Notice>& notices) {
+  const Report& report = view.report;
+  const bool was_killed = report.ended == Ending::kKilled;
+  std::vector<InFlight> threads = BusyThreads(report);
+  if (was_killed) {
+    std::string text = OutOfMemoryText(report, view.options.style);
+    if (text.empty() && report.end.signal) text = "The run did not end cleanly.";
+    if (text.empty()) {
+      text = report.format_version < 3
+                 ? "The run did not end cleanly: a signal, a crash, _exit or exec ended it."
+                 : "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
+                   "unless it still runs in another container.";
+    }
+    if (threads.empty()) text += " No thread was in an op.";
+    notices.push_back({Tone::kBad, text});
+  }
+  std::stable_sort(threads.begin(), threads.end(), [](const InFlight& a, const InFlight& b) {
+    return a.requested_bytes > b.requested_bytes;
+  });
+  const size_t shown = view.RowsShown(threads.size(), 8);
+  for (const InFlight& thread : std::span(threads).first(shown)) {
+    std::string text = "Thread " + std::to_string(thread.thread) +
+                       (report.ended == Ending::kRunning ? " is in " : " was in ") +
+                       PlaceOf(report, report.owners[thread.owner]);
+    if (thread.requested_bytes != 0) {
+      text +=
+          ", with a request for " + view.options.style.Bytes(thread.requested_bytes) + " under way";
+    }
+    notices.push_back({was_killed ? Tone::kWarning : Tone::kPlain, text + "."});
+  }
+  if (shown < threads.size())
+    notices.push_back({Tone::kFaint, AndMore(threads.size() - shown, "thread")});
+}
+
+void WriteLog(const View& view, const DataTable& /*table*/, Screen& screen) {
+  WriteTitle(view.report, screen);
+  WritePeak(view.report, screen);
+  if (const std::string text = RssText(view.report, screen.style()); !text.empty())
+    screen.Paragraph(text, 2);
+  WriteActivity(view.report, screen);
+  WriteVerdict(view.report.leaks, screen);
+  for (const Notice& notice : NoticesOf(view)) screen.Paragraph(notice.text, 2, notice.tone);
+  for (const Note& note : view.report.notes)
+    screen.Paragraph("Note: " + note.text, 2, Tone::kWarning);
+}
+
+}  // namespace
+
+std::vector<Notice> NoticesOf(const View& view) {
+  const Report& report = view.report;
+  std::vector<Notice> notices;
+  if (report.forked_from != 0) {
+    notices.push_back({Tone::kPlain, "Forked from pid " + std::to_string(report.forked_from) +
+                                         ", whose counts up to the fork are included."});
+  }
+  AddThreads(view, notices);
+  if (std::string text = OutsideText(report, view.options.style); !text.empty())
+    notices.push_back({Tone::kWarning, std::move(text)});
+  if (const auto& refused = report.refused) {
+    // A negative size that was passed to malloc does not fit a signed figure.
+    const std::string size = refused->bytes > INT64_MAX
+                                 ? std::to_string(refused->bytes) + " B"
+                                 : view.options.style.Bytes(static_cast<int64_t>(refused->bytes));
+    notices.push_back({Tone::kBad, "The allocator refused " +
+                                       FormatCountOf(refused->count, "request") +
+                                       (refused->count == 1 ? ": " : ", the latest ") + size +
+                                       " in " + PlaceOf(report, report.owners[refused->owner]) +
+                                       ", thread " + std::to_string(refused->thread) + "."});
+  }
+  return notices;
+}
+
+extern const TableDefinition kTable{.name = "summary",
+                                    .make = Make,
+                                    .queried = Queried::kWhenNamed,
+                                    .add_json = AddJson,
+                                    .write_log = WriteLog,
+                                    .is_page_table = false};
+
+}  // namespace tfmon::report::tables::summary

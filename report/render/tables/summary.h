@@ -1,0 +1,19 @@
+// The part of the summary that the page shows too.
+#pragma once
+
+#include "report/render/rows/table.h"
+
+namespace tfmon::report::tables::summary {
+
+struct Notice {
+  Tone tone = Tone::kPlain;
+  std::string text;  // Not escaped.
+};
+
+inline constexpr std::string_view kPartial =
+    "Partial report: the capture is damaged or incomplete.";
+
+// A fork, a kill, the threads that were in ops, and refused requests.
+std::vector<Notice> NoticesOf(const View& view);
+
+}  // namespace tfmon::report::tables::summary

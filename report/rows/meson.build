@@ -1,1 +1,0 @@
-rows_sources = files('owner_columns.cc', 'build_table.cc', 'row.cc', 'table.cc')

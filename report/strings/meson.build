@@ -1,1 +1,0 @@
-strings_sources = files('escape.cc', 'screen.cc', 'units.cc')

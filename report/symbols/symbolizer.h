@@ -1,0 +1,35 @@
+// Turns the return addresses that a capture holds into functions and lines, from local files only.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "report/model/report.h"
+#include "report/symbols/frame.h"
+
+namespace tfmon::report {
+
+// A module is opened when first needed, and is used only if its build id is the recorded one.
+// Answers are cached. One thread at a time.
+class Symbolizer {
+ public:
+  explicit Symbolizer(const Report& report);
+  ~Symbolizer();
+
+  // Innermost first: at least one frame for each address, and one more for each inlined call.
+  std::vector<Frame> Resolve(const CallSite& site);
+  const std::vector<Frame>& Resolve(uint64_t return_address);
+  // Without operator new, as without malloc: a viewer would charge it with its callers' bytes.
+  std::vector<Frame> CallersOf(const CallSite& site);
+
+  // One line for each module met so far that is missing, unreadable or changed. Not escaped.
+  const std::vector<std::string>& Caveats() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tfmon::report
