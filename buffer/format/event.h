@@ -15,7 +15,7 @@ namespace tfmon {
 // kScope           owner         0            0            elapsed ticks
 // kAllocation      account     address      bytes        its allocator's live bytes afterwards
 // kDeallocation    account     address      bytes        the same
-// kLevel           0           allocator    ends a rest  that allocator's live bytes
+// kLevel           0           allocator    ends a gap   that allocator's live bytes
 enum class EventType : uint8_t {
   kOpInit,
   kOpPrepare,

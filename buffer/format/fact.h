@@ -18,7 +18,7 @@ enum class FactKey : uint32_t {
   kRoomBytes,
   kHasCpuOptions,  // No longer written: kRuntimeFeatures has it.
   kLabel,          // Subject 0. A blob: TFMON_LABEL.
-  // For the log, CSV and JSON, as 0 to 2: why it could not be written. See capture_io.h.
+  // For the log, CSV and JSON, as 0 to 2: why it could not be written. See file_io.h.
   kTextError,
   // A subgraph's owner, if it has a tensor named by a number. A blob: a TensorName for each.
   kTensorNames,

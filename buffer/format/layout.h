@@ -179,7 +179,7 @@ struct Process {
   OptionalInt inherited_bytes;  // Anonymous, at the fork.
   OptionalInt unshared_bytes;   // The most of those that were private while the parent lived.
 
-  OptionalInt has_timeline_rested;
+  OptionalInt has_timeline_rested;  // Only in format 3, whose timeline could have gaps.
 };
 
 // Two tables in the file, so that either can grow.

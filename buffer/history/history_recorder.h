@@ -7,10 +7,10 @@
 #include <array>
 #include <cstdint>
 
+#include "buffer/file/storage.h"
 #include "buffer/history/growth_sampler.h"
 #include "buffer/history/windows.h"
 #include "buffer/record/clock.h"
-#include "buffer/record/storage.h"
 
 namespace tfmon {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "buffer/record/storage.h"
+#include "buffer/file/storage.h"
 
 namespace tfmon {
 

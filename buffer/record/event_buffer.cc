@@ -123,7 +123,7 @@ EventBuffer::Handle EventBuffer::Write(const Event& event) {
 }
 
 EventBuffer::Handle EventBuffer::BeginEvent(Event event) {
-  if (!IsTaking()) return kNoEvent;
+  if (!IsEnabled()) return kNoEvent;
   event.begin_ticks = clock_->Ticks();
   event.value = Event::kStillOpen;
   event.usage = {CarriesUsage(event.type) ? LatestUsage() : 0, 0};
@@ -150,7 +150,7 @@ int64_t EventBuffer::EndEvent(Handle handle, const int64_t* metadata1, const int
 }
 
 void EventBuffer::AddEvent(Event event) {
-  if (!IsTaking()) return;
+  if (!IsEnabled()) return;
   event.begin_ticks = clock_->Ticks() - (IsSpan(event.type) ? event.value : 0);
   if (CarriesUsage(event.type)) event.usage = {0, LatestUsage()};
   Write(event);

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "buffer/file/storage.h"
 #include "buffer/os/memory_usage.h"
 #include "buffer/record/clock.h"
-#include "buffer/record/storage.h"
 
 namespace tfmon {
 
@@ -39,10 +39,6 @@ class EventBuffer {
 
   void SetEnabled(bool is_enabled) { Store(is_enabled_, is_enabled && storage_ != nullptr); }
   bool IsEnabled() const { return Load(is_enabled_); }
-  // While it rests no event begins, but those that have begun still end.
-  void SetResting(bool is_resting) { Store(is_resting_, is_resting); }
-  bool IsResting() const { return Load(is_resting_); }
-  bool IsTaking() const { return IsEnabled() && !IsResting(); }
   // Whether an event has ever found the buffer at its first capacity.
   bool HasFilled() const;
 
@@ -66,7 +62,6 @@ class EventBuffer {
   const Clock* clock_ = nullptr;
   WhenFull when_full_ = WhenFull::kOverwrite;
   bool is_enabled_ = false;
-  bool is_resting_ = false;
   bool cannot_grow_ = false;
 };
 

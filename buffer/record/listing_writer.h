@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-#include "buffer/record/storage.h"
+#include "buffer/file/storage.h"
 
 namespace tfmon {
 

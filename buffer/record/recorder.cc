@@ -17,12 +17,11 @@ namespace {
 constexpr int64_t kHeapLevelStep = 64 << 10;
 constexpr uint64_t kLooksPerThread = 2;
 
-void AddLevelEvent(Recorder& recorder, uint32_t thread, size_t allocator, bool ends_rest) {
+void AddLevelEvent(Recorder& recorder, uint32_t thread, size_t allocator) {
   const int64_t bytes = recorder.header().totals.by_allocator[allocator].live_bytes;
   recorder.levels_in_events[allocator] = bytes;
   recorder.events.AddEvent({.value = bytes,
                             .metadata1 = static_cast<int64_t>(allocator),
-                            .metadata2 = ends_rest ? 1 : 0,
                             .thread = thread,
                             .type = EventType::kLevel});
 }
@@ -144,23 +143,6 @@ void Recorder::ReleaseSlot(uint32_t index) {
   slot.next_free = std::exchange(free_slots, index + 1);
 }
 
-void Recorder::PaceTimeline(uint32_t thread, Place place) {
-  if (!pace.IsOn() || (place != Place::kInvokeEnd && !events.IsResting())) return;
-  const uint64_t count = storage.Count(Table::kEvents);
-  pace.OnPeak(header().totals.all.peak_bytes, count);
-  if (place != Place::kInSteadyInvoke) pace.OnTime(MonotonicNanoseconds(), count);
-  const bool is_to_rest = !pace.Allows(count);
-  if (is_to_rest == events.IsResting()) return;
-  // The curves are true at both ends of a rest.
-  events.SetResting(false);
-  for (size_t index = 0; index < kAllocatorCount; ++index) {
-    if (header().totals.by_allocator[index].peak_bytes != 0)
-      AddLevelEvent(*this, thread, index, !is_to_rest);
-  }
-  events.SetResting(is_to_rest);
-  header().has_timeline_rested.Set(1);
-}
-
 void Recorder::AddLevelEvents(uint32_t thread) {
   for (size_t index = 0; index < kAllocatorCount; ++index) {
     const Level& level = header().totals.by_allocator[index];
@@ -168,7 +150,7 @@ void Recorder::AddLevelEvents(uint32_t thread) {
                                      ? std::max(kHeapLevelStep, level.live_bytes / 64)
                                      : level.peak_bytes / 4;
     if (std::abs(level.live_bytes - levels_in_events[index]) > least_change)
-      AddLevelEvent(*this, thread, index, false);
+      AddLevelEvent(*this, thread, index);
   }
 }
 
@@ -182,7 +164,6 @@ void Recorder::AddBlockEvent(uint32_t thread, const void* address, AccountId acc
   }
   const auto allocator = AllocatorOf(charged.kind);
   if (!allocator || !GetsEvent(bytes)) return;
-  PaceTimeline(thread, Place::kInSteadyInvoke);
   const auto index = static_cast<size_t>(*allocator);
   levels_in_events[index] = header().totals.by_allocator[index].live_bytes;
   events.AddEvent(

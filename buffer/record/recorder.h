@@ -4,14 +4,13 @@
 
 #include <cstdint>
 
+#include "buffer/file/storage.h"
 #include "buffer/history/history_recorder.h"
 #include "buffer/ledger/ledger.h"
 #include "buffer/record/block_map.h"
 #include "buffer/record/catalog.h"
 #include "buffer/record/clock.h"
 #include "buffer/record/event_buffer.h"
-#include "buffer/record/storage.h"
-#include "buffer/record/timeline_pace.h"
 
 namespace tfmon {
 
@@ -45,8 +44,6 @@ struct Recorder {
   void ReclaimSlot();
   void AddAllowance(int64_t bytes, int threads);
   void ReleaseSlot(uint32_t index);
-  enum class Place : uint8_t { kInSteadyInvoke, kInvokeEnd, kElsewhere };
-  void PaceTimeline(uint32_t thread, Place place);
   // For each allocator whose live bytes have moved far from its last event's.
   void AddLevelEvents(uint32_t thread);
   // After the change has been applied. It also keeps a tensor's largest shape.
@@ -70,7 +67,6 @@ struct Recorder {
   uint32_t last_looked_at = 0;
   int64_t total_allowance = 0;
   std::array<int64_t, kAllocatorCount> levels_in_events{};
-  TimelinePace pace;
   alignas(64) HistoryRecorder histories;
 };
 

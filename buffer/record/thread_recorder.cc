@@ -74,8 +74,6 @@ void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   for (size_t index = 0; index < kAllocatorCount; ++index) {
     rooms_[index] = totals.by_allocator[index].peak_bytes - totals.by_allocator[index].live_bytes;
   }
-  using enum Recorder::Place;
-  recorder.PaceTimeline(thread_id_, is_steady_ ? kInSteadyInvoke : kElsewhere);
   recorder.AddLevelEvents(thread_id_);
   if (!is_steady_) recorder.histories.OnChange();
 }

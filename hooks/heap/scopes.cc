@@ -83,8 +83,6 @@ void CountInvoke(ThreadState& thread, ModelId model, bool* is_uncounted) {
   thread.recorder.PublishAnd(g_recorder, [&] {
     if (model != kNoModel) count(g_recorder.storage.model(model).cycles, model);
     if (is_outermost) count(g_recorder.header().cycles, kNoModel);
-    if (is_outermost)
-      g_recorder.PaceTimeline(thread.recorder.thread_id(), Recorder::Place::kInvokeEnd);
     if (is_outermost && is_due && g_measures.AreOn()) g_measures.OnInvokeEnded();
   });
   if (!is_outermost) return;
@@ -92,7 +90,7 @@ void CountInvoke(ThreadState& thread, ModelId model, bool* is_uncounted) {
   g_monitor.listener.on_moment(Moment::kInvokeEnded);
 }
 
-void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::*counter) {
+void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::* counter) {
   thread.recorder.PublishAnd(g_recorder, [&] {
     Store(g_recorder.header().cycles.*counter, g_recorder.header().cycles.*counter + 1);
     const bool is_load = counter == &Cycles::interpreters_created;

@@ -68,7 +68,7 @@ inline bool DoOpsYield() { return g_recorder.storage.HasNoted(Limitation::kOpsYi
 // too.
 inline bool WantsSpan(const OwnerRecord& owner, uint64_t calls) {
   return (Load(owner.is_brief) == 0 || calls <= 32 || calls % 256 == 0) &&
-         g_recorder.events.IsTaking();
+         g_recorder.events.IsEnabled();
 }
 
 [[gnu::always_inline]] inline void MakeCurrent(ThreadState& thread, const Scope* scope) {
@@ -166,7 +166,7 @@ void PopScopesAbove(ThreadState& thread, uintptr_t frame);
 }
 
 // Adds one to the process's counter and to the model's. The thread must be inside tfmon.
-void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::*counter);
+void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::* counter);
 
 void ReleaseScopes(ThreadState& thread);
 

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <utility>
 
-#include "buffer/record/capture_io.h"
+#include "buffer/file/file_io.h"
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"

@@ -313,7 +313,7 @@ struct EventSummary {
   uint64_t lost = 0;
   WhenFull when_full = WhenFull::kOverwrite;
   uint64_t min_block_bytes = 0;
-  bool has_gaps = false;  // The timeline has rested.
+  bool has_gaps = false;  // Only the timeline of format 3 can have them.
 
   bool LacksOldest() const { return lost > 0 && when_full == WhenFull::kOverwrite; }
   bool LacksNewest() const { return lost > 0 && when_full != WhenFull::kOverwrite; }

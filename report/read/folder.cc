@@ -10,9 +10,9 @@
 #include <memory>
 #include <tuple>
 
+#include "buffer/file/file_io.h"
+#include "buffer/file/sealing.h"
 #include "buffer/os/pages.h"
-#include "buffer/record/capture_io.h"
-#include "buffer/record/sealing.h"
 #include "report/model/names.h"
 #include "report/read/capture_error.h"
 #include "report/read/capture_head.h"

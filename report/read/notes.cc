@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "buffer/record/capture_io.h"
+#include "buffer/file/file_io.h"
 
 namespace tfmon::report {
 namespace {

@@ -92,9 +92,6 @@ void StartChildsRecord(ThreadState& thread) {
   header.has_exited = 0;
   header.exit = header.exit_status = header.highest_rss_bytes = header.worker_pid = {};
   header.may_have_spares = 0;
-  header.has_timeline_rested = {};
-  if (g_recorder.pace.IsOn()) g_recorder.pace.Start(MonotonicNanoseconds());
-  g_recorder.events.SetResting(false);
   g_sampler.AfterForkInChild(header);
   Store(g_monitor.is_active, false);
   for (Scope& scope : std::span(thread.scopes, thread.depth)) scope.span = EventBuffer::kNoEvent;

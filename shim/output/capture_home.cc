@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "buffer/record/capture_io.h"
+#include "buffer/file/file_io.h"
 #include "hooks/process/monitor.h"
 
 namespace tfmon {
@@ -14,8 +14,8 @@ using Place = Storage::Place;
 
 // Renamed within the folder, it is still found there, and a second name would count it twice.
 bool IsAmongCaptures(const std::string& path, const OutputFiles& files) {
-  struct stat64 here {};
-  struct stat64 there {};
+  struct stat64 here{};
+  struct stat64 there{};
   return path.ends_with(".tfmon") && stat64(files.directory().c_str(), &here) == 0 &&
          stat64(path.substr(0, path.rfind('/') + 1).c_str(), &there) == 0 &&
          here.st_dev == there.st_dev && here.st_ino == there.st_ino;

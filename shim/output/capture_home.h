@@ -4,12 +4,12 @@
 
 #include <optional>
 
-#include "buffer/record/storage.h"
+#include "buffer/file/storage.h"
 #include "shim/output/output_files.h"
 
 namespace tfmon {
 
-// Functions that return int give 0 or an error: see capture_io.h.
+// Functions that return int give 0 or an error: see file_io.h.
 class CaptureHome {
  public:
   explicit CaptureHome(OutputFiles& files) : files_(files) {}

@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "buffer/record/capture_io.h"
+#include "buffer/file/file_io.h"
 #include "report/read/folder.h"
 #include "report/strings/setting_text.h"
 

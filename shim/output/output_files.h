@@ -10,7 +10,7 @@
 
 namespace tfmon {
 
-// Functions that return int give 0 or an error: see capture_io.h.
+// Functions that return int give 0 or an error: see file_io.h.
 class OutputFiles {
  public:
   // `setting` is resolved now, before any chdir.

@@ -8,8 +8,8 @@
 #include <new>
 #include <utility>
 
+#include "buffer/file/file_io.h"
 #include "buffer/os/kernel_copier.h"
-#include "buffer/record/capture_io.h"
 #include "hooks/process/monitor.h"
 #include "report/model/names.h"
 #include "report/read/folder.h"

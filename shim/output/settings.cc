@@ -110,22 +110,18 @@ bool ReadBufferEvents(std::string_view text, Settings& settings) {
   const auto count = Lowered(text) == "off" ? 0 : report::ParseSize(text);
   if (!count || *count > Settings::kMaxBufferEvents) return false;
   settings.buffer_events = *count;
-  settings.may_timeline_rest = false;
   return true;
 }
 
 bool ReadWhenFull(std::string_view text, Settings& settings) {
   using enum WhenFull;
-  const bool is_valid = Choose(text, settings.when_full,
-                               {{"overwrite", kOverwrite}, {"drop", kDrop}, {"grow", kGrow}});
-  if (is_valid) settings.may_timeline_rest = false;
-  return is_valid;
+  return Choose(text, settings.when_full,
+                {{"overwrite", kOverwrite}, {"drop", kDrop}, {"grow", kGrow}});
 }
 
 bool ReadEventMinBytes(std::string_view text, Settings& settings) {
   const auto bytes = report::ParseSize(text);
   settings.event_min_bytes = bytes.value_or(settings.event_min_bytes);
-  if (bytes) settings.may_timeline_rest = false;
   return bytes.has_value();
 }
 

@@ -30,7 +30,6 @@ struct Settings {
   uint64_t buffer_events = 8192;
   WhenFull when_full = WhenFull::kOverwrite;
   uint64_t event_min_bytes = 8192;
-  bool may_timeline_rest = true;  // Until any of those three is given.
   std::optional<uint64_t> stack_min_bytes;
   bool samples_sites = true;
 };

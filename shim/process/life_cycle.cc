@@ -78,10 +78,6 @@ void ApplySettings(const Settings& settings) {
     Say(LogLevel::kWarning,
         "no memory for TFMON_BUFFER_EVENTS events, so there is no timeline. Counts stay exact.");
   }
-  if (settings.may_timeline_rest) {
-    const Lock lock(g_recorder.ledger);
-    g_recorder.pace.Start(MonotonicNanoseconds());
-  }
   if (settings.stack_min_bytes) {
     g_monitor.stack_min_bytes = *settings.stack_min_bytes;
     header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);

@@ -22,8 +22,6 @@ constinit Sampler g_sampler{};
 namespace {
 
 constexpr uint64_t kLookNanoseconds = 20'000'000;
-// Without spans to carry them, readings would only wear the disk.
-constexpr uint64_t kIdleUsageNanoseconds = 300'000'000'000;
 
 int64_t NextGrowthAfter(int64_t peak_bytes) {
   return peak_bytes + std::max<int64_t>(peak_bytes / 25, 2 << 20);
@@ -81,8 +79,7 @@ void Sampler::RecordRoom(int64_t mapped_bytes, int64_t resident_bytes, Moment mo
     Fact* room = g_recorder.catalog.FindFact(FactKey::kRoomBytes, kind);
     if (limit == nullptr || room == nullptr) return;
     const bool is_address_space = static_cast<MemoryLimit>(kind) == MemoryLimit::kAddressSpace;
-    // Even a store of the same value would have the page written to the disk.
-    if (limit->value.Get() != bytes) limit->value.Set(bytes);
+    limit->value.Set(bytes);
     const int64_t unused = bytes - (is_address_space ? mapped_bytes : resident_bytes);
     // By its exit, a program may have freed what grew.
     const int64_t before = room->value.Get().value_or(INT64_MAX);
@@ -144,9 +141,7 @@ void Sampler::Look(Moment moment) {
   // exit can be called by a signal handler that has interrupted malloc, which mallinfo would wait
   // for.
   if (const uint64_t now = MonotonicNanoseconds();
-      moment != Moment::kExit && moment != Moment::kGrowth && policy_.IsUsageDue(now) &&
-      (g_recorder.events.IsTaking() || moment == Moment::kRequested || now >= next_idle_usage_)) {
-    next_idle_usage_ = now + kIdleUsageNanoseconds;
+      moment != Moment::kExit && moment != Moment::kGrowth && policy_.IsUsageDue(now)) {
     RecordUsage();
     policy_.OnUsageRead(now, MonotonicNanoseconds());
   }

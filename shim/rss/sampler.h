@@ -37,7 +37,6 @@ class Sampler {
   Mutex<LockRank::kSampler> mutex_;
   SamplingPolicy policy_;
   Surroundings* surroundings_ = nullptr;
-  uint64_t next_idle_usage_ = 0;
   int64_t mapped_since_measuring_ = 0;
   std::optional<std::array<int64_t, kMemoryLimitCount>> limits_;
 };

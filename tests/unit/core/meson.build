@@ -10,7 +10,6 @@ test('core',
     'reading_test.cc',
     'shortcuts_test.cc',
     'slots_test.cc',
-    'timeline_pace_test.cc',
     '../../../hooks/tflite/op_names.cc',
     link_with: patterns_lib, dependencies: [settings_dep, gtest_dep], override_options: unit_test_options),
   protocol: 'gtest', suite: 'unit')

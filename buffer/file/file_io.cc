@@ -1,5 +1,5 @@
 // Reserves, writes and maps a capture's pages.
-#include "buffer/record/capture_io.h"
+#include "buffer/file/file_io.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

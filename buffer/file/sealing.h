@@ -9,7 +9,7 @@
 namespace tfmon {
 
 // The tables have this release's layout, and `file` is new and empty. `freed_bytes` is the disk
-// that the copy will give back. Returns 0 or an error: see capture_io.h.
+// that the copy will give back. Returns 0 or an error: see file_io.h.
 int WriteSealed(const Tables& tables, const Process& process, int file, uint64_t freed_bytes);
 
 }  // namespace tfmon

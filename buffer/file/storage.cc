@@ -1,10 +1,10 @@
 // Opens a capture's tables and lets them grow, in memory or in the file.
-#include "buffer/record/storage.h"
+#include "buffer/file/storage.h"
 
 #include <algorithm>
 
-#include "buffer/record/capture_io.h"
-#include "buffer/record/sealing.h"
+#include "buffer/file/file_io.h"
+#include "buffer/file/sealing.h"
 
 namespace tfmon {
 

@@ -9,8 +9,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "buffer/record/capture_io.h"
-#include "buffer/record/storage.h"
+#include "buffer/file/file_io.h"
+#include "buffer/file/storage.h"
 
 namespace tfmon {
 namespace {

@@ -1,8 +1,8 @@
 // Gives a forked child a capture of its own, in memory, at the parent's addresses.
 #include <cstring>
 
-#include "buffer/record/capture_io.h"
-#include "buffer/record/storage.h"
+#include "buffer/file/file_io.h"
+#include "buffer/file/storage.h"
 
 namespace tfmon {
 

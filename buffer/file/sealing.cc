@@ -1,13 +1,13 @@
-#include "buffer/record/sealing.h"
+#include "buffer/file/sealing.h"
 
 #include <cerrno>
 #include <cstring>
 #include <new>
 
+#include "buffer/file/file_io.h"
 #include "buffer/format/checksum.h"
 #include "buffer/format/packing.h"
 #include "buffer/os/pages.h"
-#include "buffer/record/capture_io.h"
 
 namespace tfmon {
 namespace {
