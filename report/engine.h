@@ -1,15 +1,20 @@
 // The report engine, as the library sees it. The shim includes no other header of report/.
 //
-// A report is made in three steps: ReadReport gives a capture's facts, Analyze draws conclusions
-// from them, and the Render functions give text.
+// A report is made in three steps:
+//
+//   Snapshot snapshot(tables, &ledger);
+//   Facts facts = ReadFacts(snapshot, true);    // What the capture says.
+//   Report report = Analyze(std::move(facts));  // Adds the verdict, findings, remedies and notes.
+//   std::string text = RenderLog(report);       // Or RenderCsv, RenderJson, RenderOneLine.
+//
+// The library also shares the command's reading of settings, and its escaping and units.
 #pragma once
 
+#include "report/analysis/analyze.h"
 #include "report/analysis/leaks/measure_verdict.h"
 #include "report/model/names.h"
-#include "report/read/notes.h"
-#include "report/read/python_functions.h"
-#include "report/read/read_report.h"
-#include "report/render/measure.h"
+#include "report/read/folder.h"
+#include "report/read/read_facts.h"
 #include "report/render/views.h"
 #include "report/strings/escape.h"
 #include "report/strings/setting_text.h"

@@ -1,32 +1,8 @@
-subdir('analysis/findings')
-subdir('render/tables')
-
-report_sources = findings_sources + tables_sources + files(
-  'strings/escape.cc',
-  'strings/screen.cc',
-  'strings/setting_text.cc',
-  'strings/units.cc',
-  'model/frames.cc',
-  'model/names.cc',
-  'model/owners.cc',
-  'model/python_frames.cc',
-  'read/arenas.cc',
-  'read/capture_file.cc',
-  'read/courses.cc',
-  'read/evidence.cc',
-  'read/find_tables.cc',
-  'read/layers.cc',
-  'read/live_writer.cc',
-  'read/notes.cc',
-  'read/legacy/old_formats.cc',
-  'read/legacy/old_trends.cc',
-  'read/process_facts.cc',
-  'read/python_functions.cc',
-  'read/read_report.cc',
-  'read/rss_parts.cc',
-  'read/snapshot.cc',
-  'read/snapshot_checks.cc',
-  'read/stored_timeline.cc',
+# What both the library and the command link.
+report_sources = files(
+  'analysis/analyze.cc',
+  'analysis/findings/findings.cc',
+  'analysis/findings/steady_state_allocation.cc',
   'analysis/leaks/climb.cc',
   'analysis/leaks/culprits.cc',
   'analysis/leaks/floors.cc',
@@ -35,7 +11,6 @@ report_sources = findings_sources + tables_sources + files(
   'analysis/leaks/judgement.cc',
   'analysis/leaks/leaks.cc',
   'analysis/leaks/measure_verdict.cc',
-  'analysis/leaks/older_method.cc',
   'analysis/leaks/pace.cc',
   'analysis/leaks/sawtooth.cc',
   'analysis/leaks/shapes.cc',
@@ -47,14 +22,37 @@ report_sources = findings_sources + tables_sources + files(
   'analysis/remedies/python_snippets.cc',
   'analysis/remedies/remedies.cc',
   'analysis/remedies/wording.cc',
-  'render/rows/build_table.cc',
-  'render/rows/owner_columns.cc',
+  'model/frames.cc',
+  'model/names.cc',
+  'read/arenas.cc',
+  'read/capture_head.cc',
+  'read/find_tables.cc',
+  'read/folder.cc',
+  'read/histories.cc',
+  'read/layers.cc',
+  'read/process_facts.cc',
+  'read/read_facts.cc',
+  'read/rss_parts.cc',
+  'read/snapshot.cc',
+  'read/snapshot_checks.cc',
+  'read/stored_timeline.cc',
+  'render/measure.cc',
   'render/rows/row.cc',
   'render/rows/table.cc',
-  'render/csv.cc',
-  'render/json.cc',
-  'render/log.cc',
-  'render/measure.cc',
+  'render/tables/breakdown.cc',
+  'render/tables/catalog.cc',
+  'render/tables/findings.cc',
+  'render/tables/layers.cc',
+  'render/tables/micro.cc',
+  'render/tables/owners.cc',
+  'render/tables/plans.cc',
+  'render/tables/summary.cc',
+  'render/tables/workers.cc',
+  'render/views.cc',
+  'strings/escape.cc',
+  'strings/screen.cc',
+  'strings/setting_text.cc',
+  'strings/units.cc',
 )
 # The library runs this code once, so its size is what a host pays for.
 for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
@@ -62,12 +60,17 @@ report_lib = static_library('report', report_sources, override_options: for_size
   dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)
 report_dep = declare_dependency(link_with: report_lib, dependencies: buffer_dep)
 
+# Only the command opens files, which can be of an older format.
+capture_file_sources = files('capture_file.cc', 'read/legacy/old_formats.cc', 'read/live_writer.cc')
+
 subdir('python/tfmon')
 if not is_for_wheel
   subdir('python/tfmon.dist-info')
   install_man('../docs/tfmon.1')
 endif
 if not get_option('command').disabled()
+  capture_file_dep = declare_dependency(dependencies: report_dep,
+    link_with: static_library('capture_file', capture_file_sources, dependencies: report_dep))
   subdir('export')
   subdir('page')
   subdir('cli')

@@ -44,8 +44,6 @@ shim_lib = static_library('shim',
   'rss/sampling_policy.cc',
   'rss/surroundings.cc',
   'rss/watermarks.cc',
-  '../report/read/capture_head.cc',
-  '../report/read/folder.cc',
   link_with: messages_lib,
   kwargs: library_options)
 

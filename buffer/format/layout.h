@@ -90,7 +90,10 @@ enum class Limitation : uint32_t {
   kForkedAmongThreads,
   kZeroPagesUnknown,
   kOwnDelete,
+  kCount,  // Not a limitation: new ones go above, and their texts in report/analysis/analyze.cc.
 };
+inline constexpr size_t kLimitationCount = static_cast<size_t>(Limitation::kCount);
+static_assert(kLimitationCount < 64, "Process::limitations is full: append another field");
 
 // In Process::limitations.
 constexpr uint64_t BitOf(Limitation limitation) {

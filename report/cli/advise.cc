@@ -7,7 +7,7 @@
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
-#include "report/render/tables/remedies.h"
+#include "report/render/tables/findings.h"
 #include "report/render/views.h"
 #include "report/strings/units.h"
 
@@ -30,8 +30,7 @@ struct Budget {
 
 // Where the RSS was once well above the breakdown's, that is what has to fit.
 int64_t RssToFit(const Report& report, const report::RssBreakdown& breakdown) {
-  return report.HasNote("breakdown_below_peak") ? report.highest.rss_bytes.value_or(0)
-                                                : breakdown.rss_bytes;
+  return report.IsBreakdownBelowPeak() ? report.highest.rss_bytes.value_or(0) : breakdown.rss_bytes;
 }
 
 std::string NameOfModel(const Report& report, int index) {
@@ -153,7 +152,7 @@ int PrintAdvice(const AdviseOptions& options) {
   }
   std::optional<Budget> budget;
   if (options.budget) {
-    if (report.HasNote("proc_unreadable"))
+    if (report.Has(Limitation::kProcUnreadable))
       throw Error(options.capture + ": the process lost /proc, so the RSS to fit is unknown");
     const int64_t rss_bytes = RssToFit(report, *report.breakdown);
     budget = {*options.budget, Select(report.remedies, rss_bytes - *options.budget)};

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "report/capture_file.h"
 #include "report/cli/latest_run.h"
-#include "report/read/capture_file.h"
 
 namespace tfmon::cli {
 

@@ -15,9 +15,9 @@ namespace {
 
 // The kernel's count is of the whole machine. The process's own cgroup can rule it out.
 bool FollowsOomKill(const ChildResult& child, const report::Report& report) {
-  if (!child.follows_oom_kill || !report.outside.cgroup) return child.follows_oom_kill;
+  if (!child.follows_oom_kill || !report.beyond_rss.cgroup) return child.follows_oom_kill;
   for (const char* file : {"/memory.events", "/memory.oom_control"}) {
-    std::ifstream counters(report.outside.cgroup->folder + file);
+    std::ifstream counters(report.beyond_rss.cgroup->folder + file);
     int64_t count = 0;
     for (std::string name; counters >> name >> count;) {
       if (name == "oom_kill") return count > 0;
@@ -32,9 +32,9 @@ std::optional<bool> WasKilledForMemory(const ChildResult& child, const report::R
                                        int64_t highest_rss_bytes) {
   if (!FollowsOomKill(child, report)) return false;
   int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  if (const auto& cgroup = report.outside.cgroup)
+  if (const auto& cgroup = report.beyond_rss.cgroup)
     limit = std::min(limit, cgroup->limit_bytes.value_or(limit));
-  const int64_t held = highest_rss_bytes + report.outside.highest_shared_file_bytes.value_or(0);
+  const int64_t held = highest_rss_bytes + report.beyond_rss.highest_shared_file_bytes.value_or(0);
   return held > limit / 2 ? std::optional(true) : std::nullopt;
 }
 

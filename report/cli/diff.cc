@@ -7,7 +7,7 @@
 #include "report/cli/compare/comparison.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
-#include "report/render/rows/owner_columns.h"
+#include "report/render/rows/row.h"
 #include "report/render/tables/catalog.h"
 #include "report/render/views.h"
 #include "report/strings/screen.h"
@@ -58,7 +58,7 @@ DataTable TableOf(const std::vector<Difference>& rows, const report::Style& styl
 DataTable WithBothSides(DataTable table, const std::vector<Difference>& rows) {
   const auto side = [](const std::optional<report::LayerInfo>& layer) -> std::optional<Row> {
     if (!layer) return std::nullopt;
-    const Report alone{.owners = {{}, {}}, .layers = {*layer}};
+    const Report alone{{.owners = {{}, {}}, .layers = {*layer}}};
     const report::ViewOptions options;
     return Pick(report::AllTables(), {"layers"}).at(0)->make({alone, options}).row(0);
   };

@@ -1,7 +1,8 @@
 prefix = get_option('prefix')
 
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
-verdicts_sources = files('compare/owner_pairs.cc', 'compare/verdicts.cc')
+verdicts_lib = static_library('verdicts', 'compare/owner_pairs.cc', 'compare/verdicts.cc',
+  dependencies: report_dep, override_options: ['optimization=1'])
 
 tfmon_command = executable('tfmon',
   'captures.cc',
@@ -28,9 +29,7 @@ tfmon_command = executable('tfmon',
   'top.cc',
   'values.cc',
   'usage.cc',
-  '../read/capture_head.cc',
-  '../read/folder.cc',
-  verdicts_sources,
+  link_with: verdicts_lib,
   cpp_args: [
     '-DTFMON_BINDIR="@0@"'.format(prefix / bindir),
     '-DTFMON_LIBDIR="@0@"'.format(prefix / libdir),

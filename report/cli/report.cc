@@ -8,7 +8,7 @@
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
-#include "report/render/rows/build_table.h"
+#include "report/render/rows/table.h"
 #include "report/render/views.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"

@@ -19,14 +19,14 @@ using report::Worker;
 double StartOf(const Report& report) {
   return static_cast<double>(report.started_unix_nanoseconds) / 1e9;
 }
-double BirthOf(const Report& report) { return StartOf(report) + report.kinship.born_seconds; }
+double BirthOf(const Report& report) { return StartOf(report) + report.ancestry.born_seconds; }
 
 // A process that was killed, or waits for its workers, may have lived long after its last record.
 double DeathOf(const Report& report, const Run& run) {
   double death = StartOf(report) + report.seconds;
   if (report.ended == report::Ending::kRunning) return INFINITY;
   for (const Process& other : run.processes) {
-    if (other.report.kinship.parent_pid == report.pid && report.end.exit != Exit::kExec)
+    if (other.report.ancestry.parent_pid == report.pid && report.end.exit != Exit::kExec)
       death = std::max(death, StartOf(other.report) + other.report.seconds);
   }
   return death;
@@ -46,7 +46,7 @@ std::vector<std::pair<int64_t, int64_t>> PackedBy(const Report& report) {
   }
   if (!report.breakdown) return {};
   const int64_t made_itself =
-      report.breakdown->anonymous_bytes.value_or(0) - report.kinship.inherited_bytes;
+      report.breakdown->anonymous_bytes.value_or(0) - report.ancestry.inherited_bytes;
   const int64_t planned = report.breakdown->ResidentIn(Detail::kWorkspace);
   if (report.forked_from != 0 && made_itself - planned / 2 < sum / 2) return {};
   return {packed.begin(), packed.end()};
@@ -59,7 +59,7 @@ Worker Describe(const Report& report, int depth) {
                 .ending = EndingOf(report),
                 .invokes = static_cast<int64_t>(report.cycles.invokes),
                 .is_fork = report.forked_from != 0,
-                .unshared_bytes = report.kinship.unshared_bytes,
+                .unshared_bytes = report.ancestry.unshared_bytes,
                 .packed_bytes = PackedBy(report),
                 .leaks = std::string(NameOf(report.leaks.answer))};
   if (const auto& breakdown = report.breakdown) {
@@ -81,9 +81,9 @@ std::vector<std::pair<size_t, int>> TreeOf(const Run& run) {
   for (size_t index = 0; index < run.processes.size(); ++index) {
     const Report& report = run.processes[index].report;
     auto parent =
-        latest.find(report.forked_from != 0 ? report.forked_from : report.kinship.parent_pid);
+        latest.find(report.forked_from != 0 ? report.forked_from : report.ancestry.parent_pid);
     // Such as a fork server, which has no capture.
-    if (const auto& root = report.kinship.run;
+    if (const auto& root = report.ancestry.run;
         parent == latest.end() && root && root->first != report.pid)
       parent = latest.find(static_cast<int>(root->first));
     if (parent != latest.end()) {
@@ -153,7 +153,7 @@ std::vector<Run> RunsOf(std::vector<Process> processes) {
   std::vector<Run> runs;
   std::map<std::pair<int64_t, int64_t>, size_t> places;
   for (Process& process : processes) {
-    const auto& key = process.report.kinship.run;
+    const auto& key = process.report.ancestry.run;
     const size_t place = key ? places.try_emplace(*key, runs.size()).first->second : runs.size();
     (place == runs.size() ? runs.emplace_back() : runs[place])
         .processes.push_back(std::move(process));

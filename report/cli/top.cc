@@ -15,9 +15,8 @@
 #include "report/cli/live_terminal.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
-#include "report/model/owners.h"
-#include "report/render/tables/history.h"
-#include "report/render/tables/op_rows.h"
+#include "report/render/tables/findings.h"
+#include "report/render/tables/owners.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
 
@@ -135,7 +134,7 @@ class Monitor {
 
     std::vector<std::string> places;
     for (const report::InFlight& thread : BusyThreads(now)) {
-      places.push_back(PlaceOf(now, now.owners[thread.owner]));
+      places.push_back(DisplayName(now, now.owners[thread.owner]));
     }
     screen.Line("In: " + (places.empty() ? "no op" : report::Join(places, ", ")));
     for (const report::Note& note : now.notes)
@@ -185,7 +184,7 @@ class Monitor {
       };
       const std::optional<int64_t> rate =
           now.sees_malloc ? Rate(allocations(op), allocations(old)) : std::nullopt;
-      table.rows.push_back({PlaceOf(now, op), screen.Bytes(now.IfHeapSeen(HeldNow(op))),
+      table.rows.push_back({DisplayName(now, op), screen.Bytes(now.IfHeapSeen(HeldNow(op))),
                             screen.Bytes(now.IfHeapSeen(op.heap.peak_bytes)),
                             Screen::Count(op.calls), Screen::Count(now.IfHeapSeen(allocations(op))),
                             rate ? Screen::Count(rate) : "",

@@ -152,7 +152,7 @@ Caveats WalkEvents(const OpenCapture& capture, const std::ostream& out,
   for (const TimelineEvent& span : untimed) {
     caveats.push_back(
         fmt::format("When the last call of {} began is unknown, so it stands at the end.",
-                    PlaceOf(report, report.owners[span.owner])));
+                    DisplayName(report, report.owners[span.owner])));
   }
   if (unreadable > 0) {
     caveats.push_back(fmt::format("{} events are left out: they were {}.", unreadable,

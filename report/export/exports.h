@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "report/read/capture_file.h"
+#include "report/capture_file.h"
 
 namespace tfmon::report {
 

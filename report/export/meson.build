@@ -18,5 +18,5 @@ export_lib = static_library('export',
     'xprof.cc',
   ),
   cpp_args: '-DFMT_HEADER_ONLY',
-  dependencies: [report_dep, dependency('libdw'), dependency('nlohmann_json'), dependency('zlib')])
-export_dep = declare_dependency(link_with: export_lib, dependencies: report_dep)
+  dependencies: [capture_file_dep, dependency('libdw'), dependency('nlohmann_json'), dependency('zlib')])
+export_dep = declare_dependency(link_with: export_lib, dependencies: capture_file_dep)

@@ -198,7 +198,7 @@ void AddOwners(const Report& report, Metrics& metrics) {
 
 void AddBreakdown(const Report& report, Metrics& metrics) {
   if (!report.latest_breakdown) return;
-  const bool sees_all = !report.HasNote("pages_unknown") &&
+  const bool sees_all = !report.Has(Limitation::kPagesUnknown) &&
                         std::all_of(kAllocators.begin(), kAllocators.end(),
                                     [&](Allocator allocator) { return report.Sees(allocator); });
   Series parts;

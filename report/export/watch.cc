@@ -7,7 +7,7 @@
 #include <map>
 #include <tuple>
 
-#include "report/read/capture_file.h"
+#include "report/capture_file.h"
 #include "report/read/capture_head.h"
 
 namespace tfmon::report {

@@ -1,11 +1,34 @@
-// Finds the module of a return address, and names frames that have no symbol.
 #include "report/model/frames.h"
 
+#include <algorithm>
+
+#include "buffer/format/python_frame.h"
 #include "report/model/names.h"
-#include "report/model/python_frames.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
+
+std::string PythonLine::Text() const {
+  return function.name + " (" + BaseName(function.file) +
+         (line > 0 ? ':' + std::to_string(line) : "") + ')';
+}
+
+std::optional<PythonLine> PythonLineOf(const PythonFunctions& functions, uint64_t entry) {
+  const PythonFrame frame = PythonFrame::Of(entry);
+  const auto found = PythonFrame::IsOne(entry) ? functions.find(frame.names) : functions.end();
+  if (found == functions.end()) return std::nullopt;
+  return PythonLine{found->second, frame.line};
+}
+
+std::span<const uint64_t>::iterator FindUsersFrame(const PythonFunctions& functions,
+                                                   std::span<const uint64_t> stack) {
+  const auto users = std::find_if(stack.begin(), stack.end(), [&](uint64_t entry) {
+    const std::optional<PythonLine> line = PythonLineOf(functions, entry);
+    return line && IsUsersPythonFile(line->function.file);
+  });
+  return users != stack.end() ? users
+                              : std::find_if(stack.begin(), stack.end(), PythonFrame::IsOne);
+}
 
 ModuleSearch FindModule(const std::vector<ModuleInfo>& modules, uint64_t return_address) {
   // The call is the instruction before, which may be the last of its module.
@@ -25,17 +48,17 @@ std::string ModuleAndOffset(const std::string& module_path, uint64_t offset) {
   return (module_path.empty() ? "" : BaseName(module_path) + '+') + FormatHex(offset);
 }
 
-std::vector<std::string> FramesOf(const Report& report, std::span<const uint64_t> addresses,
+std::vector<std::string> FramesOf(const Facts& facts, std::span<const uint64_t> addresses,
                                   const FrameResolver& resolve) {
   std::vector<std::string> frames;
   for (const uint64_t address : addresses) {
-    if (const std::optional<PythonLine> line = PythonLineOf(report.python_functions, address)) {
+    if (const std::optional<PythonLine> line = PythonLineOf(facts.python_functions, address)) {
       frames.push_back(line->Text());
       continue;
     }
     std::vector<std::string> functions = resolve ? resolve(address) : std::vector<std::string>();
     if (functions.empty()) {
-      const ModuleInfo* module = FindModule(report.modules, address).module;
+      const ModuleInfo* module = FindModule(facts.modules, address).module;
       functions.push_back(module != nullptr
                               ? ModuleAndOffset(module->path, address - module->load_bias)
                               : FormatHex(address));

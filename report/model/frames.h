@@ -1,7 +1,9 @@
-// Names the frames of a call site.
+// Names the frames of a call stack, native and Python, and picks the one that tells its author
+// most.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +11,21 @@
 #include "report/model/report.h"
 
 namespace tfmon::report {
+
+struct PythonLine {
+  const PythonFunction& function;
+  int line;
+
+  // "classify (app.py:14)". Not escaped.
+  std::string Text() const;
+};
+
+// None for a return address.
+std::optional<PythonLine> PythonLineOf(const PythonFunctions& functions, uint64_t entry);
+
+// The innermost frame in the user's own files, or else the innermost of Python's, or else the end.
+std::span<const uint64_t>::iterator FindUsersFrame(const PythonFunctions& functions,
+                                                   std::span<const uint64_t> stack);
 
 // The functions at a return address, innermost first. None if it cannot be resolved.
 using FrameResolver = std::function<std::vector<std::string>(uint64_t address)>;
@@ -25,7 +42,7 @@ ModuleSearch FindModule(const std::vector<ModuleInfo>& modules, uint64_t return_
 std::string ModuleAndOffset(const std::string& module_path, uint64_t offset);
 
 // A stack's frames, as resolved or else as ModuleAndOffset. Not escaped.
-std::vector<std::string> FramesOf(const Report& report, std::span<const uint64_t> addresses,
+std::vector<std::string> FramesOf(const Facts& facts, std::span<const uint64_t> addresses,
                                   const FrameResolver& resolve);
 
 }  // namespace tfmon::report

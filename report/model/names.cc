@@ -1,4 +1,3 @@
-// The one place where an owner's label is spelled.
 #include "report/model/names.h"
 
 #include <array>
@@ -95,16 +94,16 @@ std::string_view NameOf(Exit exit) {
   return exit == Exit::kNormal ? "exit" : "_exit";
 }
 
-std::string EndingOf(const Report& report) {
-  const End& end = report.end;
-  if (report.ended == Ending::kRunning) return "is running";
+std::string EndingOf(const Facts& facts) {
+  const End& end = facts.end;
+  if (facts.ended == Ending::kRunning) return "is running";
   if (end.is_out_of_memory == true) return "ran out of memory";
   if (end.signal) {
     const char* name = SignalName(*end.signal);
     return "was killed by " +
            (name != nullptr ? std::string(name) : "signal " + std::to_string(*end.signal));
   }
-  if (report.ended == Ending::kKilled) return "was killed or ended unseen";
+  if (facts.ended == Ending::kKilled) return "was killed or ended unseen";
   if (end.exit == Exit::kExec) return "was replaced by exec";
   return end.status.value_or(0) == 0 ? "exited"
                                      : "exited with " + std::to_string(end.status.value_or(0));
@@ -122,39 +121,39 @@ std::string LabelOf(const Owner& owner) {
   return label + std::to_string(owner.node);
 }
 
-std::vector<std::string> QualifiersOf(const Report& report, const Owner& owner) {
+std::vector<std::string> QualifiersOf(const Facts& facts, const Owner& owner) {
   std::vector<std::string> qualifiers;
   if (owner.IsOp() && owner.subgraph > 0 && owner.grouping != Grouping::kSubgraph) {
     qualifiers.push_back("subgraph " + std::to_string(owner.subgraph));
   }
-  if (report.models.size() > 1 && owner.model >= 0 && owner.grouping != Grouping::kModel) {
+  if (facts.models.size() > 1 && owner.model >= 0 && owner.grouping != Grouping::kModel) {
     qualifiers.push_back("model " + std::to_string(owner.model));
   }
   return qualifiers;
 }
 
-std::string PlaceOf(const Report& report, const Owner& owner) {
+std::string DisplayName(const Facts& facts, const Owner& owner) {
   std::string place = LabelOf(owner);
-  for (const std::string& qualifier : QualifiersOf(report, owner)) place += " of " + qualifier;
+  for (const std::string& qualifier : QualifiersOf(facts, owner)) place += " of " + qualifier;
   return place;
 }
 
-std::string PlaceOf(const Report& report, const LayerInfo& layer) {
-  return PlaceOf(report, {.kind = OwnerKind::kOp,
-                          .name = layer.name,
-                          .model = layer.model,
-                          .subgraph = layer.subgraph,
-                          .node = layer.node});
+std::string DisplayName(const Facts& facts, const LayerInfo& layer) {
+  return DisplayName(facts, {.kind = OwnerKind::kOp,
+                             .name = layer.name,
+                             .model = layer.model,
+                             .subgraph = layer.subgraph,
+                             .node = layer.node});
 }
 
-std::string PlaceOf(const Report& report, const Finding& finding) {
-  return finding.owner ? PlaceOf(report, report.owners[*finding.owner]) : "the allocator";
+std::string DisplayName(const Facts& facts, const Finding& finding) {
+  return finding.owner ? DisplayName(facts, facts.owners[*finding.owner]) : "the allocator";
 }
 
-std::string HeadlineOf(const Report& report, const Finding& finding) {
+std::string HeadlineOf(const Facts& facts, const Finding& finding) {
   std::string text = std::string(finding.kind->key) + ": " + FormatAmountInUnits(finding.bytes);
   if (finding.kind->cycle != Cycle::kNone) text.append(" per ").append(NameOf(finding.kind->cycle));
-  text += " in " + PlaceOf(report, finding);
+  text += " in " + DisplayName(facts, finding);
   return finding.is_outside_tflite ? text + ", outside TFLite" : text;
 }
 
@@ -175,5 +174,35 @@ std::string TextOf(const Shape& shape) {
 }
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+int64_t HeldAtPeak(const Owner& owner) {
+  return owner.heap.bytes_at_peak + owner.tensors.bytes_at_peak + owner.arenas.bytes_at_peak;
+}
+
+int64_t HeldNow(const Owner& owner) {
+  return owner.heap.live_bytes + owner.tensors.live_bytes + owner.arenas.live_bytes;
+}
+
+int64_t PeakOf(const Owner& owner) {
+  return owner.heap.peak_bytes + owner.tensors.peak_bytes + owner.arenas.peak_bytes;
+}
+
+std::string WhyOpsAreUnseen(const Facts& facts) {
+  if (facts.attached == Route::kNone) return "no ops were seen";
+  return facts.Has(Limitation::kUnknownLayout) || facts.Has(Limitation::kPatchRefused)
+             ? "some ops were not seen"
+             : "";
+}
+
+std::vector<InFlight> BusyThreads(const Facts& facts) {
+  std::vector<InFlight> threads = facts.in_flight;
+  std::erase_if(threads, [&](const InFlight& thread) {
+    const Owner& owner = facts.owners[thread.owner];
+    // Between the ops of a loop's body, the thread is still in the WHILE.
+    const bool may_be_in_op = owner.IsOp() || owner.subgraph > 0;
+    return !may_be_in_op && owner.kind != OwnerKind::kScope && thread.requested_bytes == 0;
+  });
+  return threads;
+}
 
 }  // namespace tfmon::report

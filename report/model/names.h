@@ -1,7 +1,8 @@
-// The fixed words for a report's enumerations, and the names of its owners, shapes and files.
-// Nothing here is escaped.
+// The fixed words for a report's enumerations, and the names and sums of its owners that several
+// views share. Nothing here is escaped.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,19 +28,19 @@ std::string_view TitleOf(ListingKind kind);
 std::string_view TitleOf(Detail detail);
 
 // "exited with 3", "was killed by SIGSEGV".
-std::string EndingOf(const Report& report);
+std::string EndingOf(const Facts& facts);
 
 // TFLite's profiler label: CONV_2D_3, CONV_2DPrepare_3, Subgraph0. A group's is what its ops share.
 std::string LabelOf(const Owner& owner);
 // What tells it from others of that label, innermost first: {"subgraph 2", "model 1"}.
-std::vector<std::string> QualifiersOf(const Report& report, const Owner& owner);
+std::vector<std::string> QualifiersOf(const Facts& facts, const Owner& owner);
 // "CONV_2D_3 of subgraph 2 of model 1".
-std::string PlaceOf(const Report& report, const Owner& owner);
-std::string PlaceOf(const Report& report, const LayerInfo& layer);
+std::string DisplayName(const Facts& facts, const Owner& owner);
+std::string DisplayName(const Facts& facts, const LayerInfo& layer);
 // The place of its owner, or "the allocator".
-std::string PlaceOf(const Report& report, const Finding& finding);
+std::string DisplayName(const Facts& facts, const Finding& finding);
 // "leak_per_invoke: 263 kB per invoke in CONV_2D_3".
-std::string HeadlineOf(const Report& report, const Finding& finding);
+std::string HeadlineOf(const Facts& facts, const Finding& finding);
 // For a tensor, which may have no name.
 std::string NameOrPlaceholder(const std::string& name);
 std::string NameOrPlaceholder(const PlanTensor& tensor);
@@ -47,5 +48,29 @@ std::string NameOrPlaceholder(const PlanTensor& tensor);
 std::string TextOf(const Shape& shape);
 // What follows the last slash.
 std::string BaseName(const std::string& path);
+
+// Heap, tensors and arenas together.
+int64_t HeldAtPeak(const Owner& owner);
+int64_t HeldNow(const Owner& owner);
+// The heap's peak plus that of the largest tensor and arena: what ranks owners by default.
+int64_t PeakOf(const Owner& owner);
+
+// The items with a positive score, highest first.
+template <class Item, class Score>
+std::vector<const Item*> Ranked(const std::vector<Item>& items, Score score) {
+  std::vector<const Item*> ranked;
+  for (const Item& item : items) {
+    if (score(item) > 0) ranked.push_back(&item);
+  }
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [&](const Item* a, const Item* b) { return score(*a) > score(*b); });
+  return ranked;
+}
+
+// Why some invokes may have gone unseen; empty if none did.
+std::string WhyOpsAreUnseen(const Facts& facts);
+
+// The threads inside an op or a scope, or waiting for a large request.
+std::vector<InFlight> BusyThreads(const Facts& facts);
 
 }  // namespace tfmon::report

@@ -20,7 +20,7 @@ struct End {
   std::optional<bool> is_out_of_memory;
 };
 
-struct Marks {
+struct HighestRss {
   std::optional<int64_t> rss_bytes;       // The highest.
   bool is_rss_exact = false;              // If not, it is a lower bound.
   std::optional<int64_t> seen_rss_bytes;  // These two are the highest of the readings.
@@ -37,17 +37,18 @@ struct CgroupUse {
 };
 
 // What is paid for outside the RSS.
-struct Outside {
+struct BeyondRss {
   std::optional<int64_t> highest_shared_file_bytes;
   std::optional<int64_t> shared_file_bytes;  // At the last reading.
   std::optional<CgroupUse> cgroup;
 };
 
-struct Kinship {
+struct Ancestry {
   std::optional<std::pair<int64_t, int64_t>> run;  // The same in all processes of one run.
   int parent_pid = 0;
-  int worker_pid = 0;       // A descendant that has a capture, or 0.
-  double born_seconds = 0;  // Since Report::started_unix_nanoseconds, which a fork inherits.
+  int worker_pid = 0;            // A descendant that has a capture, or 0.
+  bool may_have_spares = false;  // A descendant changed its user or root, and may have a capture.
+  double born_seconds = 0;       // Since Report::started_unix_nanoseconds, which a fork inherits.
   int64_t inherited_bytes = 0;
   std::optional<int64_t> unshared_bytes;
 };

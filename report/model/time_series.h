@@ -1,5 +1,5 @@
-// The course of a level over a run, as the reader has it. Figures are doubles, so that those of a
-// damaged file cannot overflow.
+// The time series of a level over a run, as the reader has it. Figures are doubles, so that those
+// of a damaged file cannot overflow.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +32,7 @@ struct Window {
   double blocks = 0;  // At the low.
 };
 
-struct Course {
+struct TimeSeries {
   std::vector<Window> windows;  // Empty if it never changed.
   double window_span = 1;       // In cycles, or in seconds of idle time.
   double span = 0;              // The same. The last window may be a part of one.
@@ -51,19 +51,19 @@ struct Course {
 };
 
 // `unit` is the cycles or seconds in one position.
-inline Course CourseOf(const History& history, double unit) {
-  Course course{.window_span = unit * static_cast<double>(uint64_t{1} << history.shift),
-                .span = unit * static_cast<double>(history.position + 1),
-                .latest = static_cast<double>(history.latest_bytes),
-                .steady_growth = static_cast<double>(history.steady_growth)};
-  course.windows.reserve(History::kWindows);
+inline TimeSeries TimeSeriesOf(const History& history, double unit) {
+  TimeSeries series{.window_span = unit * static_cast<double>(uint64_t{1} << history.shift),
+                    .span = unit * static_cast<double>(history.position + 1),
+                    .latest = static_cast<double>(history.latest_bytes),
+                    .steady_growth = static_cast<double>(history.steady_growth)};
+  series.windows.reserve(History::kWindows);
   for (size_t window = 0; window <= history.position >> history.shift; ++window) {
     const size_t place = history.PlaceOf(window);
-    course.windows.push_back({static_cast<double>(history.lows[place]),
+    series.windows.push_back({static_cast<double>(history.lows[place]),
                               static_cast<double>(history.highs[place]),
                               static_cast<double>(static_cast<int32_t>(history.blocks[place]))});
   }
-  return course;
+  return series;
 }
 
 // The stack whose blocks stayed while its account grew.
@@ -74,28 +74,28 @@ struct GrowingSite {
   bool is_in_invokes = false;
 };
 
-struct AccountCourse {
+struct AccountSeries {
   AccountId account = 0;
   size_t owner = 0;
   AccountKind kind = AccountKind::kHeap;
-  Course course;
+  TimeSeries series;
   double final_bytes = 0;   // When the capture was read.
   double steady_bytes = 0;  // Allocated in steady invokes.
   double stack_bytes = 0;   // Of each thread.
   GrowingSite site;         // It has no frames if there is none.
 };
 
-struct AxisCourses {
+struct AxisSeries {
   int model = -1;  // -1: the process's.
   AxisKind kind = AxisKind::kInvokes;
   double cycles = 0;         // Outside pauses.
   double steady_cycles = 0;  // Those that steady_growth is over.
   double seconds = 0;        // From its first cycle to its last, less the pauses.
   double last_seconds = 0;   // When its last cycle was, since the process's start.
-  std::array<Course, kSeriesCount> series;
-  std::vector<AccountCourse> accounts;  // Those that changed.
+  std::array<TimeSeries, kSeriesCount> series;
+  std::vector<AccountSeries> accounts;  // Those that changed.
 
-  const Course& operator[](Series which) const { return series[static_cast<size_t>(which)]; }
+  const TimeSeries& operator[](Series which) const { return series[static_cast<size_t>(which)]; }
 };
 
 }  // namespace tfmon::report

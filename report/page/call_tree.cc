@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "report/model/names.h"
-#include "report/model/owners.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
@@ -64,7 +63,7 @@ CallTree BuildCallTree(const Report& report) {
   for (const CallSite* site : LargestFirst(report.call_sites)) {
     size_t node = 0;
     if (tree.nodes.size() < kMostNodes) {
-      node = builder.Child(node, PlaceOf(report, report.owners[site->owner]));
+      node = builder.Child(node, DisplayName(report, report.owners[site->owner]));
       const std::vector<Frame> frames = symbolizer.Resolve(*site);
       for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
         // A script may be one long function, so its lines stay apart.

@@ -12,11 +12,9 @@
 #include "report/page/reduced_timeline.h"
 #include "report/page/tables.h"
 #include "report/page/template.h"
-#include "report/render/rows/build_table.h"
+#include "report/render/rows/table.h"
 #include "report/render/tables/breakdown.h"
 #include "report/render/tables/findings.h"
-#include "report/render/tables/history.h"
-#include "report/render/tables/stacks.h"
 #include "report/render/tables/summary.h"
 #include "report/strings/units.h"
 #include "report/symbols/frame_names.h"
@@ -117,7 +115,7 @@ Json RunOf(const View& view) {
       {"liveBytes", report.total.live_bytes},
       {"peakBytes", report.total.peak_bytes},
       {"peakUncertainty", report.peak_uncertainty_bytes},
-      {"ownerAtPeak", PageText(PlaceOf(report, report.owners[report.owner_at_peak]))},
+      {"ownerAtPeak", PageText(DisplayName(report, report.owners[report.owner_at_peak]))},
       {"highestRss", OrNull(report.highest.rss_bytes)},
       {"isHighestRssExact", report.highest.is_rss_exact},
       {"ending", EndingOf(report)},
@@ -141,13 +139,13 @@ Json NoticesOf(const View& view) {
 }
 
 Json HistoryOf(const std::optional<Fit>& fit) {
-  if (!fit || fit->course.windows.empty()) return {};
-  const Course& course = fit->course;
+  if (!fit || fit->series.windows.empty()) return {};
+  const TimeSeries& series = fit->series;
   return {{"unit", NameOf(fit->axis)},
-          {"windowSpan", course.window_span},
-          {"span", course.span},
-          {"lows", ListOf(course.windows, [](const Window& window) { return window.low; })},
-          {"highs", ListOf(course.windows, [](const Window& window) { return window.high; })},
+          {"windowSpan", series.window_span},
+          {"span", series.span},
+          {"lows", ListOf(series.windows, [](const Window& window) { return window.low; })},
+          {"highs", ListOf(series.windows, [](const Window& window) { return window.high; })},
           {"from", fit->from},
           {"to", fit->to},
           {"fromBytes", fit->from_bytes},
@@ -164,7 +162,7 @@ Json FindingsOf(const Report& report) {
   };
   const auto name = [&](const Finding* finding) {
     Json named = {{"amount", FormatAmountInUnits(finding->bytes)},
-                  {"place", PageText(PlaceOf(report, *finding))}};
+                  {"place", PageText(DisplayName(report, *finding))}};
     if (!finding->owner) return named;
     // As the cells of its row, which the finding links to.
     const Owner& owner = report.owners[*finding->owner];
@@ -262,7 +260,8 @@ void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTime
                 });
   data.AddTable("owners", {"place", "op"}, owners, [&](size_t index) -> Json {
     const Owner& owner = report.owners[index];
-    return {PageText(PlaceOf(report, owner)), owner.IsOp() ? Json(PageText(owner.name)) : Json(0)};
+    return {PageText(DisplayName(report, owner)),
+            owner.IsOp() ? Json(PageText(owner.name)) : Json(0)};
   });
 }
 

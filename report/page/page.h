@@ -3,7 +3,7 @@
 
 #include <iosfwd>
 
-#include "report/read/capture_file.h"
+#include "report/capture_file.h"
 
 namespace tfmon::report {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "report/read/capture_file.h"
+#include "report/capture_file.h"
 
 namespace tfmon::report {
 

@@ -3,7 +3,7 @@
 
 #include <ostream>
 
-#include "report/render/rows/build_table.h"
+#include "report/render/rows/table.h"
 #include "report/strings/escape.h"
 
 namespace tfmon::report {

@@ -1,7 +1,7 @@
 // Reads each subgraph's arenas, and sums TFLite Micro's two tables.
-#include "report/read/arenas.h"
-
 #include <algorithm>
+
+#include "report/read/parts.h"
 
 namespace tfmon::report {
 namespace {
@@ -33,15 +33,15 @@ ArenaInfo Describe(Snapshot& snapshot, const Subgraph& record) {
 
 }  // namespace
 
-void ReadArenas(Snapshot& snapshot, Report& report) {
+void ReadArenas(Snapshot& snapshot, Facts& facts) {
   int64_t head_bytes = 0;
   int64_t tail_bytes = 0;
-  bool knows_halves = report.attached == Route::kKernels;
+  bool knows_halves = facts.attached == Route::kKernels;
   bool knows_arenas = true;
   bool has_kinds = false;
   std::array<KindUsage, kAllocationKindCount> kinds{};
   for (const Subgraph& record : snapshot.Items<Table::kSubgraphs>()) {
-    if (record.owner >= report.owners.size()) continue;
+    if (record.owner >= facts.owners.size()) continue;
     knows_arenas = knows_arenas && record.head_bytes >= 0;
     head_bytes += record.head_bytes;
     tail_bytes += record.tail_bytes;
@@ -54,23 +54,15 @@ void ReadArenas(Snapshot& snapshot, Report& report) {
       kinds[kind].count += record.kinds[kind].count;
     }
     if (record.head_bytes >= 0 && record.head_bytes + record.tail_bytes != 0)
-      report.arenas.push_back(Describe(snapshot, record));
+      facts.arenas.push_back(Describe(snapshot, record));
   }
-  std::stable_sort(report.arenas.begin(), report.arenas.end(),
+  std::stable_sort(facts.arenas.begin(), facts.arenas.end(),
                    [](const auto& a, const auto& b) { return a.total_bytes > b.total_bytes; });
-  if (report.attached == Route::kNone) return;
+  if (facts.attached == Route::kNone) return;
 
-  if (!knows_arenas) {
-    // An arena that was allocated during a pause is in no figure, as the pause's own note says.
-    if ((snapshot.header.limitations & BitOf(Limitation::kWasPaused)) != 0) return;
-    report.notes.push_back(
-        {"arena_unseen",
-         "A subgraph's arena was not recognised: it is missing from the arenas' figures, and if it "
-         "came from malloc, it counts as the runtime's heap."});
-    return;
-  }
-
-  MicroTables& micro = report.micro;
+  facts.has_unseen_arena = !knows_arenas;
+  if (!knows_arenas) return;
+  MicroTables& micro = facts.micro;
   micro.total_bytes = micro.memory_bytes = head_bytes + tail_bytes;
   if (knows_halves) {
     micro.head_bytes = head_bytes;

@@ -13,7 +13,6 @@
 #include "buffer/os/process_maps.h"
 #include "report/model/names.h"
 #include "report/read/guest_files.h"
-#include "report/read/legacy/old_formats.h"
 
 namespace tfmon::report {
 namespace {
@@ -24,12 +23,6 @@ CaptureHead HeadOf(const Process& process, bool is_sealed) {
           .is_sealed = is_sealed,
           .has_ended = process.has_exited != 0 || process.was_sealed_after_death != 0,
           .has_ended_well = process.has_exited != 0 && process.exit_status.Get().value_or(0) == 0};
-}
-
-[[gnu::noinline]] std::optional<CaptureHead> ReadOldHead(const GuestFile& file) {
-  std::vector<uint64_t> bytes(kOldHeaderBytes / sizeof(uint64_t));
-  if (!file.Read(bytes.data(), kOldHeaderBytes, 0)) return std::nullopt;
-  return HeadOf(*ReadOldProcess(reinterpret_cast<const std::byte*>(bytes.data())), false);
 }
 
 // On overlayfs a mapping holds no lock.
@@ -57,7 +50,7 @@ std::optional<CaptureHead> ReadHead(const std::string& path) {
   if (!file.Read(&preamble, sizeof preamble, 0)) return std::nullopt;
   if (preamble.magic == kSpareMagic) return CaptureHead{.is_spare = true};
   if (preamble.magic != kMagic || preamble.format_version > kFormatVersion) return std::nullopt;
-  if (preamble.format_version < 3) return ReadOldHead(file);
+  if (preamble.format_version < 3) return std::nullopt;
   // The library puts the process first.
   TableEntry entry{};
   const auto process = std::make_unique<Process>();

@@ -8,46 +8,18 @@
 
 #include "buffer/format/checksum.h"
 #include "buffer/format/packing.h"
-#include "report/read/capture_error.h"
-#include "report/read/legacy/old_formats.h"
 
 namespace tfmon::report {
 namespace {
-
-constexpr const char* kTruncated = "the capture is truncated inside its header";
-constexpr const char* kDamaged = "the capture's header is damaged";
-
-Preamble ReadPreamble(std::span<const std::byte> bytes) {
-  Preamble preamble{};
-  std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof preamble),
-              reinterpret_cast<std::byte*>(&preamble));
-  if (preamble.magic == kSpareMagic)
-    throw CaptureError("nothing is recorded here: its process has not used TFLite");
-  if (preamble.magic != kMagic) throw CaptureError("not a tfmon capture (those end in .tfmon)");
-  if (preamble.format_version > kFormatVersion) {
-    throw CaptureError("the capture has format version " + std::to_string(preamble.format_version) +
-                       ", and this tfmon reads up to " + std::to_string(kFormatVersion) +
-                       ": use a newer tfmon");
-  }
-  if (bytes.size() < sizeof preamble) throw CaptureError(kTruncated);
-  if (preamble.format_version == 0) throw CaptureError(kDamaged);
-  return preamble;
-}
 
 class Finder {
  public:
   explicit Finder(std::span<const std::byte> bytes)
       : start_(const_cast<std::byte*>(bytes.data())), size_(bytes.size()), unclaimed_(size_) {}
 
-  FoundTables FindOld(const Preamble& preamble) {
-    if (size_ < kOldHeaderBytes) throw CaptureError(kTruncated);
-    if (preamble.preamble_bytes != kOldHeaderBytes) throw CaptureError(kDamaged);
-    found_.tables.format_version = preamble.format_version;
-    found_.tables[Table::kProcess].starts[0] = start_;
-    first_offset_ = kOldHeaderBytes;
-    for (const Table table : kAllTables) {
-      if (const auto old = FindOldEntry(start_, preamble.format_version, table)) Add(table, *old);
-    }
+  FoundTables FindListed(uint64_t header_bytes, const std::map<Table, FoundEntry>& entries) {
+    first_offset_ = header_bytes;
+    for (const auto& [table, entry] : entries) Add(table, entry);
     return found_;
   }
 
@@ -64,7 +36,7 @@ class Finder {
     if (!found_.packed.empty()) return found_;
     for (const Table table : kAllTables)
       Expect(found_.tables.Has(table) || !IsInEveryCapture(table));
-    if (found_.tables.Available(Table::kProcess) == 0) throw CaptureError(kDamaged);
+    if (found_.tables.Available(Table::kProcess) == 0) throw CaptureError(CaptureError::kDamaged);
     return found_;
   }
 
@@ -75,11 +47,11 @@ class Finder {
     if (preamble.preamble_bytes < sizeof preamble || preamble.entry_bytes < sizeof(TableEntry) ||
         preamble.entry_bytes % 8 != 0 || preamble.directory_offset % 8 != 0 ||
         preamble.directory_offset < preamble.preamble_bytes) {
-      throw CaptureError(kDamaged);
+      throw CaptureError(CaptureError::kDamaged);
     }
     const uint64_t directory_bytes = uint64_t{preamble.table_count} * preamble.entry_bytes;
     if (preamble.directory_offset > size_ || directory_bytes > size_ - preamble.directory_offset) {
-      throw CaptureError(kTruncated);
+      throw CaptureError(CaptureError::kTruncated);
     }
     const uint32_t stored = std::exchange(preamble.checksum, 0);
     if (preamble.is_sealed == 0) return Expect(stored == 0);
@@ -111,7 +83,7 @@ class Finder {
 
   void AddPacked(const TableEntry& entry) {
     const uint64_t offset = entry.chunk_offsets[0];
-    if (offset >= size_) throw CaptureError(kTruncated);
+    if (offset >= size_) throw CaptureError(CaptureError::kTruncated);
     found_.packed = {start_ + offset, static_cast<size_t>(std::min(entry.count, size_ - offset))};
     Expect(Checksum(0, found_.packed.data(), found_.packed.size()) == entry.checksum);
     const Chunks& process = found_.tables[Table::kProcess];
@@ -162,10 +134,32 @@ class Finder {
 
 }  // namespace
 
+Preamble ReadPreamble(std::span<const std::byte> bytes) {
+  Preamble preamble{};
+  std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof preamble),
+              reinterpret_cast<std::byte*>(&preamble));
+  if (preamble.magic == kSpareMagic)
+    throw CaptureError("nothing is recorded here: its process has not used TFLite");
+  if (preamble.magic != kMagic) throw CaptureError("not a tfmon capture (those end in .tfmon)");
+  if (preamble.format_version > kFormatVersion) {
+    throw CaptureError("the capture has format version " + std::to_string(preamble.format_version) +
+                       ", and this tfmon reads up to " + std::to_string(kFormatVersion) +
+                       ": use a newer tfmon");
+  }
+  if (bytes.size() < sizeof preamble) throw CaptureError(CaptureError::kTruncated);
+  if (preamble.format_version == 0) throw CaptureError(CaptureError::kDamaged);
+  return preamble;
+}
+
 FoundTables FindTables(std::span<const std::byte> bytes) {
   const Preamble preamble = ReadPreamble(bytes);
-  return preamble.format_version < 3 ? Finder(bytes).FindOld(preamble)
-                                     : Finder(bytes).Find(preamble);
+  if (preamble.format_version < 3) throw CaptureError("the capture has no directory of tables");
+  return Finder(bytes).Find(preamble);
+}
+
+FoundTables FindListedTables(std::span<const std::byte> bytes, uint64_t header_bytes,
+                             const std::map<Table, FoundEntry>& entries) {
+  return Finder(bytes).FindListed(header_bytes, entries);
 }
 
 }  // namespace tfmon::report

@@ -14,7 +14,6 @@
 #include "buffer/file/sealing.h"
 #include "buffer/os/pages.h"
 #include "report/model/names.h"
-#include "report/read/capture_error.h"
 #include "report/read/capture_head.h"
 #include "report/read/find_tables.h"
 #include "report/read/guest_files.h"

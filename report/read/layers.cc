@@ -1,11 +1,12 @@
-#include "report/read/layers.h"
-
+// Reads the layers, the plans and the named buffers.
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <set>
 #include <span>
 #include <tuple>
+
+#include "report/read/parts.h"
 
 namespace tfmon::report {
 namespace {
@@ -23,12 +24,12 @@ std::optional<int64_t> IfKnown(int64_t bytes) {
 
 class ListingReader {
  public:
-  ListingReader(Snapshot& snapshot, Report& report) : snapshot_(snapshot), report_(report) {}
+  ListingReader(Snapshot& snapshot, Facts& facts) : snapshot_(snapshot), facts_(facts) {}
 
   void Read(uint64_t index) {
     const Listing listing = ListingAt(index);
     // A running writer may have added the owner since, and a newer one the kind.
-    if (listing.owner >= report_.owners.size() ||
+    if (listing.owner >= facts_.owners.size() ||
         static_cast<size_t>(listing.kind) >= kListingKindCount ||
         !listed_.emplace(listing.owner, listing.kind).second) {
       return;
@@ -36,7 +37,7 @@ class ListingReader {
     Edition edition{};
     if (listing.kind == ListingKind::kLayers) {
       for (const Layer& layer : Items<Table::kLayers>(index, edition))
-        AddLayer(report_.owners[listing.owner], layer);
+        AddLayer(facts_.owners[listing.owner], layer);
     } else if (const auto tensors = Items<Table::kPlaced>(index, edition); !tensors.empty()) {
       AddPlan(listing, edition, tensors);
     }
@@ -59,7 +60,7 @@ class ListingReader {
       uint64_t& read = read_items_[kTable];
       if (uint64_t{edition.first} + edition.count > available || read + edition.count > available) {
         // A running writer can have grown the table past what is mapped here.
-        snapshot_.is_damaged = snapshot_.is_damaged || report_.ended != Ending::kRunning;
+        snapshot_.is_damaged = snapshot_.is_damaged || facts_.ended != Ending::kRunning;
         return {};
       }
       std::vector<ItemOf<kTable>> items(edition.count);
@@ -75,24 +76,24 @@ class ListingReader {
   }
 
   void AddLayer(const Owner& subgraph, const Layer& stored) {
-    report_.layers.push_back({.model = subgraph.model,
-                              .subgraph = subgraph.subgraph,
-                              .node = stored.node,
-                              .name = snapshot_.Copy(stored.name),
-                              .nodes = stored.nodes != 0 ? snapshot_.CopyItems<int>(stored.nodes)
-                                                         : std::vector{stored.node},
-                              .output = snapshot_.Copy(stored.output),
-                              .delegate_node = stored.delegate_node,
-                              .weights_bytes = IfKnown(stored.weights_bytes).value_or(0),
-                              .packed_bytes = IfKnown(stored.packed_bytes),
-                              .copy_bytes = IfKnown(stored.copy_bytes),
-                              .indirection_bytes = IfKnown(stored.indirection_bytes),
-                              .operator_bytes = IfKnown(stored.operator_bytes),
-                              .kernel_bytes = IfKnown(stored.kernel_bytes).value_or(0),
-                              .is_kernel_float32 = stored.kernel_type == kFloat32,
-                              .is_kernel_float16 = stored.kernel_type == kFloat16,
-                              .is_kernel_sparse = stored.is_kernel_sparse != 0,
-                              .is_kernel_unpacked = stored.is_kernel_unpacked != 0});
+    facts_.layers.push_back({.model = subgraph.model,
+                             .subgraph = subgraph.subgraph,
+                             .node = stored.node,
+                             .name = snapshot_.Copy(stored.name),
+                             .nodes = stored.nodes != 0 ? snapshot_.CopyItems<int>(stored.nodes)
+                                                        : std::vector{stored.node},
+                             .output = snapshot_.Copy(stored.output),
+                             .delegate_node = stored.delegate_node,
+                             .weights_bytes = IfKnown(stored.weights_bytes).value_or(0),
+                             .packed_bytes = IfKnown(stored.packed_bytes),
+                             .copy_bytes = IfKnown(stored.copy_bytes),
+                             .indirection_bytes = IfKnown(stored.indirection_bytes),
+                             .operator_bytes = IfKnown(stored.operator_bytes),
+                             .kernel_bytes = IfKnown(stored.kernel_bytes).value_or(0),
+                             .is_kernel_float32 = stored.kernel_type == kFloat32,
+                             .is_kernel_float16 = stored.kernel_type == kFloat16,
+                             .is_kernel_sparse = stored.is_kernel_sparse != 0,
+                             .is_kernel_unpacked = stored.is_kernel_unpacked != 0});
     unread_ = std::max(unread_, stored.unread);
   }
 
@@ -123,38 +124,38 @@ class ListingReader {
                         plan.alive_bytes.begin();
     std::stable_sort(plan.tensors.begin(), plan.tensors.end(),
                      [](const PlanTensor& a, const PlanTensor& b) { return a.bytes > b.bytes; });
-    report_.plans.push_back(std::move(plan));
+    facts_.plans.push_back(std::move(plan));
   }
 
   Snapshot& snapshot_;
-  Report& report_;
+  Facts& facts_;
   std::set<std::pair<OwnerId, ListingKind>> listed_;
   std::map<Table, uint64_t> read_items_;
   Unread unread_ = Unread::kNone;
 };
 
 // A layer inside a delegate is a step of the workspace's plan, and any other of the arena's.
-void AddPlannedBytes(const Snapshot& snapshot, Report& report) {
+void AddPlannedBytes(const Snapshot& snapshot, Facts& facts) {
   std::map<std::tuple<int, int, int, bool>, LayerInfo*> layers;
   std::set<std::pair<int, int>> prepared;
-  for (const Owner& owner : report.owners) {
+  for (const Owner& owner : facts.owners) {
     if (owner.IsOp() && owner.phase == Phase::kPrepare)
       prepared.emplace(owner.model, owner.subgraph);
   }
   for (const Subgraph& record : snapshot.Items<Table::kSubgraphs>()) {
     // Its arena was not seen.
-    if (record.head_bytes < 0 && record.owner < report.owners.size())
-      prepared.erase({report.owners[record.owner].model, report.owners[record.owner].subgraph});
+    if (record.head_bytes < 0 && record.owner < facts.owners.size())
+      prepared.erase({facts.owners[record.owner].model, facts.owners[record.owner].subgraph});
   }
-  for (LayerInfo& layer : report.layers) {
+  for (LayerInfo& layer : facts.layers) {
     layers[{layer.model, layer.subgraph, layer.node, layer.IsInsideDelegate()}] = &layer;
     if (!prepared.contains({layer.model, layer.subgraph})) continue;
     layer.alive_bytes = 0;
     if (layer.delegate_node != layer.node) layer.scratch_bytes = 0;
   }
-  for (const PlanInfo& plan : report.plans) {
+  for (const PlanInfo& plan : facts.plans) {
     if (plan.kind == ListingKind::kPersistent) continue;
-    const auto layer_of = [&, &subgraph = report.owners[plan.owner]](int node) {
+    const auto layer_of = [&, &subgraph = facts.owners[plan.owner]](int node) {
       const auto found = layers.find(
           {subgraph.model, subgraph.subgraph, node, plan.kind == ListingKind::kWorkspace});
       return found != layers.end() ? found->second : nullptr;
@@ -176,7 +177,7 @@ void AddPlannedBytes(const Snapshot& snapshot, Report& report) {
 }
 
 // A model's subgraphs take turns in one workspace, so only the plan that sets its size is kept.
-void KeepOneWorkspace(Report& report) {
+void KeepOneWorkspace(Facts& facts) {
   const auto size_of = [](const PlanInfo& plan) {
     int64_t extent = 0;
     for (const PlanTensor& tensor : plan.tensors)
@@ -184,66 +185,47 @@ void KeepOneWorkspace(Report& report) {
     return extent;
   };
   std::map<int, std::pair<int64_t, size_t>> largest;  // Its extent and its owner, by model.
-  for (const PlanInfo& plan : report.plans) {
+  for (const PlanInfo& plan : facts.plans) {
     if (plan.kind != ListingKind::kWorkspace) continue;
-    auto& known = largest[report.owners[plan.owner].model];
+    auto& known = largest[facts.owners[plan.owner].model];
     if (const int64_t extent = size_of(plan); extent > known.first) known = {extent, plan.owner};
   }
-  std::erase_if(report.plans, [&](const PlanInfo& plan) {
+  std::erase_if(facts.plans, [&](const PlanInfo& plan) {
     return plan.kind == ListingKind::kWorkspace &&
-           largest[report.owners[plan.owner].model].second != plan.owner;
+           largest[facts.owners[plan.owner].model].second != plan.owner;
   });
 }
 
-void ReadTensorNames(Snapshot& snapshot, Report& report) {
-  for (size_t owner = 0; owner < report.owners.size(); ++owner) {
+void ReadTensorNames(Snapshot& snapshot, Facts& facts) {
+  for (size_t owner = 0; owner < facts.owners.size(); ++owner) {
     const BlobId blob = snapshot.FactOf(FactKey::kTensorNames, owner).value_or(0);
     for (const auto& [node, name] : snapshot.CopyItems<TensorName>(blob))
-      report.named_tensors.push_back({owner, node, snapshot.Copy(name)});
-  }
-}
-
-std::string_view CauseOf(Unread unread) {
-  switch (unread) {
-    case Unread::kBlocksUnseen:
-      return "not all of its blocks were seen, as during a pause or behind a wrapper of malloc";
-    case Unread::kNoRuntime:
-      return "its tables of ops and values were not found";
-    case Unread::kNoSteps:
-      return "what its ops write was not found";
-    case Unread::kNoTensorMap:
-      return "its values could not be matched to the model's tensors";
-    default:
-      return "a check of its tables failed";
+      facts.named_tensors.push_back({owner, node, snapshot.Copy(name)});
   }
 }
 
 }  // namespace
 
-void ReadLayers(Snapshot& snapshot, Report& report) {
-  ListingReader reader(snapshot, report);
+void ReadLayers(Snapshot& snapshot, Facts& facts) {
+  ListingReader reader(snapshot, facts);
   for (uint64_t index = 0; index < snapshot.Available(Table::kListings); ++index)
     reader.Read(index);
-  std::stable_sort(report.layers.begin(), report.layers.end(), [](const auto& a, const auto& b) {
+  std::stable_sort(facts.layers.begin(), facts.layers.end(), [](const auto& a, const auto& b) {
     return std::pair(a.model, a.subgraph) < std::pair(b.model, b.subgraph);
   });
-  AddPlannedBytes(snapshot, report);
-  KeepOneWorkspace(report);
-  ReadTensorNames(snapshot, report);
+  AddPlannedBytes(snapshot, facts);
+  KeepOneWorkspace(facts);
+  ReadTensorNames(snapshot, facts);
   for (const Holding& holding : snapshot.Items<Table::kHoldings>()) {
-    if (holding.owner < report.owners.size() &&
-        static_cast<size_t>(holding.detail) < kDetailCount) {
-      report.holdings.push_back({holding.owner, holding.detail, snapshot.Copy(holding.name),
-                                 IfKnown(holding.bytes).value_or(0)});
+    if (holding.owner < facts.owners.size() && static_cast<size_t>(holding.detail) < kDetailCount) {
+      facts.holdings.push_back({holding.owner, holding.detail, snapshot.Copy(holding.name),
+                                IfKnown(holding.bytes).value_or(0)});
     }
   }
   const auto is_larger = [](const auto& a, const auto& b) { return a.bytes > b.bytes; };
-  std::stable_sort(report.plans.begin(), report.plans.end(), is_larger);
-  std::stable_sort(report.holdings.begin(), report.holdings.end(), is_larger);
-  if (reader.unread() <= Unread::kOtherDelegate) return;
-  report.notes.push_back({"layers_unknown", "The layers inside an XNNPACK node are unknown: " +
-                                                std::string(CauseOf(reader.unread())) +
-                                                ". The delegate's own rows hold its memory."});
+  std::stable_sort(facts.plans.begin(), facts.plans.end(), is_larger);
+  std::stable_sort(facts.holdings.begin(), facts.holdings.end(), is_larger);
+  facts.unread_layers = reader.unread();
 }
 
 }  // namespace tfmon::report

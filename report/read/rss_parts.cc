@@ -1,9 +1,8 @@
-#include "report/read/rss_parts.h"
-
+// Puts words to a stored breakdown of resident memory.
 #include <algorithm>
 #include <array>
 
-#include "report/read/time_scale.h"
+#include "report/read/parts.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {

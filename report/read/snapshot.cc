@@ -5,8 +5,6 @@
 
 #include "buffer/ledger/invariants.h"
 #include "buffer/ledger/ledger.h"
-#include "report/read/legacy/old_formats.h"
-#include "report/read/legacy/old_trends.h"
 
 namespace tfmon::report {
 namespace {
@@ -14,16 +12,8 @@ namespace {
 constexpr int kCopyAttempts = 200;
 
 uint64_t JournalVersion(const Tables& tables, int order) {
-  if (tables.format_version < 3) return Load(OldJournalVersion(tables), order);
   return Load(reinterpret_cast<const Process*>(tables[Table::kProcess].starts[0])->journal.version,
               order);
-}
-
-template <class Item>
-void Point(Chunks& table, std::vector<Item>& items, uint64_t& count) {
-  count = items.size();
-  table = {count,        count,        &count,
-           sizeof(Item), sizeof(Item), {reinterpret_cast<std::byte*>(items.data())}};
 }
 
 // In a copy that the writer did not hold still for, pending frees can be in their account as well.
@@ -37,13 +27,8 @@ void RaiseToZero(Totals& totals, std::vector<Account>& accounts) {
   }
 }
 
-[[gnu::noinline]] void CopyOldHeader(const Tables& tables, Header& header) {
-  header = ReadOldHeader(tables);
-}
-
 // Piece by piece: in the library this runs on the host's stack, which may be tiny.
 [[gnu::noinline]] void CopyHeaderOf(const Tables& tables, Header& header) {
-  if (tables.format_version < 3) return CopyOldHeader(tables, header);
   static_cast<Process&>(header) = tables[Table::kProcess].Read<Process>(0);
   const uint64_t count =
       std::min<uint64_t>(tables.Available(Table::kBreakdowns), 2 * kKeptBreakdowns.size());
@@ -82,24 +67,9 @@ Snapshot::Snapshot(const Tables& source, Mutex<LockRank::kLedger>* ledger, Undec
 }
 
 void Snapshot::CopyTables() {
-  if (source_.format_version == 1) {
-    CopyHeaderOf(source_, header);
-    threads.resize(Available(Table::kThreads));
-    for (size_t index = 0; index < threads.size(); ++index) {
-      threads[index] = ReadVersion1Slot(source_, header.journal, index);
-    }
-    if (header.journal.slot < threads.size()) header.journal.slot = Journal::kNoSlot;
-  } else {
-    threads = Items<Table::kThreads>();
-    CopyHeaderOf(source_, header);
-  }
-  if (source_.format_version < 3) {
-    OldAccounts old = ReadOldAccounts(source_);
-    accounts = std::move(old.accounts);
-    trends = std::move(old.trends);
-  } else {
-    accounts = Items<Table::kAccounts>();
-  }
+  threads = Items<Table::kThreads>();
+  CopyHeaderOf(source_, header);
+  accounts = Items<Table::kAccounts>();
   models = Items<Table::kModels>();
   models.resize(std::min<size_t>(models.size(), kNoModel));
 }
@@ -122,21 +92,10 @@ std::string Snapshot::Copy(BlobId blob) {
 void Snapshot::SettleAll(Undecided undecided) {
   Tables copy{.header = &header};
   std::array<uint64_t, 3> counts{};
-  Point(copy[Table::kThreads], threads, counts[0]);
-  Point(copy[Table::kAccounts], accounts, counts[1]);
-  Point(copy[Table::kModels], models, counts[2]);
+  PointAtItems(copy[Table::kThreads], threads, counts[0]);
+  PointAtItems(copy[Table::kAccounts], accounts, counts[1]);
+  PointAtItems(copy[Table::kModels], models, counts[2]);
   RollBack(copy);
-  for (size_t id = 0; id < trends.size(); ++id) {
-    const Cycles& cycles = CyclesOf(accounts[id]);
-    Trends& own = trends[id];
-    // Cycles only rise, so no account has seen more of them than there are.
-    if (!was_moving && (own.per_invoke.open_cycle > cycles.invokes ||
-                        own.per_interpreter.open_cycle > cycles.interpreters_ended)) {
-      is_damaged = true;
-    }
-    AdvanceTrend(own.per_invoke, accounts[id].counters, cycles.invokes);
-    AdvanceTrend(own.per_interpreter, accounts[id].counters, cycles.interpreters_ended);
-  }
   for (uint32_t slot = 0; slot < threads.size(); ++slot) {
     if (undecided == Undecided::kLeftOut) threads[slot].undecided.account = 0;
     SettleSlot(copy, slot);

@@ -9,11 +9,18 @@
 #include <vector>
 
 #include "buffer/format/tables.h"
-#include "report/model/trend.h"
 
 namespace tfmon::report {
 
-// In today's form, from any format. Nothing in it is checked.
+// Makes a table of items in memory. The table refers to both `items` and `count`.
+template <class Item>
+void PointAtItems(Chunks& table, std::vector<Item>& items, uint64_t& count) {
+  count = items.size();
+  table = {count,        count,        &count,
+           sizeof(Item), sizeof(Item), {reinterpret_cast<std::byte*>(items.data())}};
+}
+
+// Nothing in the result is checked.
 Header ReadHeader(const Tables& tables);
 
 // What becomes of a thread's latest block, which may yet turn out to be a tensor or an arena.
@@ -33,7 +40,6 @@ class Snapshot {
   std::vector<OwnerRecord> owners;
   std::vector<Account> accounts;
   std::vector<Model> models;
-  std::vector<Trends> trends;  // By account, in formats 1 and 2.
 
   bool is_damaged = false;
   bool was_moving = false;  // The writer never held still for a whole copy.
@@ -52,9 +58,6 @@ class Snapshot {
 
   uint64_t Available(Table table) const { return source_.Available(table); }
   const Tables& source() const { return source_; }
-  const Cycles& CyclesOf(const Account& account) const {
-    return account.model == kNoModel ? header.cycles : models[account.model].cycles;
-  }
 
   // A damaged file could name one large blob a million times, so the copies have a budget.
   std::string Copy(BlobId blob);

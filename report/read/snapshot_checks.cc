@@ -16,7 +16,7 @@ void Snapshot::Require(bool is_valid, Value& field, std::type_identity_t<Value> 
 void Snapshot::CheckMarks() {
   for (const Table table : kAllTables) {
     const Chunks& chunks = source_[table];
-    // Formats 1 and 2 have none.
+    // Tables that were upgraded from an older format have no marks.
     if (SpecOf(table).kind != TableKind::kRecords || chunks.stride == chunks.item_bytes) continue;
     const uint64_t count = Available(table);
     for (uint64_t index = 0; index < count; ++index) {

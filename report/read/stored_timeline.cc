@@ -1,13 +1,12 @@
 // Turns stored events into timeline events, one at a time.
-#include "report/read/stored_timeline.h"
-
 #include <utility>
 #include <vector>
 
 #include "buffer/ledger/ledger.h"
 #include "buffer/record/catalog.h"
 #include "buffer/record/event_buffer.h"
-#include "report/read/time_scale.h"
+#include "report/read/parts.h"
+#include "report/read/read_facts.h"
 
 namespace tfmon::report {
 namespace {

@@ -1,12 +1,12 @@
-#include "report/render/measure.h"
-
+// One measure's figures and verdict, and its largest lines and owners.
 #include <algorithm>
 #include <map>
 #include <vector>
 
 #include "report/analysis/leaks/measure_verdict.h"
+#include "report/model/frames.h"
 #include "report/model/names.h"
-#include "report/model/python_frames.h"
+#include "report/render/views.h"
 #include "report/strings/escape.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
@@ -44,16 +44,16 @@ std::vector<Holder> HoldersOf(const Measure& measure, NameOfSource name_of) {
   return holders;
 }
 
-std::vector<Holder> OwnersOf(const Report& names, const Measure& measure) {
+std::vector<Holder> OwnersOf(const Facts& names, const Measure& measure) {
   return HoldersOf(measure, [&](const Measure::Source& source) {
     const char* kind = source.allocator == Allocator::kArena     ? "the arenas of "
                        : source.allocator == Allocator::kDynamic ? "the tensors of "
                                                                  : "";
-    return kind + PlaceOf(names, names.owners[source.owner]);
+    return kind + DisplayName(names, names.owners[source.owner]);
   });
 }
 
-std::vector<Holder> LinesOf(const Report& names, const Measure& measure) {
+std::vector<Holder> LinesOf(const Facts& names, const Measure& measure) {
   return HoldersOf(measure, [&](const Measure::Source& source) {
     const std::optional<PythonLine> line = PythonLineOf(names.python_functions, source.line);
     return line ? line->Text() : "";
@@ -101,7 +101,7 @@ std::string LeaksOf(const Measure& measure) {
 
 }  // namespace
 
-std::string RenderMeasure(const Report& names, const Measure& measure) {
+std::string RenderMeasure(const Facts& names, const Measure& measure) {
   Screen screen({});
   screen.Paragraph(SummaryOf(measure));
   screen.Paragraph(LeaksOf(measure));
@@ -110,9 +110,9 @@ std::string RenderMeasure(const Report& names, const Measure& measure) {
   return screen.Take();
 }
 
-std::string RenderMeasureAsJson(const Report& names, const Measure& measure) {
+std::string RenderMeasureAsJson(const Facts& names, const Measure& measure) {
   std::vector<std::string> highs;
-  for (const Window& window : CourseOf(measure.over_time, 1).windows)
+  for (const Window& window : TimeSeriesOf(measure.over_time, 1).windows)
     highs.push_back(std::to_string(Rounded(window.high)));
   return "{\"summary\":[" + ForJson(SummaryOf(measure)) + ',' + ForJson(LeaksOf(measure)) +
          "],\"seconds\":" + FormatDecimal(SecondsOf(measure), 6) + ",\"highs\":[" +

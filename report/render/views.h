@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "buffer/record/measures.h"
+#include "report/model/report.h"
 #include "report/render/tables/catalog.h"
 
 namespace tfmon::report {
@@ -34,5 +36,9 @@ class JsonDocument {
 // One line of CSV, with its newline.
 std::string CsvHeaderOf(const Row& row);
 std::string CsvOf(const Row& row);
+
+// One measure as text. `names` has the owners and the Python lines of its process.
+std::string RenderMeasure(const Facts& names, const Measure& measure);
+std::string RenderMeasureAsJson(const Facts& names, const Measure& measure);
 
 }  // namespace tfmon::report

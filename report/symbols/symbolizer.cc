@@ -10,7 +10,6 @@
 
 #include "report/model/frames.h"
 #include "report/model/names.h"
-#include "report/model/python_frames.h"
 #include "report/symbols/debug_file.h"
 
 namespace tfmon::report {

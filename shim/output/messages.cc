@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "buffer/os/sync.h"
-#include "report/strings/escape.h"
+#include "report/engine.h"
 
 namespace tfmon {
 namespace {

@@ -6,8 +6,7 @@
 #include <cerrno>
 
 #include "buffer/file/file_io.h"
-#include "report/read/folder.h"
-#include "report/strings/setting_text.h"
+#include "report/engine.h"
 
 namespace tfmon {
 namespace {

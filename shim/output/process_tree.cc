@@ -10,7 +10,7 @@
 
 #include "buffer/os/process_maps.h"
 #include "buffer/os/short_file.h"
-#include "report/model/names.h"
+#include "report/engine.h"
 
 namespace tfmon {
 namespace {

@@ -11,13 +11,7 @@
 #include "buffer/file/file_io.h"
 #include "buffer/os/kernel_copier.h"
 #include "hooks/process/monitor.h"
-#include "report/model/names.h"
-#include "report/read/folder.h"
-#include "report/read/notes.h"
-#include "report/read/read_report.h"
-#include "report/render/views.h"
-#include "report/strings/escape.h"
-#include "report/strings/units.h"
+#include "report/engine.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/capture_home.h"
 #include "shim/output/messages.h"
@@ -168,10 +162,10 @@ bool WriteLogs(bool is_exiting) {
     const auto snapshot =
         std::make_unique<report::Snapshot>(g_recorder.storage, &g_recorder.ledger);
     snapshot->header.limitations &= ~BitOf(Limitation::kFileIncomplete);
-    report::Report report = report::ReadReport(*snapshot, true);
-    // They are of the last attempt.
-    std::erase_if(report.notes,
-                  [](const report::Note& note) { return note.key.ends_with("_unwritten"); });
+    report::Facts facts = report::ReadFacts(*snapshot, true);
+    // Removes the write errors that the previous attempt left.
+    facts.write_errors = {};
+    const report::Report report = report::Analyze(std::move(facts));
     is_written = WriteFiles(report);
     if (is_exiting) SayLastLine(report, is_written);
   } catch (const std::bad_alloc&) {

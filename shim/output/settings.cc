@@ -7,9 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "report/strings/escape.h"
-#include "report/strings/setting_text.h"
-#include "report/strings/units.h"
+#include "report/engine.h"
 
 namespace tfmon {
 namespace {

@@ -7,11 +7,7 @@
 
 #include "hooks/heap/measuring.h"
 #include "hooks/profiler/api_call.h"
-#include "report/analysis/leaks/measure_verdict.h"
-#include "report/read/python_functions.h"
-#include "report/read/read_report.h"
-#include "report/render/measure.h"
-#include "report/strings/units.h"
+#include "report/engine.h"
 #include "shim/heap/private_heap.h"
 
 namespace tfmon {
@@ -113,7 +109,7 @@ std::string Render(Handle& handle, bool as_json) {
   }
   if (const char* error = ErrorOf(*measure)) return error;
   const auto snapshot = std::make_unique<report::Snapshot>(g_recorder.storage, &g_recorder.ledger);
-  report::Report names = report::ReadReport(*snapshot, true);
+  report::Facts names = report::ReadFacts(*snapshot, true);
   for (const auto& [source, share] : measure->shares)
     report::ReadPythonFunction(*snapshot, source.line, names);
   return as_json ? report::RenderMeasureAsJson(names, *measure)

@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "buffer/format/tables.h"
-#include "report/read/capture_file.h"
-#include "report/read/find_tables.h"
+#include "report/capture_file.h"
+#include "report/read/legacy/old_formats.h"
 #include "report/render/views.h"
 #include "tests/fuzz/require.h"
 
@@ -63,7 +63,7 @@ class AlignedCopy {
 struct Sample {
   std::string content;
   AlignedCopy copy{content};
-  Tables tables = FindTables(copy.bytes()).tables;
+  Tables tables = FindStoredTables(copy.bytes()).tables;
 };
 
 // Every format, finished and killed.

@@ -14,7 +14,7 @@ fuzzer_arguments = {
 }
 is_fuzzing = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
 if is_fuzzing
-  fuzzed_lib = static_library('fuzzed', buffer_sources, report_sources,
+  fuzzed_lib = static_library('fuzzed', buffer_sources, report_sources, capture_file_sources,
                               '../../shim/output/settings.cc', include_directories: root_include,
                               cpp_args: '-fsanitize=fuzzer-no-link')
 endif

@@ -10,9 +10,8 @@ import pytest
 
 from tests.fuzz.make_sample import INVOKES, MODELS, VERSION
 
-# Places in a capture of format 1. Those in the header are the same in format 2.
-HAS_EXITED, LIMITATIONS, WAS_PAUSED = 24, 36, 1 << 9
-IS_PAUSED, TOTALS, JOURNAL, FIRST_THREAD = 28, 216, 304, 8192
+# Places in a capture of format 1.
+TOTALS, JOURNAL, FIRST_THREAD = 216, 304, 8192
 TOTALS_BYTES, BATCH_BYTES = 88, 80
 
 
@@ -45,6 +44,8 @@ def test_a_real_run(read, version, ended):
     released = {1: 47_714_304, 2: 47_722_496}.get(version, pytest.approx(47e6, rel=0.2))
     assert report["breakdown"]["rss_bytes"] == released
     assert report["events"]["kept"] == 512
+    assert ("no history" in report["leak_verdict"]["reason"]) == (version < 3)
+    assert version >= 3 or report["leaks"] == "unknown"
 
 
 def while_publishing(capture):
@@ -70,27 +71,11 @@ def test_format_1_killed_with_an_unpublished_batch(read, change):
     assert [thread["name"] for thread in report["in_flight"]] == ["second"]
 
 
-def test_a_process_that_writes_format_1_can_be_paused(tfmon, tmp_path):
+def test_a_process_of_an_older_release_is_not_paused(tfmon, tmp_path):
     path = tmp_path / "running.tfmon"
     path.write_bytes(sample("sample_v1_killed"))
     with path.open("rb") as writer:
         fcntl.flock(writer, fcntl.LOCK_EX)
-        assert tfmon("pause", path).returncode == 0
-    capture = path.read_bytes()
-    assert struct.unpack_from("<I", capture, IS_PAUSED) == (1,)
-    # Its threads look only at their own slots' first word.
-    assert struct.unpack_from("<I", capture, FIRST_THREAD) == (0xFFFFF000,)
-
-
-def test_a_process_that_writes_format_2_can_be_watched_and_paused(tfmon, tmp_path):
-    running = sample("sample_v2")
-    struct.pack_into("<I", running, HAS_EXITED, 0)
-    path = tmp_path / "running.tfmon"
-    path.write_bytes(running)
-    with path.open("rb") as writer:
-        fcntl.flock(writer, fcntl.LOCK_EX)
-        assert f"{INVOKES * len(MODELS)} invokes" in tfmon("top", path, "--frames", 1).stdout
-        assert tfmon("pause", path).returncode == 0
-    struct.pack_into("<I", running, IS_PAUSED, 1)
-    struct.pack_into("<I", running, LIMITATIONS, WAS_PAUSED)
-    assert path.read_bytes() == running
+        result = tfmon("pause", path)
+    assert (result.returncode, "cannot pause" in result.stderr) == (2, True)
+    assert path.read_bytes() == sample("sample_v1_killed")

@@ -110,6 +110,34 @@ def test_only_attach_writes_to_a_runtime():
     assert {folder_of(path) for path in mutable} == {"hooks/attach"}
 
 
+def test_the_shim_includes_one_header_of_the_report_engine():
+    included = {
+        name
+        for path, text in SOURCES.items()
+        if path.startswith("shim")
+        for name in includes_of(text)
+    }
+    assert {name for name in included if name.startswith("report/")} == {"report/engine.h"}
+
+
+def test_the_reader_knows_no_conclusion_and_the_analyses_no_capture():
+    conclusions = files_with(r"\b(Report|Finding|Remedy|LeakVerdict|Note)\b")
+    assert "report/analysis/analyze.cc" in conclusions
+    assert {path for path in conclusions if path.startswith("report/read")} == set()
+    readers = files_with(r'#include "report/read/')
+    assert {
+        path for path in readers if path.startswith(("report/analysis", "report/render"))
+    } == set()
+
+
+def test_a_notes_key_is_only_ever_printed():
+    assert files_with(r"\bnote\w*\.key\b") == {
+        "report/export/prometheus.cc",
+        "report/render/tables/summary.cc",
+    }
+    assert files_with(r"\bnote\w*\.(key|text)( [=!]=|\.)") == set()
+
+
 def test_no_other_unwinder_walks_a_stack():
     assert files_with(r"\b(_Unwind_Backtrace|backtrace|unw_step)\(") == set()
 

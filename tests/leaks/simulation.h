@@ -1,4 +1,4 @@
-// Runs a pattern on a count of bytes, through the writer's own windows, and judges its course.
+// Runs a pattern on a count of bytes, through the writer's own windows, and judges its time series.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,7 @@ class Simulation : public Program {
       if (step == 0) Restart(*history, level_);
       AddReading(*history, step, level_);
     }
-    course = report::CourseOf(*history, 1);
+    series = report::TimeSeriesOf(*history, 1);
   }
 
   void Keep(int64_t bytes) override {
@@ -39,10 +39,10 @@ class Simulation : public Program {
   // A leak that keeps no blocks for good is a buffer that grows, in the first slot.
   int64_t LeakedBytes() const { return kept_bytes != 0 ? kept_bytes : slots_[0]; }
   report::leaks::Judgement Judge() const {
-    return report::leaks::Judge(course, {.least_bytes = 4096, .least_span = 8});
+    return report::leaks::Judge(series, {.least_bytes = 4096, .least_span = 8});
   }
 
-  report::Course course;
+  report::TimeSeries series;
   int64_t kept_bytes = 0;
 
  private:

@@ -1,27 +1,176 @@
-// Looks for each kind of finding that meson.build lists.
 #include "report/analysis/findings/findings.h"
 
 #include <algorithm>
 
-#include "report/analysis/findings/list.h"
+#include "report/analysis/leaks/kinds.h"
+#include "report/analysis/remedies/remedies.h"
+#include "report/analysis/remedies/wording.h"
+#include "report/model/names.h"
+#include "report/model/report.h"
+#include "report/strings/units.h"
 
 namespace tfmon::report {
+namespace {
 
-#define TFMON_DECLARE(name)       \
-  namespace findings::name {      \
-  extern const FindingKind kKind; \
+// Memory that was freed, but that the allocator keeps resident.
+std::vector<Finding> FindAllocatorRetention(const Report& report) {
+  constexpr int64_t kLeastBytes = 16'000'000;
+  const auto [freed_bytes, live_bytes, rss_bytes, interpreters_bytes] = report.retention;
+  // Memory that the next interpreter is about to use again is not a fault.
+  int64_t working_bytes = 0;
+  for (const Owner& owner : report.owners) {
+    if (owner.IsOp() || owner.kind == OwnerKind::kSubgraph) working_bytes += PeakOf(owner);
   }
-TFMON_FINDINGS(TFMON_DECLARE)
+  working_bytes = std::min(working_bytes, report.total.peak_bytes);
+  const int64_t needless_bytes =
+      freed_bytes - std::max<int64_t>(0, working_bytes - interpreters_bytes);
+  // Any allocator keeps some. It matters when it is a good part of the process.
+  if (!report.counts_are_whole ||
+      needless_bytes < std::max({kLeastBytes, rss_bytes / 8, working_bytes / 2})) {
+    return {};
+  }
+  return {{.bytes = static_cast<double>(freed_bytes),
+           .is_outside_tflite = true,
+           .evidence = "Of " + FormatBytes(rss_bytes) + " resident, about " +
+                       FormatBytes(freed_bytes) + " had been freed, and only " +
+                       FormatBytes(live_bytes) + " was in live blocks.",
+           .advice = advice::TrimAllocator(report).how}};
+}
+
+// The fork itself is sound: a model that was loaded before it stays shared.
+std::string AdviceAfterFork(const Report& report) {
+  return std::string(
+             "Models that are loaded before the fork stay shared. Allocate "
+             "after it whatever the parent or a worker goes on to change or free.") +
+         (report.IsPython() ? " In Python, also call gc.freeze() just before the fork." : "");
+}
+
+// Memory that a forked process inherited, and that is now there twice.
+std::vector<Finding> FindUnsharedAfterFork(const Report& report) {
+  constexpr int64_t kLeastBytes = 16'000'000;
+  const int64_t bytes = report.ancestry.unshared_bytes.value_or(0);
+  // Any worker writes to some of its pages, such as those of its workspace.
+  if (bytes < std::max(kLeastBytes, report.highest.rss_bytes.value_or(0) / 3)) return {};
+  return {
+      {.bytes = static_cast<double>(bytes),
+       .owner = kApplicationOwner,
+       .is_outside_tflite = true,
+       .evidence = "It inherited " + FormatBytes(report.ancestry.inherited_bytes) +
+                   " at the fork. " + FormatBytes(bytes) +
+                   " of that became private, as it or its parent wrote to or freed those pages.",
+       .advice = AdviceAfterFork(report)}};
+}
+
+// An arena or a delegate's workspace that stays large after the input has shrunk.
+std::vector<Finding> FindHighWater(const Report& report) {
+  constexpr int64_t kLeastBytes = 256'000;
+  std::vector<Finding> found;
+  for (const Resizes& resizes : report.resizes) {
+    for (const HighWater& kept : resizes.kept) {
+      const int64_t bytes = kept.arena_bytes + kept.workspace_bytes;
+      if (bytes < kLeastBytes) continue;
+      std::string evidence = "After the input shrank from " + TextOf(kept.largest_input) + " to " +
+                             TextOf(kept.later_input) + ", the arena kept " +
+                             FormatBytes(kept.arena_bytes) + " more than it needs";
+      const bool has_workspace = kept.workspace_bytes > 0;
+      if (has_workspace) evidence += " and the delegate " + FormatBytes(kept.workspace_bytes);
+      found.push_back(
+          {.bytes = static_cast<double>(bytes),
+           .owner = resizes.owner,
+           .evidence = evidence + '.',
+           .advice =
+               std::string(has_workspace ? "Workspaces" : "Arenas") +
+               " never shrink: build a new interpreter after a large input, or cap its size."});
+    }
+  }
+  return found;
+}
+
+// A program that swaps models has two for a moment, and goes on with one.
+bool IsPassingOverlap(const Report& report, int model) {
+  const AxisSeries& invokes = report.AxisOf(model, AxisKind::kInvokes);
+  if (report.models[model].weight_copies != 2) return false;
+  const TimeSeries& used = invokes[Series::kUsedInterpreters];
+  const auto shared = std::count_if(used.windows.begin(), used.windows.end(),
+                                    [](const Window& window) { return window.low >= 2; });
+  const bool do_both_serve =
+      used.windows.empty() ? used.latest >= 2 : shared > std::ssize(used.windows) / 4;
+  const auto loads = static_cast<double>(report.models[model].cycles.interpreters_created);
+  const double alive = invokes.cycles != 0 ? invokes[Series::kInterpreters].latest : 2;
+  return !do_both_serve && alive < loads;
+}
+
+bool DoInterpretersPileUp(const Report& report) {
+  return std::any_of(report.findings.begin(), report.findings.end(),
+                     [](const Finding& finding) { return finding.kind == &leaks::kNotDestroyed; });
+}
+
+std::string ThroughTheCache(const std::optional<Remedy>& cache, int model, const char* otherwise) {
+  const bool is_offered =
+      cache && std::binary_search(cache->models.begin(), cache->models.end(), model);
+  return is_offered ? std::string(cache->title) +
+                          ", which packs each weight once: 'tfmon advise' shows how."
+                    : otherwise;
+}
+
+// The same weights, held once for each interpreter or signature of a model.
+std::vector<Finding> FindDuplicateWeights(const Report& report) {
+  constexpr int64_t kLeastBytes = 1'000'000;
+  std::vector<Finding> found;
+  const std::optional<Remedy> cache = WeightCacheFor(report);
+  for (int index = 0; index < std::ssize(report.models); ++index) {
+    const ModelInfo& model = report.models[index];
+    if (model.duplicate_weight_bytes >= kLeastBytes && model.weight_copies > 1 &&
+        !IsPassingOverlap(report, index) && !DoInterpretersPileUp(report)) {
+      const bool is_packed = report.owners[model.weights_owner].kind == OwnerKind::kDelegate;
+      found.push_back(
+          {.bytes = static_cast<double>(model.duplicate_weight_bytes),
+           .owner = model.weights_owner,
+           .evidence = FormatCountOf(model.weight_copies, "interpreter") +
+                       " of one model each held " +
+                       FormatBytes(model.duplicate_weight_bytes / (model.weight_copies - 1)) +
+                       " of " + (is_packed ? "packed" : "converted") + " weights.",
+           .advice = is_packed
+                         ? ThroughTheCache(cache, index, "Use fewer interpreters.")
+                         : "Use fewer interpreters, or a model whose weights need no converting."});
+    }
+    if (model.repeated_weight_bytes >= kLeastBytes) {
+      found.push_back(
+          {.bytes = static_cast<double>(model.repeated_weight_bytes),
+           .owner = model.weights_owner,
+           .evidence = "Signatures that share weights each packed their own copy (an estimate).",
+           .advice = ThroughTheCache(
+               cache, index,
+               "Use fewer signatures, or a runtime that offers XNNPACK's weight cache.")});
+    }
+  }
+  return found;
+}
+
+struct Detector {
+  FindingKind kind;
+  std::vector<Finding> (*find)(const Report& report);
+};
+
+// Most serious first. A new kind is a function above and a line here.
+constexpr auto kDetectors = std::to_array<Detector>({
+    {{"allocator_retention", "Freed but still resident"}, FindAllocatorRetention},
+    {{"unshared_after_fork", "No longer shared since the fork"}, FindUnsharedAfterFork},
+    {{"high_water", "Kept after a large input"}, FindHighWater},
+    {{"duplicate_weights", "Duplicate weights"}, FindDuplicateWeights},
+    {{"steady_state_allocation", "Steady-state allocation", Cycle::kInvoke}, FindSteadyAllocation},
+});
+
+}  // namespace
 
 std::vector<Finding> FindingsOf(const Report& report) {
   if (!report.sees_malloc) return {};
   std::vector<Finding> all;
-#define TFMON_ADDRESS(name) &findings::name::kKind,
-  for (const FindingKind* kind : {TFMON_FINDINGS(TFMON_ADDRESS)}) {
-    std::vector<Finding> found = kind->find(report);
+  for (const auto& [kind, find] : kDetectors) {
+    std::vector<Finding> found = find(report);
     std::stable_sort(found.begin(), found.end(),
                      [](const Finding& a, const Finding& b) { return a.bytes > b.bytes; });
-    for (Finding& finding : found) all.emplace_back(std::move(finding)).kind = kind;
+    for (Finding& finding : found) all.emplace_back(std::move(finding)).kind = &kind;
   }
   return all;
 }

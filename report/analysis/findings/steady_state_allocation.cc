@@ -6,10 +6,11 @@
 #include <string_view>
 #include <tuple>
 
+#include "report/analysis/findings/findings.h"
 #include "report/model/report.h"
 #include "report/strings/units.h"
 
-namespace tfmon::report::findings::steady_state_allocation {
+namespace tfmon::report {
 namespace {
 
 constexpr int64_t kLeastInvokes = 2;
@@ -21,9 +22,6 @@ constexpr int64_t kLeastInvokesWithResizes = 10;
 constexpr int64_t kManyAllocations = 32;
 constexpr int64_t kLeastTensorBytes = 64'000;
 constexpr int64_t kLeastBytesInAnOwnOp = 1000;
-
-constexpr const char* kAdviceForAnyOp =
-    "For real-time use, give the model static shapes, or replace the op.";
 
 using Node = std::tuple<int, int, int, std::string_view>;
 using CallsByPhase = std::array<int64_t, kPhaseCount>;
@@ -70,7 +68,8 @@ std::string AdviceFor(const Owner& op, int64_t allocations, int64_t bytes, int64
     return is_many
                ? "For real-time use, give the model static shapes, or try it without this delegate."
                : "";
-  if (op.is_builtin && (is_many || tensor_bytes >= kLeastTensorBytes)) return kAdviceForAnyOp;
+  if (op.is_builtin && (is_many || tensor_bytes >= kLeastTensorBytes))
+    return "For real-time use, give the model static shapes, or replace the op.";
   if (!op.is_builtin && (is_many || bytes >= kLeastBytesInAnOwnOp))
     return "For real-time use, have the op allocate when it is prepared, or replace it.";
   return "";
@@ -106,7 +105,9 @@ std::optional<Finding> FindResizing(const Report& report, int index) {
           "for each."};
 }
 
-std::vector<Finding> Find(const Report& report) {
+}  // namespace
+
+std::vector<Finding> FindSteadyAllocation(const Report& report) {
   std::map<Node, CallsByPhase> calls;
   for (const Owner& owner : report.owners) {
     if (owner.allocating_invokes != 0) calls[NodeOf(owner)] = {};
@@ -139,12 +140,9 @@ std::vector<Finding> Find(const Report& report) {
         may_overlap ? std::min(op.steady_allocations, 2 * busy_invokes) : busy_invokes;
     if (most_busy_invokes < invokes - invokes / 10) continue;
     const auto per_invoke = [&](int64_t sum) { return PerInvoke(sum, invokes); };
-    // Formats 1 and 2 do not say whose op it is, and keep the findings that they had.
     const std::string advice =
-        report.format_version < 3
-            ? kAdviceForAnyOp
-            : AdviceFor(op, per_invoke(op.steady_allocations), per_invoke(op.steady_bytes),
-                        per_invoke(std::min(op.steady_bytes, op.tensors.allocated_bytes)));
+        AdviceFor(op, per_invoke(op.steady_allocations), per_invoke(op.steady_bytes),
+                  per_invoke(std::min(op.steady_bytes, op.tensors.allocated_bytes)));
     if (advice.empty()) continue;
     found.push_back({.bytes = static_cast<double>(op.steady_bytes) / static_cast<double>(invokes),
                      .owner = index,
@@ -156,11 +154,4 @@ std::vector<Finding> Find(const Report& report) {
   return found;
 }
 
-}  // namespace
-
-extern const FindingKind kKind{.key = "steady_state_allocation",
-                               .title = "Steady-state allocation",
-                               .cycle = Cycle::kInvoke,
-                               .find = Find};
-
-}  // namespace tfmon::report::findings::steady_state_allocation
+}  // namespace tfmon::report

@@ -1,4 +1,4 @@
-// Searches a course for a stretch in which its floors have one of the shapes of a leak.
+// Searches a time series for a stretch in which its floors have one of the shapes of a leak.
 #pragma once
 
 #include <optional>

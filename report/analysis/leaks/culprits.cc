@@ -162,8 +162,8 @@ Finding FindingOf(const Report& report, const Survey& survey, const Parts& parts
   return finding;
 }
 
-double RiseOf(const Course& course, const Judgement& over) {
-  return course.windows.empty() ? 0 : course.At(over.to).low - course.At(over.from).low;
+double RiseOf(const TimeSeries& series, const Judgement& over) {
+  return series.windows.empty() ? 0 : series.At(over.to).low - series.At(over.from).low;
 }
 
 std::string AndThreads(double threads) {
@@ -171,23 +171,23 @@ std::string AndThreads(double threads) {
 }
 
 // Those that began while the axis was read.
-double NewThreadsOn(const AxisCourses& axis) {
+double NewThreadsOn(const AxisSeries& axis) {
   double threads = 0;
-  for (const AccountCourse& account : axis.accounts) {
+  for (const AccountSeries& account : axis.accounts) {
     if (account.kind == AccountKind::kThreadStacks && account.stack_bytes > 0)
-      threads += (account.course.latest - account.course.windows[0].low) / account.stack_bytes;
+      threads += (account.series.latest - account.series.windows[0].low) / account.stack_bytes;
   }
   return threads;
 }
 
 Finding FindingOfInterpreters(const Report& report, const Growth& pile) {
   const double last_load = report.AxisOf(-1, AxisKind::kLoads).last_seconds;
-  const double alive = pile.course->latest;
+  const double alive = pile.series->latest;
   double idle = alive;
-  for (const AxisCourses& axis : report.axes) {
+  for (const AxisSeries& axis : report.axes) {
     if (axis.last_seconds >= last_load) idle -= axis[Series::kUsedInterpreters].latest;
   }
-  const Course& total = (*pile.axis)[Series::kTotal];
+  const TimeSeries& total = (*pile.axis)[Series::kTotal];
   const double bytes_each = std::max(0.0, RiseOf(total, pile.judgement) / pile.judgement.bytes);
   Growth growth{pile.axis, nullptr, &total, pile.judgement};
   growth.judgement.rate *= bytes_each;
@@ -222,7 +222,7 @@ std::optional<Finding> FindingOfDelegates(const Report& report, const Growth& pi
   finding.owner = kApplicationOwner;
   finding.is_outside_tflite = true;
   finding.evidence = "The interpreters are destroyed, but not their delegates: " +
-                     FormatCount(Rounded(pile.course->latest)) + " had piled up by the last load" +
+                     FormatCount(Rounded(pile.series->latest)) + " had piled up by the last load" +
                      AndThreads(NewThreadsOn(*pile.axis)) + ".";
   finding.advice = "Delete each delegate after its interpreter, or use one for all.";
   AddPace(report, parts, finding);

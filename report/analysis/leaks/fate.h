@@ -9,7 +9,7 @@
 namespace tfmon::report::leaks {
 
 // A sample that holds little of the growth has missed its source.
-inline const GrowingSite* SiteOf(const AccountCourse& account, const Judgement& judgement) {
+inline const GrowingSite* SiteOf(const AccountSeries& account, const Judgement& judgement) {
   const GrowingSite& site = account.site;
   return !site.frames.empty() && site.kept_bytes >= judgement.bytes / 50 ? &site : nullptr;
 }
@@ -17,7 +17,7 @@ inline const GrowingSite* SiteOf(const AccountCourse& account, const Judgement& 
 enum class Fate : uint8_t { kUnknown, kFreed, kKept };
 
 // An exit frees other things too, so the level alone tells only at its extremes.
-inline Fate FateOf(const AccountCourse& account, const Judgement& judgement) {
+inline Fate FateOf(const AccountSeries& account, const Judgement& judgement) {
   if (account.final_bytes >= judgement.from_bytes + 0.75 * judgement.bytes) return Fate::kKept;
   if (account.final_bytes < judgement.bytes / 4) return Fate::kFreed;
   const GrowingSite* site = SiteOf(account, judgement);

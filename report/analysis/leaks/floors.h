@@ -1,4 +1,4 @@
-// A course's floors at any scale. A leak raises the floor, whatever comes and goes above it.
+// A time series's floors at any scale. A leak raises the floor, whatever comes and goes above it.
 #pragma once
 
 #include <cstddef>

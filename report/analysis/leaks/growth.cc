@@ -20,48 +20,48 @@ constexpr double kLeastLoads = 4;
 constexpr auto kEnoughCycles = static_cast<double>(kCyclesToJudgeLeaks);
 
 // Less what may only have taken the place of blocks that were not counted.
-Course WithoutReplaced(Course course, const Course& replaced) {
-  for (size_t index = 0; index < course.windows.size(); ++index) {
+TimeSeries WithoutReplaced(TimeSeries series, const TimeSeries& replaced) {
+  for (size_t index = 0; index < series.windows.size(); ++index) {
     const double bytes =
-        replaced.windows[index * replaced.windows.size() / course.windows.size()].high;
-    course.windows[index].low -= bytes;
-    course.windows[index].high -= bytes;
+        replaced.windows[index * replaced.windows.size() / series.windows.size()].high;
+    series.windows[index].low -= bytes;
+    series.windows[index].high -= bytes;
   }
-  course.latest -= replaced.latest;
-  return course;
+  series.latest -= replaced.latest;
+  return series;
 }
 
-Judgement JudgeCounted(const AxisCourses& axis, const Course& course, const Standard& standard) {
-  const Judgement judgement = Judge(course, standard);
-  const Course& replaced = axis[Series::kReplaced];
+Judgement JudgeCounted(const AxisSeries& axis, const TimeSeries& series, const Standard& standard) {
+  const Judgement judgement = Judge(series, standard);
+  const TimeSeries& replaced = axis[Series::kReplaced];
   if (judgement.outcome < Outcome::kBacklog || replaced.windows.empty() ||
       replaced.latest - replaced.windows[0].low < judgement.bytes / 20) {
     return judgement;
   }
-  Judgement counted = Judge(WithoutReplaced(course, replaced), standard);
+  Judgement counted = Judge(WithoutReplaced(series, replaced), standard);
   if (counted.outcome != Outcome::kLeak) return {};
   counted.from_bytes = judgement.from_bytes;
   return counted;
 }
 
-double AliveAt(const AxisCourses& loads, double load) {
-  const Course& alive = loads[Series::kInterpreters];
+double AliveAt(const AxisSeries& loads, double load) {
+  const TimeSeries& alive = loads[Series::kInterpreters];
   return alive.windows.empty() ? alive.latest : alive.At(load).high;
 }
 
 // A few loads can be a program starting, with all its interpreters staying alive.
-bool Reloads(const AxisCourses& loads) {
+bool Reloads(const AxisSeries& loads) {
   return loads.cycles - AliveAt(loads, loads.cycles) >= std::max(2.0, loads.cycles / 3);
 }
 
 // What grows with a pool is held by its interpreters.
-bool GrowsWithThePool(const AxisCourses& axis, const Judgement& judgement) {
+bool GrowsWithThePool(const AxisSeries& axis, const Judgement& judgement) {
   return axis.kind == AxisKind::kLoads &&
          AliveAt(axis, judgement.to) - AliveAt(axis, judgement.from) >
              std::max(1.0, (judgement.to - judgement.from) / 4);
 }
 
-Standard StandardFor(const AxisCourses& axis) {
+Standard StandardFor(const AxisSeries& axis) {
   const double least_bytes = axis.model >= 0 ? kLeastBytesInAnOp : kLeastBytes;
   if (axis.kind == AxisKind::kInvokes) return {least_bytes, kLeastInvokes};
   return {axis.cycles < kEnoughCycles && axis.model < 0 ? kLeastBytesInFewLoads : least_bytes,
@@ -69,7 +69,7 @@ Standard StandardFor(const AxisCourses& axis) {
 }
 
 // A collector lets a little garbage wait for a while. Only the exit tells that from a loss.
-bool MayBeGarbage(const Report& report, const AxisCourses& axis, const AccountCourse& account,
+bool MayBeGarbage(const Report& report, const AxisSeries& axis, const AccountSeries& account,
                   const Judgement& judgement) {
   constexpr double kMostBytes = 64'000;
   constexpr double kMostCycles = 256;
@@ -77,14 +77,14 @@ bool MayBeGarbage(const Report& report, const AxisCourses& axis, const AccountCo
          (!report.HasCleanedUp() || FateOf(account, judgement) != Fate::kKept);
 }
 
-bool CanBeJudged(const AxisCourses& axis) {
+bool CanBeJudged(const AxisSeries& axis) {
   return axis.kind == AxisKind::kLoads ? Reloads(axis) : axis.cycles >= kEnoughCycles;
 }
 
 // The judge's thresholds are in bytes, so each thing counts as a large block.
-std::optional<Growth> FindPile(const AxisCourses& axis, Series series, double least_count) {
+std::optional<Growth> FindPile(const AxisSeries& axis, Series series, double least_count) {
   constexpr double kBytesEach = 1e6;
-  Course scaled = axis[series];
+  TimeSeries scaled = axis[series];
   for (Window& window : scaled.windows)
     window = {window.low * kBytesEach, window.high * kBytesEach, window.low};
   scaled.latest *= kBytesEach;
@@ -97,8 +97,8 @@ std::optional<Growth> FindPile(const AxisCourses& axis, Series series, double le
 
 // While a pool is being built, only its size tells it from a pile.
 std::optional<Growth> FindInterpreterPile(const Report& report) {
-  const AxisCourses& invokes = report.AxisOf(-1, AxisKind::kInvokes);
-  const AxisCourses& loads = report.AxisOf(-1, AxisKind::kLoads);
+  const AxisSeries& invokes = report.AxisOf(-1, AxisKind::kInvokes);
+  const AxisSeries& loads = report.AxisOf(-1, AxisKind::kLoads);
   if (CanBeJudged(invokes)) {
     if (const auto pile = FindPile(invokes, Series::kInterpreters, 4)) return pile;
   }
@@ -119,7 +119,7 @@ bool FollowsTheInput(const Report& report, const Growth& growth) {
 bool GrowsBetweenLoads(const Growth& growth) {
   if (growth.axis->steady_cycles == 0) return false;
   const double whole_run_rate = growth.judgement.bytes / growth.axis->cycles;
-  const double rate = growth.course->steady_growth / growth.axis->steady_cycles;
+  const double rate = growth.series->steady_growth / growth.axis->steady_cycles;
   return rate >= whole_run_rate / 2 && rate <= 2 * growth.judgement.rate;
 }
 
@@ -129,9 +129,9 @@ class Surveyor {
 
   Survey Run() {
     survey_.interpreters = FindInterpreterPile(report_);
-    const AxisCourses& loads = report_.AxisOf(-1, AxisKind::kLoads);
+    const AxisSeries& loads = report_.AxisOf(-1, AxisKind::kLoads);
     if (Reloads(loads)) survey_.delegates = FindPile(loads, Series::kDelegates, 4);
-    for (const AxisCourses& axis : report_.axes) JudgeAxis(axis);
+    for (const AxisSeries& axis : report_.axes) JudgeAxis(axis);
     for (auto& [account, axes] : accounts_) Decide(axes);
     if (survey_.found.empty() && survey_.doubts.empty()) JudgeTotal();
     return std::move(survey_);
@@ -144,13 +144,13 @@ class Surveyor {
     return report_.owners[kApplicationOwner].mappings.peak_bytes >= kPythonPoolBytes;
   }
 
-  void RuleOut(const AxisCourses& axis, double rate) {
+  void RuleOut(const AxisSeries& axis, double rate) {
     double& ruled_out =
         axis.kind == AxisKind::kInvokes ? survey_.ruled_out_per_invoke : survey_.ruled_out_per_load;
     if (axis.cycles >= kEnoughCycles) ruled_out = std::max(ruled_out, rate);
   }
 
-  void JudgeAxis(const AxisCourses& axis) {
+  void JudgeAxis(const AxisSeries& axis) {
     const bool is_idle_time = axis.kind == AxisKind::kIdleTime;
     if (!is_idle_time && !CanBeJudged(axis)) return;
     const Standard standard = is_idle_time ? kIdleStandard : StandardFor(axis);
@@ -159,8 +159,8 @@ class Surveyor {
           axis.model < 0 && HasPools() ? kPythonPoolBytes : standard.least_bytes;
       RuleOut(axis, unseen_bytes / (axis.cycles * 2 / 3));
     }
-    for (const AccountCourse& account : axis.accounts) {
-      Judgement judgement = JudgeCounted(axis, account.course, standard);
+    for (const AccountSeries& account : axis.accounts) {
+      Judgement judgement = JudgeCounted(axis, account.series, standard);
       if (is_idle_time) {
         judgement.outcome = WeighIdleGrowth(report_, account, judgement);
       } else if (judgement.outcome == Outcome::kLeak &&
@@ -170,7 +170,7 @@ class Surveyor {
       if (GrowsWithThePool(axis, judgement)) continue;
       if (judgement.outcome != Outcome::kLevel) {
         accounts_[account.account][static_cast<size_t>(axis.kind)] =
-            Growth{&axis, &account, &account.course, judgement};
+            Growth{&axis, &account, &account.series, judgement};
       } else if (!is_idle_time) {
         RuleOut(axis, judgement.ruled_out);
       }
@@ -180,9 +180,9 @@ class Surveyor {
   // Arenas and tensors grow with the input, and thousands of ops can each keep too little to show.
   void JudgeTotal() {
     for (const AxisKind kind : {AxisKind::kInvokes, AxisKind::kLoads}) {
-      const AxisCourses& axis = report_.AxisOf(-1, kind);
+      const AxisSeries& axis = report_.AxisOf(-1, kind);
       if (axis.cycles < kEnoughCycles || !CanBeJudged(axis)) continue;
-      const Course& total = axis[Series::kTotal];
+      const TimeSeries& total = axis[Series::kTotal];
       const Judgement judgement =
           JudgeCounted(axis, total, {kLeastBytesInFewLoads, StandardFor(axis).least_span});
       if (judgement.outcome != Outcome::kLevel && judgement.bytes >= kLeastBytesInFewLoads &&
@@ -193,12 +193,12 @@ class Surveyor {
 
   // Early loads can coincide with a cache that the invokes fill.
   bool IsFromLoads(const Growth& per_load) const {
-    const AxisCourses& invokes = report_.AxisOf(per_load.axis->model, AxisKind::kInvokes);
+    const AxisSeries& invokes = report_.AxisOf(per_load.axis->model, AxisKind::kInvokes);
     const auto same = std::find_if(
         invokes.accounts.begin(), invokes.accounts.end(),
-        [&](const AccountCourse& other) { return other.account == per_load.account->account; });
+        [&](const AccountSeries& other) { return other.account == per_load.account->account; });
     if (same == invokes.accounts.end() || invokes.steady_cycles < invokes.cycles / 2) return true;
-    const double share = same->course.steady_growth / per_load.judgement.bytes;
+    const double share = same->series.steady_growth / per_load.judgement.bytes;
     return share < 0.5 || share > 2;
   }
 
@@ -235,7 +235,7 @@ Survey SurveyGrowth(const Report& report) { return Surveyor(report).Run(); }
 
 Fit FitOf(const Growth& growth) {
   const Judgement& judgement = growth.judgement;
-  return {growth.axis->kind, *growth.course,       judgement.from,
+  return {growth.axis->kind, *growth.series,       judgement.from,
           judgement.to,      judgement.from_bytes, judgement.rate};
 }
 

@@ -1,5 +1,5 @@
-// Judges every course of a report, and decides what each account's growth goes by: invokes, loads
-// or time.
+// Judges every time series of a report, and decides what each account's growth goes by: invokes,
+// loads or time.
 #pragma once
 
 #include <optional>
@@ -14,9 +14,9 @@ namespace tfmon::report::leaks {
 inline constexpr double kPythonPoolBytes = 1 << 20;
 
 struct Growth {
-  const AxisCourses* axis = nullptr;
-  const AccountCourse* account = nullptr;  // Null for one of the axis's series.
-  const Course* course = nullptr;
+  const AxisSeries* axis = nullptr;
+  const AccountSeries* account = nullptr;  // Null for one of the axis's series.
+  const TimeSeries* series = nullptr;
   Judgement judgement;
 };
 

@@ -16,7 +16,7 @@ constexpr double kLeastBytesInAMoment = 4'000'000;
 constexpr double kLeastBlocksInAMoment = 16;
 
 // A loop keeps its pace, and imports do not.
-bool KeepsItsPace(const Course& course, const Judgement& judgement) {
+bool KeepsItsPace(const TimeSeries& series, const Judgement& judgement) {
   constexpr int kParts = 8;
   if (judgement.shape != Shape::kSteady) return true;
   const double seconds = (judgement.to - judgement.from) / kParts;
@@ -25,16 +25,16 @@ bool KeepsItsPace(const Course& course, const Judgement& judgement) {
   for (int part = 0; part < kParts; ++part) {
     const double begin = judgement.from + part * seconds;
     const double share =
-        (course.At(begin + seconds).low - course.At(begin).low) / (judgement.bytes / kParts);
+        (series.At(begin + seconds).low - series.At(begin).low) / (judgement.bytes / kParts);
     if (share < 0.6 - slack || share > 1.5 + slack) return false;
   }
   return true;
 }
 
 // Blocks of one average size, from first to last, come from one loop.
-bool HasLikeBlocks(const Course& course, const Judgement& judgement) {
-  const Window& first = course.At(judgement.from);
-  return std::all_of(&first, &course.At(judgement.to), [&](const Window& window) {
+bool HasLikeBlocks(const TimeSeries& series, const Judgement& judgement) {
+  const Window& first = series.At(judgement.from);
+  return std::all_of(&first, &series.At(judgement.to), [&](const Window& window) {
     return std::abs((window.low - first.low) / judgement.bytes -
                     (window.blocks - first.blocks) / judgement.blocks) < 0.1;
   });
@@ -42,20 +42,20 @@ bool HasLikeBlocks(const Course& course, const Judgement& judgement) {
 
 }  // namespace
 
-Outcome WeighIdleGrowth(const Report& report, const AccountCourse& account,
+Outcome WeighIdleGrowth(const Report& report, const AccountSeries& account,
                         const Judgement& judgement) {
   if (judgement.outcome == Outcome::kLevel) return Outcome::kLevel;
-  const Course& course = account.course;
+  const TimeSeries& series = account.series;
   const double seconds = judgement.to - judgement.from;
   const bool has_used_tflite = report.cycles.interpreters_created + report.cycles.invokes != 0;
   if (judgement.outcome != Outcome::kUndecided && seconds >= kLeastSeconds &&
-      (has_used_tflite || seconds >= course.span / 2) && KeepsItsPace(course, judgement)) {
+      (has_used_tflite || seconds >= series.span / 2) && KeepsItsPace(series, judgement)) {
     return judgement.outcome;
   }
   const bool is_kept = FateOf(account, judgement) == Fate::kKept;
   if (judgement.outcome == Outcome::kLeak && has_used_tflite && report.HasCleanedUp() && is_kept &&
       account.kind == AccountKind::kHeap && judgement.bytes >= kLeastBytesInAMoment &&
-      judgement.blocks >= kLeastBlocksInAMoment && HasLikeBlocks(course, judgement)) {
+      judgement.blocks >= kLeastBlocksInAMoment && HasLikeBlocks(series, judgement)) {
     return Outcome::kLeak;
   }
   const bool is_doubtful = judgement.bytes >= kLeastBytesInDoubt &&

@@ -10,7 +10,7 @@ namespace tfmon::report::leaks {
 // A program may take a fifth of a second to exit.
 inline constexpr Standard kIdleStandard{.least_bytes = 256'000, .longest_rest = 0.2};
 
-Judgement::Outcome WeighIdleGrowth(const Report& report, const AccountCourse& account,
+Judgement::Outcome WeighIdleGrowth(const Report& report, const AccountSeries& account,
                                    const Judgement& judgement);
 
 }  // namespace tfmon::report::leaks

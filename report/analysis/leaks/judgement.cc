@@ -21,24 +21,24 @@ constexpr double kDecidingLengths = 3;
 
 bool IsLower(const Window& a, const Window& b) { return a.low < b.low; }
 
-Judgement Describe(Outcome outcome, const Course& course, const Line& line) {
-  const Window& first = course.windows[static_cast<size_t>(line.from.at)];
-  const Window& last = course.windows[static_cast<size_t>(line.to.at)];
+Judgement Describe(Outcome outcome, const TimeSeries& series, const Line& line) {
+  const Window& first = series.windows[static_cast<size_t>(line.from.at)];
+  const Window& last = series.windows[static_cast<size_t>(line.to.at)];
   // What came before the line is part of it, as far as the same pace explains.
-  const double top = std::max_element(&first, &course.windows.back() + 1, IsLower)->low;
-  const double before = std::clamp(first.low - course.windows[0].low, 0.0,
+  const double top = std::max_element(&first, &series.windows.back() + 1, IsLower)->low;
+  const double before = std::clamp(first.low - series.windows[0].low, 0.0,
                                    std::max(0.0, 2 * line.rate * line.from.at));
   return {.outcome = outcome,
           .shape = line.shape,
-          .from = line.from.at * course.window_span,
-          .to = line.to.at * course.window_span,
+          .from = line.from.at * series.window_span,
+          .to = line.to.at * series.window_span,
           .from_bytes = first.low,
           .bytes = line.bytes(),
           .bytes_in_all =
-              std::max(top, std::min(course.latest, top + 4 * line.rate)) - first.low + before,
+              std::max(top, std::min(series.latest, top + 4 * line.rate)) - first.low + before,
           .blocks = last.blocks - first.blocks,
-          .rate = line.rate / course.window_span,
-          .deciding_span = kDecidingLengths * course.span};
+          .rate = line.rate / series.window_span,
+          .deciding_span = kDecidingLengths * series.span};
 }
 
 size_t PeakOf(const Windows& windows) {
@@ -62,17 +62,17 @@ double NoiseOf(const Floors& floors) {
 
 class Judger {
  public:
-  Judger(const Course& course, const Standard& standard)
-      : course_(course),
+  Judger(const TimeSeries& series, const Standard& standard)
+      : series_(series),
         standard_(standard),
-        smooth_(WithoutJumps(course.windows, true)),
+        smooth_(WithoutJumps(series.windows, true)),
         last_(smooth_.size() - 1),
         limits_{standard.least_bytes, WindowsIn(standard.least_span)} {}
 
   Judgement Judge() {
     if (const auto found = FindLeakOrBacklog()) return *found;
-    if (const auto line = FitFewAllocations()) return Describe(Outcome::kLeak, course_, *line);
-    const Judgement rest = doubt_ ? Describe(Outcome::kUndecided, course_, *doubt_) : JudgeLevel();
+    if (const auto line = FitFewAllocations()) return Describe(Outcome::kLeak, series_, *line);
+    const Judgement rest = doubt_ ? Describe(Outcome::kUndecided, series_, *doubt_) : JudgeLevel();
     if (const auto small = doubt_ ? std::nullopt : FindSmallClimb()) return *small;
     return rest.outcome == Outcome::kUndecided ? JudgeByTroughs().value_or(rest) : rest;
   }
@@ -80,7 +80,7 @@ class Judger {
  private:
   size_t WindowsIn(double span) const {
     return static_cast<size_t>(
-        std::clamp<int64_t>(RoundedUp(span / course_.window_span), 0, History::kWindows));
+        std::clamp<int64_t>(RoundedUp(span / series_.window_span), 0, History::kWindows));
   }
 
   size_t BriefRest() const {
@@ -114,9 +114,9 @@ class Judger {
         const size_t longest_rest =
             std::max(BriefRest(), line.shape == Shape::kSteady ? length / 4 : 0);
         if (may_be_offset || (rest <= longest_rest && !is_given_back))
-          return Describe(Outcome::kLeak, course_, line);
+          return Describe(Outcome::kLeak, series_, line);
         if (is_given_back && is_long && line.bytes() >= kLargeBytes && IsDrainedOnce(line))
-          return Describe(Outcome::kBacklog, course_, line);
+          return Describe(Outcome::kBacklog, series_, line);
       }
       if (is_long && line.to.bytes - smooth_[last_ / 3].low > kToleratedBytes && !doubt_)
         doubt_ = line;
@@ -146,14 +146,14 @@ class Judger {
   }
 
   std::optional<Judgement> JudgeByTroughs() const {
-    const std::optional<Sawtooth> teeth = FindSawtooth(course_.windows);
+    const std::optional<Sawtooth> teeth = FindSawtooth(series_.windows);
     if (!teeth) return std::nullopt;
     const Line& line = teeth->line;
     if (teeth->is_even && line.bytes() >= kLeastGainInDoubt)
-      return Describe(Outcome::kLeak, course_, line);
+      return Describe(Outcome::kLeak, series_, line);
     if (std::abs(line.rate) * static_cast<double>(last_) > kLeastGainInDoubt) return std::nullopt;
     return Judgement{.ruled_out = (2 * std::abs(line.bytes()) + standard_.least_bytes) /
-                                  ((line.to.at - line.from.at) * course_.window_span)};
+                                  ((line.to.at - line.from.at) * series_.window_span)};
   }
 
   // Too little to accuse, but too steady to acquit.
@@ -161,14 +161,14 @@ class Judger {
     const auto climb = FindClimb(
         smooth_, last_, {standard_.least_bytes / 16, std::max(limits_.least_windows, last_ / 2)});
     if (!climb || climb->is_like_earlier) return std::nullopt;
-    Judgement doubt = Describe(Outcome::kUndecided, course_, climb->line);
+    Judgement doubt = Describe(Outcome::kUndecided, series_, climb->line);
     doubt.deciding_span = std::max(doubt.deciding_span, 2 * standard_.least_bytes / doubt.rate);
     return doubt;
   }
 
   // Compares the run's last two thirds. The first is left to warm-up.
   Judgement JudgeLevel() const {
-    const Windows windows = WithoutJumps(course_.windows, false);
+    const Windows windows = WithoutJumps(series_.windows, false);
     const size_t count = windows.size();
     const std::array<Stretch, 3> thirds = {
         Stretch{0, count / 3 - 1}, {count / 3, 2 * count / 3 - 1}, {2 * count / 3, last_}};
@@ -189,7 +189,7 @@ class Judger {
     const double noise =
         NoiseOf(FloorsOf(windows, {thirds[1].first, last_ - 1}, std::max<size_t>(1, count / 12)));
     // The last window may have had too few readings to show its floor.
-    const double latest = course_.latest + windows[last_].low - course_.windows[last_].low;
+    const double latest = series_.latest + windows[last_].low - series_.windows[last_].low;
     const double excess =
         std::max(FloorOf(windows, {last_ - 1, last_}).bytes - top.low, latest - top.high);
     const double swing = SwingOf(windows, {0, thirds[1].last});
@@ -202,13 +202,13 @@ class Judger {
         (is_still_rising && excess > std::max(standard_.least_bytes, 2 * swing))) {
       Line line{.from = middle, .to = {static_cast<double>(last_), std::max(late.bytes, latest)}};
       line.rate = line.bytes() / (line.to.at - line.from.at);
-      return Describe(Outcome::kUndecided, course_, line);
+      return Describe(Outcome::kUndecided, series_, line);
     }
     return {.ruled_out =
-                (std::max(0.0, rise) + 2 * noise + standard_.least_bytes) / (course_.span / 3)};
+                (std::max(0.0, rise) + 2 * noise + standard_.least_bytes) / (series_.span / 3)};
   }
 
-  const Course& course_;
+  const TimeSeries& series_;
   const Standard& standard_;
   Windows smooth_;
   size_t last_;
@@ -218,9 +218,9 @@ class Judger {
 
 }  // namespace
 
-Judgement Judge(const Course& course, const Standard& standard) {
-  if (course.windows.size() < 3) return {};
-  return Judger(course, standard).Judge();
+Judgement Judge(const TimeSeries& series, const Standard& standard) {
+  if (series.windows.size() < 3) return {};
+  return Judger(series, standard).Judge();
 }
 
 }  // namespace tfmon::report::leaks

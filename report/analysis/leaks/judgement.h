@@ -1,4 +1,4 @@
-// Says what one course shows. It is a pure function of the course.
+// Says what one time series shows. It is a pure function of the time series.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,9 @@
 namespace tfmon::report::leaks {
 
 struct Standard {
-  double least_bytes = 0;   // Less growth than this is no leak.
-  double least_span = 0;    // Nor is a climb shorter than this, in the course's cycles or seconds.
+  double least_bytes = 0;  // Less growth than this is no leak.
+  double least_span =
+      0;  // Nor is a climb shorter than this, in the time series's cycles or seconds.
   double longest_rest = 0;  // It may rest this long at the end, however short it was.
 };
 
@@ -25,7 +26,7 @@ struct Judgement {
   Outcome outcome = Outcome::kLevel;
   Shape shape = Shape::kSteady;
   // The growth, which for kUndecided is the late part that casts the doubt.
-  double from = 0;  // In the course's cycles or seconds.
+  double from = 0;  // In the time series's cycles or seconds.
   double to = 0;
   double from_bytes = 0;
   double bytes = 0;
@@ -36,6 +37,6 @@ struct Judgement {
   double deciding_span = 0;  // For kUndecided: how long a run would tell.
 };
 
-Judgement Judge(const Course& course, const Standard& standard);
+Judgement Judge(const TimeSeries& series, const Standard& standard);
 
 }  // namespace tfmon::report::leaks

@@ -5,10 +5,8 @@
 
 #include "report/analysis/leaks/culprits.h"
 #include "report/analysis/leaks/kinds.h"
-#include "report/analysis/leaks/older_method.h"
 #include "report/analysis/leaks/wording.h"
 #include "report/model/names.h"
-#include "report/model/owners.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
@@ -25,9 +23,9 @@ std::string TextOf(const Cycles& cycles) {
 // Why finding nothing would prove nothing; empty if it would.
 std::string WhyUnproven(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
-  if (report.HasNote("was_paused"))
+  if (report.Has(Limitation::kWasPaused))
     return "counting was paused, and only a run without a pause can rule a leak out";
-  if (!report.counts_are_whole || report.HasNote("tables_full"))
+  if (!report.counts_are_whole || report.Has(Limitation::kTablesFull))
     return "some blocks were not followed";
   if (std::string reason = WhyOpsAreUnseen(report); !reason.empty()) return reason;
   // An op's growth is measured over its own model's cycles, and the application's over all.
@@ -45,8 +43,9 @@ std::string WhyUnproven(const Report& report) {
 LeakVerdict VerdictOfDoubt(const Report& report, const Growth& doubt) {
   const leaks::Judgement& judgement = doubt.judgement;
   const AxisKind axis = doubt.axis->kind;
-  const std::string who = doubt.account != nullptr ? PlaceOf(report, report.owners[KeeperOf(doubt)])
-                                                   : "the total, with arenas and tensors,";
+  const std::string who = doubt.account != nullptr
+                              ? DisplayName(report, report.owners[KeeperOf(doubt)])
+                              : "the total, with arenas and tensors,";
   const bool is_backlog = judgement.outcome == leaks::Judgement::Outcome::kBacklog;
   return {.reason = who + " grew by " + FormatBytes(Rounded(judgement.bytes)) + " over " +
                     leaks::SpanText(axis, judgement.to - judgement.from) +
@@ -73,20 +72,14 @@ LeakVerdict VerdictOfNone(const Report& report, const Survey& survey) {
   return verdict;
 }
 
-LeakVerdict VerdictOf(const Report& report, const std::optional<Survey>& survey) {
+LeakVerdict VerdictOf(const Report& report, const Survey& survey) {
   const auto count = std::count_if(report.findings.begin(), report.findings.end(),
                                    [](const Finding& finding) { return finding.kind->is_leak; });
-  const std::string method =
-      survey ? "" : " by the older method, since this capture has no history";
-  if (count != 0) return {Leaks::kFound, "found " + FormatCountOf(count, "leak") + method};
+  if (count != 0) return {Leaks::kFound, "found " + FormatCountOf(count, "leak")};
   if (std::string reason = WhyUnproven(report); !reason.empty()) return {.reason = reason};
-  if (!survey) {
-    return {Leaks::kNone,
-            "no leak in " + TextOf(report.cycles) + method + ". That method misses uneven leaks"};
-  }
   // Whatever was found is a backlog.
-  const std::vector<Growth>& doubts = survey->found.empty() ? survey->doubts : survey->found;
-  if (doubts.empty()) return VerdictOfNone(report, *survey);
+  const std::vector<Growth>& doubts = survey.found.empty() ? survey.doubts : survey.found;
+  if (doubts.empty()) return VerdictOfNone(report, survey);
   return VerdictOfDoubt(
       report, *std::max_element(doubts.begin(), doubts.end(), [](const Growth& a, const Growth& b) {
         return a.judgement.bytes < b.judgement.bytes;
@@ -95,8 +88,8 @@ LeakVerdict VerdictOf(const Report& report, const std::optional<Survey>& survey)
 
 std::optional<Fit> FitOfTotal(const Report& report) {
   for (const AxisKind kind : {AxisKind::kInvokes, AxisKind::kLoads}) {
-    const Course& total = report.AxisOf(-1, kind)[Series::kTotal];
-    if (total.windows.size() >= kCyclesToJudgeLeaks) return Fit{.axis = kind, .course = total};
+    const TimeSeries& total = report.AxisOf(-1, kind)[Series::kTotal];
+    if (total.windows.size() >= kCyclesToJudgeLeaks) return Fit{.axis = kind, .series = total};
   }
   return std::nullopt;
 }
@@ -108,9 +101,12 @@ void JudgeLeaks(Report& report) {
     report.leaks = {.reason = "tfmon did not see the program's malloc"};
     return;
   }
-  std::optional<Survey> survey;
-  if (report.format_version >= 3) survey = leaks::SurveyGrowth(report);
-  report.findings = survey ? leaks::FindingsOf(report, *survey) : leaks::FindByOlderMethod(report);
+  if (report.format_version < 3) {
+    report.leaks = {.reason = "this capture has no history, since an older release wrote it"};
+    return;
+  }
+  const Survey survey = leaks::SurveyGrowth(report);
+  report.findings = leaks::FindingsOf(report, survey);
   const auto order_of = [](const Finding& finding) {
     return std::pair(std::find(leaks::kKinds.begin(), leaks::kKinds.end(), finding.kind),
                      -finding.bytes);
@@ -120,12 +116,6 @@ void JudgeLeaks(Report& report) {
   report.leaks = VerdictOf(report, survey);
   if (report.leaks.answer != Leaks::kFound && !report.leaks.fit)
     report.leaks.fit = FitOfTotal(report);
-  if (survey && report.leaks.answer == Leaks::kFound && !report.samples_sites &&
-      report.findings[0].site.empty()) {
-    report.notes.push_back({"no_site",
-                            "tfmon took no native call stacks unasked, as with TFMON_SITES=off. "
-                            "Run with TFMON_STACKS=0 for the leak's site."});
-  }
 }
 
 }  // namespace tfmon::report

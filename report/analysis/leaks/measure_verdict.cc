@@ -27,7 +27,7 @@ LeakVerdict VerdictOf(const Measure& measure) {
     return {.reason = left + " after " + invokes + "; it takes " +
                       std::to_string(kCyclesToJudgeLeaks) + " to tell a leak from a first use"};
   }
-  const Judgement judgement = Judge(CourseOf(measure.over_invokes, 1), kStandard);
+  const Judgement judgement = Judge(TimeSeriesOf(measure.over_invokes, 1), kStandard);
   if (judgement.outcome == Outcome::kLevel) {
     return {Leaks::kNone, "no leak of " + FormatBytes(RoundedUp(judgement.ruled_out)) +
                               " per invoke, or more, in " + invokes};

@@ -23,7 +23,7 @@ double PaddedShareOf(const Report& report, const Judgement& judgement) {
 }
 
 // 0 if the run does not tell.
-double CyclesInASecond(const AxisCourses& axis) {
+double CyclesInASecond(const AxisSeries& axis) {
   if (axis.kind == AxisKind::kIdleTime) return 1;
   return axis.seconds > 0 ? (axis.cycles - 1) / axis.seconds : 0;
 }

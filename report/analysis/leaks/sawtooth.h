@@ -1,5 +1,5 @@
 // A sawtooth of only a few teeth, as a collector or a batch makes in a short run. Its troughs are
-// too few to be a course's floors, but they are exact.
+// too few to be a time series's floors, but they are exact.
 #pragma once
 
 #include <optional>

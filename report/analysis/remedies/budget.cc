@@ -21,11 +21,9 @@ Selection Combine(const std::vector<Remedy>& remedies, uint32_t chosen) {
   return selection;
 }
 
-// These change the model, and with it the outputs or the file.
 int64_t NewModelsIn(const Selection& selection) {
-  return std::count_if(selection.remedies.begin(), selection.remedies.end(), [](const Remedy* one) {
-    return one->key == "quantize_weights" || one->key == "avoid_weight_copies";
-  });
+  return std::count_if(selection.remedies.begin(), selection.remedies.end(),
+                       [](const Remedy* one) { return one->changes_model; });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "report/model/remedy.h"
+#include "report/model/report.h"
 
 namespace tfmon::report {
 

@@ -420,7 +420,7 @@ class Advisor {
       return model.api != Api::kFramework && model.api != Api::kUnknown;
     const bool is_litert =
         model.api == Api::kLiteRtPython || model.api == Api::kCompiledModelPython;
-    return report_.pointer_bytes == 8 && !report_.HasNote("no_python_frames") &&
+    return report_.pointer_bytes == 8 && !report_.unread_python &&
            (is_litert || model.CanBeReloaded());
   }
 

@@ -176,6 +176,7 @@ Remedy ModelPath(const Models& models) {
 Remedy QuantizeWeights(const Models& models) {
   Remedy remedy{.key = "quantize_weights",
                 .title = "Quantise the fully connected layers' weights to 8 bits",
+                .changes_model = true,
                 .how =
                     "Make a new model in the current folder with ai-edge-quantizer. Give that "
                     "package an environment of its own, since it replaces the installed LiteRT "
@@ -193,6 +194,7 @@ Remedy AvoidWeightCopies(const Models& models) {
       models,
       {.key = "avoid_weight_copies",
        .title = "Store the weights in the form that they are run in",
+       .changes_model = true,
        .how = "Convert the model again without float16, weight-only or sparse weights, which this "
               "runtime unpacks into a second copy.",
        .cost = "The file grows by the size of the copies, in pages that the kernel can drop."});
@@ -220,6 +222,7 @@ Remedy WithoutXnnpack(const Models& models) {
   Remedy remedy{
       .key = "without_xnnpack",
       .title = "Run on the builtin kernels",
+      .is_last_resort = true,
       .how = "Build the interpreter without the delegate, and measure again.",
       .cost = "Slower invokes. The kernels' scratch can take back all of the saving, or more."};
   if (models[0]->api == Api::kStatic) {

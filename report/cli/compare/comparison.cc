@@ -6,7 +6,7 @@
 
 #include "report/cli/compare/owner_pairs.h"
 #include "report/model/names.h"
-#include "report/render/tables/op_rows.h"
+#include "report/render/tables/owners.h"
 
 namespace tfmon::cli {
 namespace {
@@ -68,7 +68,7 @@ std::vector<Difference> CompareOwners(const Report& before, const Report& after,
   for (const OwnerPair& pair : PairOwners(before, after, query)) {
     const report::Owner& owner = pair.owner();
     Difference row{LabelOf(owner),
-                   PlaceOf(with_more_models, owner),
+                   DisplayName(with_more_models, owner),
                    {size_of(before, pair.before), size_of(after, pair.after)},
                    {before.IfHeapSeen(pair.before.heap.allocations),
                     after.IfHeapSeen(pair.after.heap.allocations)},
@@ -93,7 +93,7 @@ std::vector<Difference> CompareLayers(const Report& before, const Report& after,
   for (const LayerPair& pair : PairLayers(before, after, query)) {
     const report::LayerInfo& layer = pair.layer();
     Difference row{.key = layer.Label(),
-                   .title = PlaceOf(with_more_models, layer),
+                   .title = DisplayName(with_more_models, layer),
                    .bytes = {size_of(pair.before), size_of(pair.after)},
                    .owner = report::Owner{.kind = OwnerKind::kOp,
                                           .name = layer.name,

@@ -8,7 +8,7 @@
 
 #include "report/cli/compare/layer_pairs.h"
 #include "report/model/report.h"
-#include "report/render/rows/query.h"
+#include "report/render/rows/table.h"
 
 namespace tfmon::cli {
 

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "report/cli/compare/owner_pairs.h"
-#include "report/render/rows/build_table.h"
+#include "report/render/rows/table.h"
 #include "report/render/tables/catalog.h"
 
 namespace tfmon::cli {
@@ -77,7 +77,7 @@ void Pair(const OfOneType& layers, std::vector<LayerPair>& pairs) {
 std::vector<LayerPair> PairLayers(const Report& before, const Report& after,
                                   const report::Query& query) {
   const std::vector<int> models = MatchModels(before, after);
-  Report renumbered{.owners = {{}, {}}, .layers = before.layers};
+  Report renumbered{{.owners = {{}, {}}, .layers = before.layers}};
   for (LayerInfo& layer : renumbered.layers) {
     if (layer.model >= 0) layer.model = models[layer.model];
   }

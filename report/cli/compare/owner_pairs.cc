@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "report/render/tables/op_rows.h"
+#include "report/render/tables/owners.h"
 
 namespace tfmon::cli {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "report/model/report.h"
-#include "report/render/rows/query.h"
+#include "report/render/rows/table.h"
 
 namespace tfmon::cli {
 

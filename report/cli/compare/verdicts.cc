@@ -6,7 +6,6 @@
 
 #include "report/cli/compare/owner_pairs.h"
 #include "report/model/names.h"
-#include "report/model/owners.h"
 #include "report/strings/units.h"
 
 namespace tfmon::cli {
@@ -35,7 +34,7 @@ std::string WhyUnattributed(const Report& report) {
 // Why its figures prove nothing either way; empty if they do.
 std::string WhyUnusable(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
-  if (report.HasNote("moving")) return "the process was too busy to be read at one instant";
+  if (report.was_moving) return "the process was too busy to be read at one instant";
   if (!report.sees_malloc) return "tfmon did not see the program's malloc";
   return "";
 }
@@ -85,10 +84,10 @@ Verdict JudgePeak(const Report& report, int64_t limit) {
       Compare("the peak of", report.total.peak_bytes, report.peak_uncertainty_bytes, limit);
   verdict.culprits = Culprits<Owner>(
       Ranked(report.owners, report::HeldAtPeak), &Owner::IsOp, [&](const Owner& owner) {
-        return PlaceOf(report, owner) + " held " + FormatBytes(HeldAtPeak(owner));
+        return DisplayName(report, owner) + " held " + FormatBytes(HeldAtPeak(owner));
       });
   verdict.culprits.push_back("it was reached in " +
-                             PlaceOf(report, report.owners[report.owner_at_peak]));
+                             DisplayName(report, report.owners[report.owner_at_peak]));
   return verdict;
 }
 
@@ -105,7 +104,7 @@ std::vector<std::string> LargestParts(const Report& report) {
 }
 
 Verdict JudgeRss(const Report& report, int64_t limit) {
-  const report::Marks& highest = report.highest;
+  const report::HighestRss& highest = report.highest;
   if (!highest.rss_bytes) return {Outcome::kUnjudged, "the capture has no reading of the RSS"};
   Verdict verdict = Compare(highest.is_rss_exact ? "the highest RSS of" : "the highest RSS seen,",
                             *highest.rss_bytes, 0, limit);
@@ -118,13 +117,13 @@ Verdict JudgeRss(const Report& report, int64_t limit) {
 
 // The kernel keeps no mark of it. Whatever took the RSS above its readings may have been anonymous.
 Verdict JudgeAnonymous(const Report& report, int64_t limit) {
-  const report::Marks& highest = report.highest;
+  const report::HighestRss& highest = report.highest;
   if (!highest.seen_anonymous_bytes)
     return {Outcome::kUnjudged, "the capture has no reading of anonymous memory"};
   const int64_t unseen = highest.rss_bytes.value_or(0) - highest.seen_rss_bytes.value_or(0);
   Verdict verdict =
       Compare("the most anonymous memory seen,", *highest.seen_anonymous_bytes, 0, limit);
-  if (verdict.outcome == Outcome::kKept && report.HasNote("proc_unreadable"))
+  if (verdict.outcome == Outcome::kKept && report.Has(Limitation::kProcUnreadable))
     return {Outcome::kUnjudged, verdict.reason + ", but the readings stopped when /proc was lost"};
   if (verdict.outcome == Outcome::kKept && *highest.seen_anonymous_bytes + unseen > limit) {
     return {Outcome::kUnjudged, verdict.reason + ", but between two readings the RSS was " +
@@ -178,7 +177,7 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
   };
   verdict.culprits =
       Culprits<Owner>(Ranked(report.owners, rate_of), &Owner::IsOp, [&](const Owner& owner) {
-        return PlaceOf(report, owner) + " makes " + FormatRate(rate_of(owner)) + " per invoke";
+        return DisplayName(report, owner) + " makes " + FormatRate(rate_of(owner)) + " per invoke";
       });
   if (worst >= 0 && report.models[worst].resize_allocations > 0) {
     verdict.culprits.insert(
@@ -238,7 +237,7 @@ Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOpt
   verdict.culprits = Culprits<OwnerPair>(
       report::Ranked(pairs, growth_of), [](const OwnerPair& pair) { return pair.owner().IsOp(); },
       [&](const OwnerPair& pair) {
-        return PlaceOf(report, pair.owner()) + " holds " + FormatBytes(growth_of(pair)) +
+        return DisplayName(report, pair.owner()) + " holds " + FormatBytes(growth_of(pair)) +
                " more at the peak";
       });
   return verdict;

@@ -4,9 +4,14 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
+
+#include "report/read/snapshot.h"
 
 namespace tfmon::report {
 namespace {
+
+constexpr uint32_t kOldHeaderBytes = 4784;
 
 struct OldKeptBreakdown {
   uint64_t current;
@@ -62,7 +67,7 @@ OldHeader& HeaderOf(const Tables& tables) {
 
 struct OldAccount {
   Counters counters;
-  Trends trends;
+  std::array<std::byte, 176> trends;  // For a leak test that is no longer made.
   uint64_t steady_cycles;
   uint64_t last_steady_cycle;
   Shape shape;
@@ -78,7 +83,6 @@ static_assert(sizeof(OldAccount) == 320);
 
 // In format 1 a thread has one batch of counts, with frees for four other accounts.
 constexpr size_t kOtherAccounts = 4;
-constexpr uint32_t kClosed = 0xFFFFF000;
 
 struct Batch {
   uint64_t allocated;
@@ -105,11 +109,8 @@ struct Slot {
 static_assert(sizeof(Slot) == 128 &&
               sizeof(Batch) == offsetof(Journal, undecided) - offsetof(Journal, entry));
 
-}  // namespace
-
-std::optional<FoundEntry> FindOldEntry(std::byte* file, uint32_t version, Table table) {
+FoundEntry OldEntryOf(std::byte* file, uint32_t version, Table table) {
   const auto* place = std::find(kOldTables.begin(), kOldTables.end(), table);
-  if (place == kOldTables.end()) return std::nullopt;
   OldTableHeader& old = reinterpret_cast<OldHeader*>(file)->tables[place - kOldTables.begin()];
   uint32_t item_bytes = SpecOf(table).required_bytes;
   if (table == Table::kAccounts) item_bytes = sizeof(OldAccount);
@@ -120,15 +121,6 @@ std::optional<FoundEntry> FindOldEntry(std::byte* file, uint32_t version, Table 
                      .count = old.count,
                      .chunk_offsets = old.chunk_offsets},
                     &old.count};
-}
-
-std::unique_ptr<Process> ReadOldProcess(const std::byte* file) {
-  const auto& old = *reinterpret_cast<const OldHeader*>(file);
-  auto process = std::make_unique<Process>();
-  process->pid = old.pid;
-  process->has_exited = old.has_exited;
-  process->started_unix_nanoseconds = old.started_unix_nanoseconds;
-  return process;
 }
 
 Header ReadOldHeader(const Tables& tables) {
@@ -165,8 +157,7 @@ Header ReadOldHeader(const Tables& tables) {
   return header;
 }
 
-const uint64_t& OldJournalVersion(const Tables& tables) { return HeaderOf(tables).journal.version; }
-
+// A thread's slot in today's form, as it was before the change that `journal` shows under way.
 ThreadSlot ReadVersion1Slot(const Tables& tables, const Journal& journal, uint64_t index) {
   Slot old = tables[Table::kThreads].Read<Slot>(index);
   if (journal.version % 2 != 0 && journal.slot == index) {
@@ -191,39 +182,71 @@ ThreadSlot ReadVersion1Slot(const Tables& tables, const Journal& journal, uint64
   return slot;
 }
 
-OldAccounts ReadOldAccounts(const Tables& tables) {
-  OldAccounts read;
+std::vector<Account> ReadOldAccounts(const Tables& tables) {
+  std::vector<Account> accounts;
   const uint64_t count = tables.Available(Table::kAccounts);
   for (uint64_t index = 0; index < count; ++index) {
     const auto old = tables[Table::kAccounts].Read<OldAccount>(index);
-    read.trends.push_back(old.trends);
-    read.accounts.push_back({.counters = old.counters,
-                             .steady_cycles = old.steady_cycles,
-                             .last_steady_cycle = old.last_steady_cycle,
-                             .shape = old.shape,
-                             .largest_block = old.largest_block,
-                             .owner = old.owner,
-                             .parent = old.parent,
-                             .label = old.label,
-                             .model = old.model,
-                             .kind = old.kind});
+    accounts.push_back({.counters = old.counters,
+                        .steady_cycles = old.steady_cycles,
+                        .last_steady_cycle = old.last_steady_cycle,
+                        .shape = old.shape,
+                        .largest_block = old.largest_block,
+                        .owner = old.owner,
+                        .parent = old.parent,
+                        .label = old.label,
+                        .model = old.model,
+                        .kind = old.kind});
   }
-  return read;
+  return accounts;
 }
 
-void SetOldProcessPaused(const Tables& tables, bool is_paused) {
-  OldHeader& header = HeaderOf(tables);
-  if (is_paused) {
-    __atomic_fetch_or(&header.limitations, BitOf(Limitation::kWasPaused), __ATOMIC_RELAXED);
+struct UpgradedTables {
+  std::vector<Process> process;
+  std::vector<Breakdown> breakdowns;
+  std::vector<ThreadSlot> threads;
+  std::vector<Account> accounts;
+  std::array<uint64_t, 4> counts{};
+};
+
+}  // namespace
+
+FoundTables FindStoredTables(std::span<const std::byte> bytes) {
+  const Preamble preamble = ReadPreamble(bytes);
+  if (preamble.format_version >= 3) return FindTables(bytes);
+  if (bytes.size() < kOldHeaderBytes) throw CaptureError(CaptureError::kTruncated);
+  if (preamble.preamble_bytes != kOldHeaderBytes) throw CaptureError(CaptureError::kDamaged);
+  auto* file = const_cast<std::byte*>(bytes.data());
+  std::map<Table, FoundEntry> entries;
+  for (const Table table : kOldTables)
+    entries[table] = OldEntryOf(file, preamble.format_version, table);
+  FoundTables found = FindListedTables(bytes, kOldHeaderBytes, entries);
+  found.tables.format_version = preamble.format_version;
+  found.tables[Table::kProcess].starts[0] = file;
+  return found;
+}
+
+FoundTables Upgraded(FoundTables found) {
+  Tables& tables = found.tables;
+  if (tables.format_version >= 3) return found;
+  const auto upgraded = std::make_shared<UpgradedTables>();
+  found.upgraded = upgraded;
+  Header header = ReadOldHeader(tables);
+  if (tables.format_version == 1) {
+    for (uint64_t index = 0; index < tables.Available(Table::kThreads); ++index)
+      upgraded->threads.push_back(ReadVersion1Slot(tables, header.journal, index));
+    if (header.journal.slot < upgraded->threads.size()) header.journal.slot = Journal::kNoSlot;
+    PointAtItems(tables[Table::kThreads], upgraded->threads, upgraded->counts[0]);
   }
-  Store(header.is_paused, is_paused ? 1 : 0, __ATOMIC_SEQ_CST);
-  if (!is_paused || tables.format_version != 1) return;
-  // A process that writes format 1 notices a pause only once its threads' batches are closed.
-  const uint64_t count = tables.Available(Table::kThreads);
-  for (uint64_t index = 0; index < count; ++index) {
-    Slot& slot = *reinterpret_cast<Slot*>(tables[Table::kThreads].PlaceOf(index));
-    Store(slot.open_account, kClosed, __ATOMIC_SEQ_CST);
+  upgraded->process = {static_cast<const Process&>(header)};
+  for (const auto kept : kKeptBreakdowns) {
+    for (const Breakdown& copy : (header.*kept).copies) upgraded->breakdowns.push_back(copy);
   }
+  upgraded->accounts = ReadOldAccounts(tables);
+  PointAtItems(tables[Table::kProcess], upgraded->process, upgraded->counts[1]);
+  PointAtItems(tables[Table::kBreakdowns], upgraded->breakdowns, upgraded->counts[2]);
+  PointAtItems(tables[Table::kAccounts], upgraded->accounts, upgraded->counts[3]);
+  return found;
 }
 
 }  // namespace tfmon::report

@@ -1,9 +1,10 @@
-// Makes cells, and turns their values into text.
+// Makes cells, turns their values into text, and adds the columns that several tables share.
 #include "report/render/rows/row.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "report/model/names.h"
 #include "report/model/time_series.h"
 #include "report/strings/units.h"
 
@@ -131,6 +132,36 @@ std::optional<size_t> Row::Find(std::string_view name) const {
     }
   }
   return std::nullopt;
+}
+
+void AddOwner(Row& row, const Owner& owner) {
+  const bool has_phase =
+      owner.IsOp() && (owner.grouping == Grouping::kNone || owner.grouping == Grouping::kPhase);
+  row.Index("model", owner.model);
+  row.Index("subgraph", owner.subgraph);
+  row.Index("node", owner.node);
+  row.Text("name", owner.name);
+  row.Text("phase", has_phase ? NameOf(owner.phase) : "");
+  row.Text("label", LabelOf(owner));
+}
+
+Cell& AddDisplayName(Row& row, const Report& report, const Owner& owner) {
+  return row.Text("", DisplayName(report, owner));
+}
+
+void AddFigures(Row& row, const Figures& figures, bool is_known) {
+  row.Count("allocations", figures.allocations).KnownIf(is_known);
+  row.Count("frees", figures.frees).KnownIf(is_known);
+  row.Bytes("allocated_bytes", figures.allocated_bytes).KnownIf(is_known).Alias("allocated");
+  row.Bytes("live_bytes", figures.live_bytes).KnownIf(is_known).Alias("live");
+  row.Bytes("peak_bytes", figures.peak_bytes).KnownIf(is_known).Alias("peak");
+}
+
+void AddCycles(Row& row, const Cycles& cycles) {
+  row.Count("invokes", cycles.invokes).Alias("calls");
+  row.Count("steady_invokes", cycles.steady_invokes);
+  row.Count("interpreters_created", cycles.interpreters_created);
+  row.Count("interpreters_ended", cycles.interpreters_ended);
 }
 
 }  // namespace tfmon::report

@@ -11,8 +11,14 @@
 #include <string_view>
 #include <vector>
 
+#include "report/model/report.h"
 #include "report/strings/screen.h"
 
+// One row of a table. Each cell holds a value and describes its column, so that one statement
+// defines a column for every view:
+//
+//   row.Bytes("largest_bytes", tensor.largest_bytes).Show("Largest").Alias("peak");
+//             \_ JSON, CSV and --sort                \_ log and page  \_ also for --sort
 namespace tfmon::report {
 
 struct Cell {
@@ -121,5 +127,17 @@ struct Row {
   }
   Cell& operator[](std::string_view name) { return cells.at(Find(name).value_or(SIZE_MAX)); }
 };
+
+// The groups of columns that several tables share. A table shows one to people as in
+// row["frees"].Show("Frees").
+
+// model, subgraph, node, name, phase and label.
+void AddOwner(Row& row, const Owner& owner);
+// For people: the label, with the model and subgraph where those are needed.
+Cell& AddDisplayName(Row& row, const Report& report, const Owner& owner);
+// allocations, frees, allocated_bytes, live_bytes and peak_bytes.
+void AddFigures(Row& row, const Figures& figures, bool is_known = true);
+// invokes, steady_invokes, interpreters_created and interpreters_ended.
+void AddCycles(Row& row, const Cycles& cycles);
 
 }  // namespace tfmon::report

@@ -1,7 +1,118 @@
-// Picks tables by name, and lays one out as text.
+// Chooses and orders a table's rows by their cells, and lays the table out as text.
 #include "report/render/rows/table.h"
 
+#include <algorithm>
+#include <tuple>
+
+#include "report/model/names.h"
+#include "report/strings/units.h"
+
 namespace tfmon::report {
+namespace {
+
+struct Condition {
+  std::string_view flag;
+  std::optional<size_t> column;
+  std::vector<std::string> wanted;
+  bool takes_part = false;  // Of the text, in any case.
+
+  bool IsMetBy(const Cell& cell) const {
+    if (cell.kind == Cell::Kind::kList) {
+      return std::any_of(cell.items.begin(), cell.items.end(),
+                         [&](const Cell& item) { return IsMetBy(item); });
+    }
+    const std::string text = Lowered(cell.ForMachines());
+    return std::any_of(wanted.begin(), wanted.end(), [&](const std::string& one) {
+      return takes_part ? text.find(one) != std::string::npos : text == one;
+    });
+  }
+};
+
+std::vector<Condition> ConditionsOf(const Query& query, const Row& columns) {
+  std::vector<Condition> conditions;
+  const auto add = [&](std::string_view flag, std::string_view column, const auto& values,
+                       auto text_of) {
+    if (values.empty()) return;
+    Condition& condition =
+        conditions.emplace_back(Condition{flag, columns.Find(column), {}, flag == "--op"});
+    for (const auto& value : values) condition.wanted.emplace_back(text_of(value));
+  };
+  const auto decimal = [](int index) { return std::to_string(index); };
+  add("--op", columns.Find("label") ? "label" : "name", query.names, Lowered);
+  add("--phase", "phase", query.phases, [](Phase phase) { return NameOf(phase); });
+  add("--model", "model", query.models, decimal);
+  add("--subgraph", "subgraph", query.subgraphs, decimal);
+  add("--node", columns.Find("nodes") ? "nodes" : "node", query.nodes, decimal);
+  return conditions;
+}
+
+// The smallest comes first.
+using SortKey = std::tuple<std::string, int64_t, int64_t, int64_t>;
+
+SortKey SortKeyOf(const Row& row, size_t column) {
+  const Cell& cell = row.cells[column];
+  if (cell.kind == Cell::Kind::kText) return {cell.text, 0, 0, 0};
+  if (cell.kind != Cell::Kind::kIndex) return {"", ~cell.number, 0, 0};
+  // A node's number means something only within its model and subgraph.
+  const auto outer = [&](std::string_view name) {
+    return cell.key == "node" && row.Find(name) ? row[name].number : 0;
+  };
+  return {"", outer("model"), outer("subgraph"), cell.number};
+}
+
+}  // namespace
+
+void Filter(const Query& query, DataTable& table) {
+  const std::vector<Condition> conditions = ConditionsOf(query, table.columns);
+  if (conditions.empty()) return;
+  std::erase_if(table.items, [&](size_t item) {
+    const Row row = table.row(item);
+    return std::any_of(conditions.begin(), conditions.end(), [&](const Condition& condition) {
+      return condition.column && !condition.IsMetBy(row.cells[*condition.column]);
+    });
+  });
+}
+
+void Sort(const Query& query, DataTable& table) {
+  if (query.min_bytes > 0 && table.columns.Find("peak")) {
+    std::erase_if(table.items,
+                  [&](size_t item) { return table.row(item)["peak"].number < query.min_bytes; });
+  }
+  if (const auto column = query.sort.empty() ? std::nullopt : table.columns.Find(query.sort)) {
+    std::vector<std::pair<SortKey, size_t>> keyed;
+    keyed.reserve(table.items.size());
+    for (const size_t item : table.items)
+      keyed.emplace_back(SortKeyOf(table.row(item), *column), item);
+    std::sort(keyed.begin(), keyed.end());
+    for (size_t rank = 0; rank < keyed.size(); ++rank) table.items[rank] = keyed[rank].second;
+  }
+  if (query.is_reversed) std::reverse(table.items.begin(), table.items.end());
+}
+
+DataTable Build(const TableDefinition& definition, const View& view) {
+  DataTable table = definition.make(view);
+  const bool is_queried = !view.options.tables.empty() ||
+                          definition.queried == Queried::kEverywhere ||
+                          (definition.queried == Queried::kInLog && view.medium == Medium::kLog);
+  if (!is_queried) return table;
+  if (!table.is_queried) {
+    Filter(view.options.query, table);
+    Sort(view.options.query, table);
+  }
+  if (view.medium == Medium::kMachine)
+    table.items.resize(view.RowsShown(table.items.size(), SIZE_MAX));
+  return table;
+}
+
+std::vector<std::string> UnservedFlags(const Query& query, const Row& columns) {
+  std::vector<std::string> flags;
+  for (const Condition& condition : ConditionsOf(query, columns)) {
+    if (!condition.column) flags.emplace_back(condition.flag);
+  }
+  if (query.min_bytes > 0 && !columns.Find("peak")) flags.emplace_back("--min-bytes");
+  if (!query.sort.empty() && !columns.Find(query.sort)) flags.push_back("--sort " + query.sort);
+  return flags;
+}
 
 TableList Pick(const TableList& catalog, const std::vector<std::string>& names) {
   if (names.empty()) return catalog;

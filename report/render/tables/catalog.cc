@@ -1,9 +1,16 @@
-// Collects the tables that meson.build lists.
+// The list of all tables.
 #include "report/render/tables/catalog.h"
 
-#include "report/render/tables/list.h"
-
 namespace tfmon::report {
+
+// In the log's order. Each name is a namespace that defines a kTable, in a file of this folder.
+#define TFMON_REPORT_TABLES(X)                                                                    \
+  X(workers)                                                                                      \
+  X(summary)                                                                                      \
+  X(findings)                                                                                     \
+  X(remedies) X(layers) X(breakdown) X(details) X(ops) X(owners) X(allocators) X(peak) X(tensors) \
+      X(subgraphs) X(plans) X(arena_tensors) X(holdings) X(delegates) X(arena) X(allocations)     \
+          X(call_sites) X(models) X(latest_breakdown) X(process)
 
 #define TFMON_DECLARE_TABLE(name)      \
   namespace tables::name {             \
@@ -15,7 +22,7 @@ TFMON_REPORT_TABLES(TFMON_DECLARE_TABLE)
 TableList AllTables() { return {TFMON_REPORT_TABLES(TFMON_TABLE_ADDRESS)}; }
 
 Row ColumnsOf(const std::vector<std::string>& names) {
-  const Report empty{.owners = {{}, {}}};
+  const Report empty{{.owners = {{}, {}}}};
   const ViewOptions options;
   Row all;
   for (const TableDefinition* definition : Pick(AllTables(), names)) {

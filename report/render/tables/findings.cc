@@ -1,13 +1,114 @@
-// What looks wrong, with its evidence and advice.
+// The tables of conclusions and of stacks: findings with their histories, remedies and call sites.
 #include "report/render/tables/findings.h"
 
+#include <algorithm>
+#include <map>
+#include <string_view>
+
+#include "buffer/format/python_frame.h"
+#include "report/analysis/leaks/floors.h"
+#include "report/analysis/leaks/wording.h"
 #include "report/model/frames.h"
 #include "report/model/names.h"
-#include "report/render/rows/owner_columns.h"
-#include "report/render/tables/history.h"
-#include "report/render/tables/stacks.h"
+#include "report/render/rows/row.h"
+#include "report/render/rows/table.h"
 #include "report/strings/units.h"
 
+namespace tfmon::report::tables {
+
+std::string VerdictText(const LeakVerdict& verdict) {
+  const std::string text = "Leaks: " + std::string(NameOf(verdict.answer));
+  return verdict.answer == Leaks::kFound ? text + '.' : text + "; " + verdict.reason + '.';
+}
+
+std::string RateText(const Fit& fit, const Style& style) {
+  if (fit.to <= fit.from) return "";
+  return "fitted " + style.Amount(fit.rate) + " per " + std::string(NameOf(fit.axis));
+}
+
+std::string HistoryText(const Fit& fit, const Style& style) {
+  constexpr size_t kMostMarks = 24;
+  constexpr std::string_view kHeights = "_.:-=+*#";
+  const std::vector<Window>& windows = fit.series.windows;
+  if (windows.empty()) return "";
+  const size_t marks = std::min(kMostMarks, windows.size());
+  std::vector<double> floors;
+  floors.reserve(marks);
+  for (size_t mark = 0; mark < marks; ++mark) {
+    floors.push_back(leaks::FloorOf(windows, {mark * windows.size() / marks,
+                                              (mark + 1) * windows.size() / marks - 1})
+                         .bytes);
+  }
+  const auto [lowest, highest] = std::minmax_element(floors.begin(), floors.end());
+  // A level that barely moves must not look like a mountain.
+  const double range = std::max({*highest - *lowest, fit.to > fit.from ? 0 : *highest / 10, 1.0});
+  std::string text = "Floor: " + style.Bytes(Rounded(windows.front().low)) + ' ';
+  for (const double floor : floors) {
+    text += kHeights[std::min(kHeights.size() - 1,
+                              static_cast<size_t>((floor - *lowest) / range * kHeights.size()))];
+  }
+  text += ' ' + style.Bytes(Rounded(windows.back().low)) + ", over " +
+          leaks::SpanText(fit.axis, fit.series.span);
+  const std::string rate = RateText(fit, style);
+  return rate.empty() ? text : text + "; " + rate;
+}
+
+std::optional<Row> HistoryRow(const std::optional<Fit>& fit) {
+  if (!fit) return std::nullopt;
+  const int decimals = fit->axis == AxisKind::kIdleTime ? 6 : 0;
+  Row row;
+  row.Text("unit", NameOf(fit->axis));
+  row.Decimal("span", fit->series.span, decimals);
+  row.Decimal("window_span", fit->series.window_span, decimals);
+  row.List("low_bytes", std::vector<int>());
+  row.List("high_bytes", std::vector<int>());
+  for (const Window& window : fit->series.windows) {
+    row["low_bytes"].items.push_back({.kind = Cell::Kind::kBytes, .number = Rounded(window.low)});
+    row["high_bytes"].items.push_back({.kind = Cell::Kind::kBytes, .number = Rounded(window.high)});
+  }
+  Row line;
+  line.Decimal("from", fit->from, decimals);
+  line.Decimal("to", fit->to, decimals);
+  line.Bytes("from_bytes", Rounded(fit->from_bytes));
+  if (fit->rate < 1) {
+    line.Amount("bytes_per_unit", fit->rate);
+  } else {
+    line.Decimal("bytes_per_unit", fit->rate, 3);
+  }
+  row.Object("fit", fit->to > fit->from ? std::optional(line) : std::nullopt);
+  return row;
+}
+
+std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t> stack,
+                                      size_t most) {
+  const auto text_of = [&](std::span<const uint64_t> entries) {
+    return FramesOf(view.report, entries, view.options.resolve_frame);
+  };
+  const size_t limit = view.options.limit.value_or(0);
+  const auto users = FindUsersFrame(view.report.python_functions, stack);
+  std::vector<std::string> lines;
+  if (users == stack.end() || limit > most) {
+    lines = text_of(stack);
+    lines.resize(std::min(lines.size(), std::max(limit, most)));
+    if (users != stack.end()) lines.insert(lines.begin(), text_of({users, 1})[0] + ", in:");
+    return lines;
+  }
+  const auto add = [&](const char* role, auto entry) {
+    lines.push_back(role + text_of({entry, 1})[0]);
+  };
+  add("", users);
+  if (const auto caller = std::find_if(users + 1, stack.end(), PythonFrame::IsOne);
+      caller != stack.end()) {
+    add("called from ", caller);
+  }
+  if (users - stack.begin() > 1 && PythonFrame::IsOne(users[-1])) add("through ", users - 1);
+  if (users != stack.begin()) add("allocated in ", stack.begin());
+  return lines;
+}
+
+}  // namespace tfmon::report::tables
+
+// What looks wrong, with its evidence and advice.
 namespace tfmon::report::tables::findings {
 namespace {
 
@@ -47,7 +148,7 @@ void WriteAlike(const View& view, const std::vector<const Finding*>& alike, Scre
   WriteSite(view, first, screen);
   std::string others;
   for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {
-    others += (index == 1 ? "Also " : ", ") + PlaceOf(report, *alike[index]) + " (" +
+    others += (index == 1 ? "Also " : ", ") + DisplayName(report, *alike[index]) + " (" +
               screen.style().Amount(alike[index]->bytes) + ")";
   }
   if (alike.size() > kMostNamed)
@@ -99,3 +200,116 @@ extern const TableDefinition kTable{.name = "findings",
                                     .is_page_table = false};
 
 }  // namespace tfmon::report::tables::findings
+
+// What to change, and what it would save.
+namespace tfmon::report::tables::remedies {
+namespace {
+
+DataTable Make(const View& view) {
+  DataTable table =
+      TableOf(view.report.remedies, [](const Remedy& remedy, Row& row) { row = RowOf(remedy); });
+  table.title = "Remedies ('tfmon advise' shows how)";
+  table.noun = "change";
+  table.rows_in_log = SIZE_MAX;
+  if (view.medium != Medium::kLog || !view.HasSummary()) return table;
+  // The first screen has only those that are likely to make a difference.
+  constexpr size_t kMostRows = 3;
+  const int64_t least = view.report.breakdown ? view.report.breakdown->rss_bytes / 20 : 0;
+  std::erase_if(table.items, [&](size_t item) {
+    const Remedy& remedy = view.report.remedies[item];
+    return remedy.is_last_resort || std::max(remedy.RssBytes(), remedy.anonymous_bytes) < least;
+  });
+  table.items.resize(std::min(table.items.size(), kMostRows));
+  return table;
+}
+
+}  // namespace
+
+std::string SavingsOf(const Remedy& remedy, const Style& style) {
+  const auto less = [&](int64_t bytes, const std::string& what) {
+    if (bytes == 0) return (remedy.is_bound ? "no less " : "the same ") + what;
+    return (remedy.is_bound ? "at most " : "") + style.Bytes(bytes) + " less " + what;
+  };
+  return less(remedy.RssBytes(), "RSS") + ", " + less(remedy.anonymous_bytes, "anonymous memory");
+}
+
+Row RowOf(const Remedy& remedy) {
+  Row row;
+  row.Text("key", remedy.key).Alias("name");
+  row.Text("title", remedy.title).Show("Change");
+  row.Bytes("saves_rss_bytes", remedy.RssBytes()).Show("Less RSS").Alias("peak");
+  row.Bytes("saves_anonymous_bytes", remedy.anonymous_bytes).Show("Less anonymous");
+  row.Flag("at_most", remedy.is_bound).Show(" ").ShownAs(remedy.is_bound ? "at most" : "");
+  row.Text("how", remedy.code.empty() ? remedy.how : remedy.how + '\n' + remedy.code);
+  row.Text("cost", remedy.cost).ShowOnPage("Cost");
+  row.List("models", remedy.models).ShowOnPage("Models");
+  row.Text("language", remedy.language).AbsentIf(remedy.code.empty());
+  return row;
+}
+
+extern const TableDefinition kTable{
+    .name = "remedies", .make = Make, .queried = Queried::kWhenNamed};
+
+}  // namespace tfmon::report::tables::remedies
+
+// Call stacks, under the owner that was running.
+namespace tfmon::report::tables::call_sites {
+namespace {
+
+DataTable Make(const View& view) {
+  const Report& report = view.report;
+  DataTable table = TableOf(
+      report.call_sites, [&report, &options = view.options](const CallSite& site, Row& row) {
+        AddOwner(row, report.owners[site.owner]);
+        AddFigures(row, site.figures);
+        row.Bytes("bytes_at_peak", site.figures.bytes_at_peak).Alias("at-peak");
+        row.List("frames", FramesOf(report, site.frames, options.resolve_frame));
+      });
+  if (view.medium == Medium::kLog) {
+    std::erase_if(table.items,
+                  [&](size_t item) { return report.call_sites[item].figures.peak_bytes <= 0; });
+  }
+  return table;
+}
+
+void WriteSite(const View& view, const Row& site, std::span<const uint64_t> stack, Screen& screen) {
+  const auto text_of = [&](std::string_view key) { return site[key].ForPeople(screen.style()); };
+  screen.Paragraph("peak " + text_of("peak_bytes") + ", live " + text_of("live_bytes") + ", " +
+                       FormatCountOf(site["allocations"].number, "allocation") + " of " +
+                       text_of("allocated_bytes") + " in all",
+                   4);
+  for (const std::string& line : LinesOfStack(view, stack, 6)) screen.Line(line, 6, Tone::kFaint);
+}
+
+void WriteLog(const View& view, const DataTable& table, Screen& screen) {
+  const Report& report = view.report;
+  if (!report.stack_min_bytes) return;
+  screen.Heading("Call sites of blocks from " + screen.Bytes(report.stack_min_bytes) +
+                 (report.call_sites.empty() ? ": none"
+                  : table.items.empty()     ? ": no match"
+                                            : ""));
+  std::vector<size_t> owners;  // In the order of their first site.
+  std::map<size_t, std::vector<size_t>> sites;
+  for (const size_t item : table.items) {
+    const size_t owner = report.call_sites[item].owner;
+    if (sites[owner].empty()) owners.push_back(owner);
+    sites[owner].push_back(item);
+  }
+  size_t shown = 0;
+  for (const size_t owner : std::span(owners).first(view.RowsShown(owners.size(), 6))) {
+    screen.Line(DisplayName(report, report.owners[owner]), 2);
+    for (const size_t item :
+         std::span(sites[owner]).first(view.RowsShown(sites[owner].size(), 2))) {
+      WriteSite(view, table.row(item), report.call_sites[item].frames, screen);
+      ++shown;
+    }
+  }
+  screen.More(shown, table.items.size(), "call site");
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{
+    .name = "call-sites", .make = Make, .write_log = WriteLog, .is_page_table = false};
+
+}  // namespace tfmon::report::tables::call_sites

@@ -1,7 +1,35 @@
-// How the log and the page arrange findings.
+// The words for verdicts, findings, stacks and remedies that the log, the page and the commands
+// share.
 #pragma once
 
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "report/model/report.h"
+#include "report/render/rows/row.h"
 #include "report/render/rows/table.h"
+
+namespace tfmon::report::tables {
+
+// "Leaks: none; no leak of 12 B per invoke, or more, in ...".
+std::string VerdictText(const LeakVerdict& verdict);
+
+// "Floor: 1.20 MB __..::--==++**## 21.2 MB, over 2,000 invokes; fitted 10.0 kB per invoke".
+std::string HistoryText(const Fit& fit, const Style& style);
+
+// "fitted 10.0 kB per invoke", or nothing if no line was fitted.
+std::string RateText(const Fit& fit, const Style& style);
+
+std::optional<Row> HistoryRow(const std::optional<Fit>& fit);
+
+// Up to `most` frames, innermost first. One with Python in it leads with the user's own line, and
+// is whole only if --limit asks for more. Not escaped.
+std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t> stack,
+                                      size_t most);
+
+}  // namespace tfmon::report::tables
 
 namespace tfmon::report::tables::findings {
 
@@ -9,3 +37,11 @@ namespace tfmon::report::tables::findings {
 std::vector<std::vector<const Finding*>> GroupAlike(const Report& report,
                                                     const std::vector<size_t>& items);
 }  // namespace tfmon::report::tables::findings
+
+namespace tfmon::report::tables::remedies {
+
+// "13.6 MB less RSS, 14.0 MB less anonymous memory".
+std::string SavingsOf(const Remedy& remedy, const Style& style);
+Row RowOf(const Remedy& remedy);
+
+}  // namespace tfmon::report::tables::remedies

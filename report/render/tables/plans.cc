@@ -1,9 +1,14 @@
-// Each planned block: its fullest step, the tensors alive then, and the planner's waste.
+// The tables of tensors, and of the arenas and workspaces that hold them.
 #include "report/render/tables/plans.h"
 
+#include <map>
+
 #include "report/model/names.h"
+#include "report/render/rows/row.h"
+#include "report/render/rows/table.h"
 #include "report/strings/units.h"
 
+// Each planned block: its fullest step, the tensors alive then, and the planner's waste.
 namespace tfmon::report::tables::plans {
 namespace {
 
@@ -75,7 +80,7 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
 
 std::string TitleOf(const Report& report, const PlanInfo& plan) {
   return std::string(report::TitleOf(plan.kind)) + " of " +
-         PlaceOf(report, report.owners[plan.owner]);
+         DisplayName(report, report.owners[plan.owner]);
 }
 
 std::string Explanation(const Report& report, const PlanInfo& plan, const Style& style) {
@@ -108,3 +113,205 @@ extern const TableDefinition kTable{
     .name = "plans", .make = Make, .write_log = WriteLog, .is_page_table = false};
 
 }  // namespace tfmon::report::tables::plans
+
+// The largest tensors that were alive when each arena was fullest.
+namespace tfmon::report::tables::arena_tensors {
+namespace {
+
+struct Item {
+  size_t subgraph = 0;  // In Report::owners.
+  ArenaTensorInfo tensor;
+};
+
+std::vector<Item> ItemsOf(const Report& report) {
+  std::vector<Item> items;
+  for (const ArenaInfo& arena : report.arenas) {
+    for (const ArenaTensorInfo& tensor : arena.tensors) items.push_back({arena.owner, tensor});
+  }
+  return items;
+}
+
+DataTable Make(const View& view) {
+  DataTable table = TableOf(ItemsOf(view.report), [&report = view.report](const Item& item,
+                                                                          Row& row) {
+    const ArenaTensorInfo& tensor = item.tensor;
+    const Owner& subgraph = report.owners[item.subgraph];
+    const Owner producer{
+        .kind = OwnerKind::kOp, .name = tensor.producer_name, .node = tensor.producer_node};
+    row.Index("model", subgraph.model);
+    row.Index("subgraph", subgraph.subgraph);
+    row.Index("node", producer.node);
+    row.Text("name", producer.name);
+    row.Text("tensor", tensor.name)
+        .Show("Tensor")
+        .ShownAs(NameOrPlaceholder(tensor.name))
+        .Alias("name");
+    row.Text("shape", TextOf(tensor.shape)).Show("Shape", 1);
+    row.Bytes("bytes", tensor.bytes).Show("Size").Alias("peak");
+    row.Text("", producer.node < 0 ? "(input)" : LabelOf(producer)).Show("Made by").Alias("label");
+    AddDisplayName(row, report, subgraph).ShowOnPage("Arena");
+    row.Flag("scratch", tensor.is_scratch).Show(" ").ShownAs(tensor.is_scratch ? "scratch" : "");
+  });
+  table.title = "Largest tensors in each arena, when it was fullest";
+  table.rows_in_log = 5;
+  return table;
+}
+
+std::string HistoryOf(const Report& report, const ArenaInfo& arena, const Screen& screen) {
+  std::string text = arena.head_bytes_before == 0
+                         ? "The first plan set this size"
+                         : "It grew from " + screen.Bytes(arena.head_bytes_before) + " after " +
+                               FormatCountOf(arena.grew_after_invokes, "invoke");
+  if (arena.input_shape.rank >= 0) text += ", for an input of " + TextOf(arena.input_shape);
+  for (const PlanInfo& plan : report.plans) {
+    if (plan.owner == arena.owner && plan.kind == ListingKind::kArena &&
+        plan.bytes == arena.head_bytes) {
+      return text + ". " + plans::Explanation(report, plan, screen.style());
+    }
+  }
+  if (arena.fullest_node < 0) return text + ".";
+  return text + ". It is fullest at node " + std::to_string(arena.fullest_node) + ", with " +
+         FormatCountOf(arena.tensors_alive, "tensor") + ".";
+}
+
+// Each arena's rows stand under its own heading.
+void WriteLog(const View& view, const DataTable& table, Screen& screen) {
+  const Report& report = view.report;
+  const std::vector<Item> items = ItemsOf(report);
+  std::map<size_t, std::vector<size_t>> by_subgraph;
+  for (const size_t item : table.items) by_subgraph[items[item].subgraph].push_back(item);
+  const auto arenas = Ranked(report.arenas, [&](const ArenaInfo& arena) {
+    const bool is_filtered_out =
+        table.items.size() < items.size() && !by_subgraph.contains(arena.owner);
+    return is_filtered_out ? 0 : arena.head_bytes.value_or(0);
+  });
+  for (const ArenaInfo* arena : std::span(arenas).first(view.RowsShown(arenas.size(), 2))) {
+    screen.Heading("What sets the arena of " + DisplayName(report, report.owners[arena->owner]) +
+                   ": " + screen.Bytes(arena->head_bytes));
+    screen.Paragraph(HistoryOf(report, *arena, screen), 2);
+    const std::span<const size_t> own = by_subgraph[arena->owner];
+    if (!own.empty())
+      WriteRows(table, own.first(view.RowsShown(own.size(), table.rows_in_log)), screen);
+  }
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{.name = "arena-tensors", .make = Make, .write_log = WriteLog};
+
+}  // namespace tfmon::report::tables::arena_tensors
+
+// Each subgraph's arenas, when they were largest.
+namespace tfmon::report::tables::subgraphs {
+namespace {
+
+// People also see the subgraphs that have no arena, after the others.
+std::vector<ArenaInfo> WithEverySubgraph(const Report& report) {
+  std::vector<ArenaInfo> arenas = report.arenas;
+  std::vector<bool> has_arena(report.owners.size());
+  for (const ArenaInfo& arena : arenas) has_arena[arena.owner] = true;
+  for (size_t owner = 0; owner < report.owners.size(); ++owner) {
+    if (report.owners[owner].kind == OwnerKind::kSubgraph && !has_arena[owner])
+      arenas.push_back({.owner = owner});
+  }
+  return arenas;
+}
+
+DataTable Make(const View& view) {
+  const Report& report = view.report;
+  std::vector<ArenaInfo> arenas =
+      view.medium == Medium::kMachine ? report.arenas : WithEverySubgraph(report);
+  // With just one, the summary and the Arena table say it all.
+  if (view.IsWholeLog() && arenas.size() == 1) arenas.clear();
+  DataTable table = TableOf(std::move(arenas), [&report](const ArenaInfo& arena, Row& row) {
+    const Owner& subgraph = report.owners[arena.owner];
+    const bool has_none = arena.total_bytes == 0;
+    const bool knows_plan = arena.head_bytes.has_value();
+    row.Index("model", subgraph.model);
+    row.Index("subgraph", subgraph.subgraph);
+    AddDisplayName(row, report, subgraph).Show("Subgraph").Alias("label");
+    row.Text("name", subgraph.name).Show("Name", 1);
+    row.Count("", subgraph.calls).Show("Invokes").Alias("calls");
+    row.Bytes("total_bytes", arena.total_bytes).Show("Arena").BlankIf(has_none).Alias("peak");
+    row.Bytes("head_bytes", arena.head_bytes).Show("Head", 2).BlankIf(has_none);
+    row.Bytes("tail_bytes", arena.tail_bytes).Show("Tail", 3).BlankIf(has_none);
+    row.Bytes("head_bytes_before", arena.head_bytes_before).KnownIf(knows_plan);
+    row.Count("grew_after_invokes", arena.grew_after_invokes).KnownIf(knows_plan);
+    row.Text("input_shape", TextOf(arena.input_shape));
+    row.Index("fullest_node", arena.fullest_node).ShowOnPage("Fullest at node");
+    row.Count("tensors_alive", arena.tensors_alive)
+        .KnownIf(knows_plan)
+        .ShowOnPage("Tensors then")
+        .BlankIf(has_none);
+  });
+  table.title = "Subgraphs";
+  table.noun = "subgraph";
+  return table;
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{.name = "subgraphs", .make = Make, .json_key = "arenas"};
+
+}  // namespace tfmon::report::tables::subgraphs
+
+// Dynamic tensors, largest first.
+namespace tfmon::report::tables::tensors {
+namespace {
+
+DataTable Make(const View& view) {
+  const Report& report = view.report;
+  DataTable table = TableOf(report.tensors, [&report](const DynamicTensor& tensor, Row& row) {
+    AddOwner(row, report.owners[tensor.owner]);
+    row.Text("tensor", tensor.name)
+        .Show("Tensor")
+        .ShownAs(NameOrPlaceholder(tensor.name))
+        .Alias("name");
+    AddDisplayName(row, report, report.owners[tensor.owner]).Show("Op");
+    row.Text("shape", TextOf(tensor.shape)).Show("Shape", 1).Help("When it was largest");
+    row.Bytes("largest_bytes", tensor.largest_bytes).Show("Largest").Alias("tensors");
+    AddFigures(row, tensor.figures);
+    row["allocations"].Show("Allocs", 3).Position(1);
+    row.Bytes("bytes_at_peak", tensor.figures.bytes_at_peak)
+        .Show("At peak", 2)
+        .BlankIfZero()
+        .Alias("at-peak")
+        .Help("Held at the run's peak");
+  });
+  table.title = "Largest dynamic tensors";
+  table.noun = "tensor";
+  return table;
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{.name = "tensors", .make = Make};
+
+}  // namespace tfmon::report::tables::tensors
+
+// Resource variables, and the buffers that the program gave to tensors.
+namespace tfmon::report::tables::holdings {
+namespace {
+
+DataTable Make(const View& view) {
+  const Report& report = view.report;
+  DataTable table = TableOf(report.holdings, [&report](const HoldingInfo& holding, Row& row) {
+    const Owner& subgraph = report.owners[holding.owner];
+    row.Index("model", subgraph.model);
+    row.Index("subgraph", subgraph.subgraph);
+    row.Text("name", holding.name).Show("Name").ShownAs(NameOrPlaceholder(holding.name));
+    row.Bytes("bytes", holding.bytes).Show("Size").Alias("peak");
+    row.Text("kind", NameOf(holding.detail))
+        .Show("Among", 1)
+        .ShownAs(std::string(TitleOf(holding.detail)));
+    AddDisplayName(row, report, subgraph).Show("First used by", 2);
+  });
+  table.title = "Variables and tensor buffers";
+  return table;
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{.name = "holdings", .make = Make};
+
+}  // namespace tfmon::report::tables::holdings

@@ -1,16 +1,95 @@
-// How the run ended, its peak, and what its figures lack.
+// The tables that describe the process as a whole.
 #include "report/render/tables/summary.h"
 
 #include <set>
 #include <tuple>
 
 #include "report/model/names.h"
-#include "report/model/owners.h"
-#include "report/render/rows/owner_columns.h"
-#include "report/render/tables/history.h"
-#include "report/render/tables/surroundings.h"
+#include "report/render/rows/row.h"
+#include "report/render/rows/table.h"
+#include "report/render/tables/findings.h"
 #include "report/strings/units.h"
 
+namespace tfmon::report::tables {
+
+std::string RssText(const Report& report, const Style& style) {
+  if (!report.highest.rss_bytes) return "";
+  std::string text = std::string("Highest RSS ") +
+                     (report.highest.is_rss_exact ? "" : "at least ") +
+                     style.Bytes(report.highest.rss_bytes);
+  if (const auto& breakdown = report.breakdown; breakdown && breakdown->pss_bytes) {
+    text += "; at " + style.Bytes(breakdown->rss_bytes) + ", " +
+            style.Bytes(breakdown->anonymous_bytes) + " was anonymous and the PSS " +
+            style.Bytes(breakdown->pss_bytes);
+  }
+  return text + '.';
+}
+
+std::string BeyondRssText(const Report& report, const Style& style) {
+  const int64_t least = std::max<int64_t>(report.highest.rss_bytes.value_or(0) / 10, 4'000'000);
+  const BeyondRss& beyond_rss = report.beyond_rss;
+  std::vector<std::string> parts;
+  for (const auto* breakdown : {&report.latest_breakdown, &report.breakdown}) {
+    if (parts.empty() && *breakdown && (*breakdown)->swapped_bytes >= least)
+      parts.push_back(style.Bytes((*breakdown)->swapped_bytes) + " of swap");
+  }
+  if (beyond_rss.highest_shared_file_bytes >= least) {
+    parts.push_back("up to " + style.Bytes(beyond_rss.highest_shared_file_bytes) +
+                    " of shared memory in new files of /dev/shm, " +
+                    style.Bytes(beyond_rss.shared_file_bytes) + " at the last reading");
+  }
+  if (const auto& cgroup = beyond_rss.cgroup) {
+    // Other processes make it move too.
+    const int64_t growth = cgroup->cache_bytes - cgroup->first_cache_bytes;
+    if (growth >= std::max<int64_t>(least, 40'000'000) ||
+        (cgroup->limit_bytes && cgroup->bytes > *cgroup->limit_bytes / 2)) {
+      parts.push_back("its cgroup used " + style.Bytes(cgroup->bytes) +
+                      (cgroup->limit_bytes ? " of " + style.Bytes(cgroup->limit_bytes) : "") +
+                      ", with " + style.Bytes(cgroup->cache_bytes) + " of page cache" +
+                      (growth >= least ? ", which grew by " + style.Bytes(growth) : ""));
+    }
+  }
+  return parts.empty() ? "" : "Beyond the RSS: " + Join(parts, "; ") + '.';
+}
+
+std::string OutOfMemoryText(const Report& report, const Style& style) {
+  if (report.end.signal && !report.end.is_out_of_memory) {
+    return "The kernel had just killed a process for want of memory. Whether it was this one is "
+           "unknown.";
+  }
+  if (report.end.is_out_of_memory != true) return "";
+  std::string text = "The kernel killed it for being out of memory";
+  if (const auto& cgroup = report.beyond_rss.cgroup; cgroup && cgroup->limit_bytes)
+    text += "; its cgroup's limit is " + style.Bytes(cgroup->limit_bytes);
+  text += '.';
+  if (!report.findings.empty() && report.findings[0].kind->is_leak)
+    return text + " Growing: " + HeadlineOf(report, report.findings[0]) + '.';
+  const auto holders = Ranked(report.owners, HeldNow);
+  if (holders.empty()) return text;
+  return text + " Most was held by " + DisplayName(report, *holders[0]) + " (" +
+         style.Bytes(HeldNow(*holders[0])) + ").";
+}
+
+Row BeyondRssRow(const Report& report) {
+  const BeyondRss& beyond_rss = report.beyond_rss;
+  Row row;
+  row.Bytes("shared_memory_bytes", beyond_rss.shared_file_bytes);
+  row.Bytes("highest_shared_memory_bytes", beyond_rss.highest_shared_file_bytes);
+  std::optional<Row> cgroup;
+  if (beyond_rss.cgroup) {
+    cgroup.emplace().Bytes("used_bytes", beyond_rss.cgroup->bytes);
+    cgroup->Bytes("page_cache_bytes", beyond_rss.cgroup->cache_bytes);
+    cgroup->Bytes("page_cache_growth_bytes",
+                  beyond_rss.cgroup->cache_bytes - beyond_rss.cgroup->first_cache_bytes);
+    cgroup->Bytes("limit_bytes", beyond_rss.cgroup->limit_bytes);
+  }
+  row.Object("cgroup", cgroup);
+  return row;
+}
+
+}  // namespace tfmon::report::tables
+
+// How the run ended, its peak, and what its figures lack.
 namespace tfmon::report::tables::summary {
 namespace {
 
@@ -44,9 +123,9 @@ DataTable Make(const View& view) {
         .KnownIf(end.is_out_of_memory.has_value());
     row.Bytes("highest_rss_bytes", report.highest.rss_bytes);
     row.Flag("highest_rss_is_exact", report.highest.is_rss_exact);
-    row.Count("parent_pid", report.kinship.parent_pid).AbsentIf(report.kinship.parent_pid == 0);
-    row.Bytes("unshared_bytes", report.kinship.unshared_bytes)
-        .AbsentIf(!report.kinship.unshared_bytes);
+    row.Count("parent_pid", report.ancestry.parent_pid).AbsentIf(report.ancestry.parent_pid == 0);
+    row.Bytes("unshared_bytes", report.ancestry.unshared_bytes)
+        .AbsentIf(!report.ancestry.unshared_bytes);
   });
 }
 
@@ -61,11 +140,10 @@ void AddJson(const View& view, const DataTable& table, Row& document) {
   AddOwner(peak, report.owners[report.owner_at_peak]);
   document.Object("peak_reached", peak);
 
-  document.Object("beyond_rss", OutsideRow(report));
+  document.Object("beyond_rss", BeyondRssRow(report));
 
   Row verdict;
   verdict.Text("reason", report.leaks.reason);
-  verdict.Text("method", report.format_version < 3 ? "older" : "history");
   verdict.Bytes("ruled_out_bytes_per_invoke", report.leaks.ruled_out_per_invoke);
   verdict.Bytes("ruled_out_bytes_per_interpreter", report.leaks.ruled_out_per_interpreter);
   verdict.Object("history", HistoryRow(report.leaks.fit));
@@ -121,7 +199,7 @@ std::vector<std::pair<std::string, int64_t>> HoldersOfPeak(const Report& report)
     if (owner->IsOp() && with_layers.contains({owner->model, owner->subgraph, owner->node})) {
       in_layers += HeldAtPeak(*owner);
     } else if (holders.size() < 3) {
-      holders.emplace_back(PlaceOf(report, *owner), HeldAtPeak(*owner));
+      holders.emplace_back(DisplayName(report, *owner), HeldAtPeak(*owner));
     }
   }
   if (in_layers != 0) holders.emplace_back("the layers in XNNPACK", in_layers);
@@ -139,7 +217,7 @@ void WritePeak(const Report& report, Screen& screen) {
   if (report.peak_uncertainty_bytes > 0) {
     peak += " (within " + screen.Bytes(report.peak_uncertainty_bytes) + ")";
   }
-  peak += ", reached in " + PlaceOf(report, report.owners[report.owner_at_peak]);
+  peak += ", reached in " + DisplayName(report, report.owners[report.owner_at_peak]);
   if (report.invokes_at_peak > 0) {
     peak += " after " + FormatCountOf(report.invokes_at_peak, "invoke");
   } else if (report.cycles.invokes > 0) {
@@ -190,10 +268,9 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
     std::string text = OutOfMemoryText(report, view.options.style);
     if (text.empty() && report.end.signal) text = "The run did not end cleanly.";
     if (text.empty()) {
-      text = report.format_version < 3
-                 ? "The run did not end cleanly: a signal, a crash, _exit or exec ended it."
-                 : "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
-                   "unless it still runs in another container.";
+      text =
+          "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
+          "unless it still runs in another container.";
     }
     if (threads.empty()) text += " No thread was in an op.";
     notices.push_back({Tone::kBad, text});
@@ -205,7 +282,7 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
   for (const InFlight& thread : std::span(threads).first(shown)) {
     std::string text = "Thread " + std::to_string(thread.thread) +
                        (report.ended == Ending::kRunning ? " is in " : " was in ") +
-                       PlaceOf(report, report.owners[thread.owner]);
+                       DisplayName(report, report.owners[thread.owner]);
     if (thread.requested_bytes != 0) {
       text +=
           ", with a request for " + view.options.style.Bytes(thread.requested_bytes) + " under way";
@@ -238,7 +315,7 @@ std::vector<Notice> NoticesOf(const View& view) {
                                          ", whose counts up to the fork are included."});
   }
   AddThreads(view, notices);
-  if (std::string text = OutsideText(report, view.options.style); !text.empty())
+  if (std::string text = BeyondRssText(report, view.options.style); !text.empty())
     notices.push_back({Tone::kWarning, std::move(text)});
   if (const auto& refused = report.refused) {
     // A negative size that was passed to malloc does not fit a signed figure.
@@ -248,7 +325,7 @@ std::vector<Notice> NoticesOf(const View& view) {
     notices.push_back({Tone::kBad, "The allocator refused " +
                                        FormatCountOf(refused->count, "request") +
                                        (refused->count == 1 ? ": " : ", the latest ") + size +
-                                       " in " + PlaceOf(report, report.owners[refused->owner]) +
+                                       " in " + DisplayName(report, report.owners[refused->owner]) +
                                        ", thread " + std::to_string(refused->thread) + "."});
   }
   return notices;
@@ -262,3 +339,84 @@ extern const TableDefinition kTable{.name = "summary",
                                     .is_page_table = false};
 
 }  // namespace tfmon::report::tables::summary
+
+// The command line, the runtime and allocator, the highest RSS, and the events kept.
+namespace tfmon::report::tables::process {
+namespace {
+
+DataTable Make(const View& view) {
+  return TableOf(std::vector<int>(1), [&report = view.report](int /*item*/, Row& row) {
+    row.Text("command_line", report.command_line).Show("Command");
+    row.Text("runtime_path", report.runtime_path).Show("Runtime");
+    row.Text("host_allocator", report.host_allocator).Show("Allocator");
+    const std::optional<int64_t> highest = report.highest.rss_bytes;
+    row.Bytes("highest_rss_bytes", highest)
+        .Show(report.highest.is_rss_exact ? "Highest RSS" : "Highest RSS, at least")
+        .BlankIf(!highest);
+    row.Unsigned("events_capacity", report.events.capacity);
+    row.Unsigned("events_kept", report.events.kept);
+    row.Unsigned("events_lost", report.events.lost);
+  });
+}
+
+void AddJson(const View& view, const DataTable& /*table*/, Row& document) {
+  const Report& report = view.report;
+  document.Text("library_version", report.library_version).KnownIf(!report.library_version.empty());
+  std::vector<Row> modules;
+  for (const ModuleInfo& module : report.modules) {
+    modules.emplace_back().Text("path", module.path);
+    modules.back().Text("build_id", module.build_id);
+  }
+  document.List("modules", modules);
+
+  std::optional<Row> usage;
+  if (report.memory_usage) {
+    Row& row = usage.emplace();
+    row.Count("mem_footprint_kb", report.memory_usage->mem_footprint_kb);
+    const auto add = [&](const char* key, int64_t bytes) {
+      row.Bytes(key, bytes).KnownIf(bytes != MemoryUsage::kNotKnown);
+    };
+    add("total_allocated_bytes", report.memory_usage->total_allocated_bytes);
+    add("in_use_allocated_bytes", report.memory_usage->in_use_allocated_bytes);
+    add("private_footprint_bytes", report.memory_usage->private_footprint_bytes);
+  }
+  document.Object("memory_usage", usage);
+
+  Row events;
+  events.Unsigned("capacity", report.events.capacity);
+  events.Unsigned("kept", report.events.kept);
+  events.Unsigned("lost", report.events.lost);
+  events.Text("when_full", NameOf(report.events.when_full));
+  events.Unsigned("min_block_bytes", report.events.min_block_bytes);
+  events.Flag("has_gaps", report.events.has_gaps);
+  document.Object("events", events);
+}
+
+void WriteLog(const View& view, const DataTable& table, Screen& screen) {
+  screen.Heading("Process");
+  for (const Cell& cell : table.row(0).cells) {
+    const std::string text = cell.ForPeople(screen.style());
+    if (!cell.heading.empty() && !text.empty())
+      screen.Line(std::string(cell.heading) + ": " + text, 2);
+  }
+  const EventSummary& events = view.report.events;
+  if (events.capacity == 0) return screen.Paragraph("Events: off", 2);
+  std::string text =
+      "Events: " + FormatCount(events.kept) + " kept, " + FormatCount(events.lost) + " lost";
+  if (events.lost > 0) {
+    text += events.LacksOldest() ? " (the oldest)" : " (the newest)";
+    text += ". Only timelines lack them; TFMON_BUFFER_EVENTS keeps more.";
+  }
+  screen.Paragraph(text, 2);
+}
+
+}  // namespace
+
+extern const TableDefinition kTable{.name = "process",
+                                    .make = Make,
+                                    .queried = Queried::kWhenNamed,
+                                    .add_json = AddJson,
+                                    .write_log = WriteLog,
+                                    .is_page_table = false};
+
+}  // namespace tfmon::report::tables::process

@@ -1,7 +1,18 @@
-// The part of the summary that the page shows too.
+// The parts of the summary that the page shows too.
 #pragma once
 
 #include "report/render/rows/table.h"
+
+namespace tfmon::report::tables {
+
+// Each is empty if there is nothing worth saying.
+std::string RssText(const Report& report, const Style& style);
+std::string BeyondRssText(const Report& report, const Style& style);
+std::string OutOfMemoryText(const Report& report, const Style& style);
+
+Row BeyondRssRow(const Report& report);
+
+}  // namespace tfmon::report::tables
 
 namespace tfmon::report::tables::summary {
 

@@ -104,12 +104,12 @@ class AccountsTest : public RecorderTest {
     }
   }
 
-  report::Figures FiguresOf(const report::Report& report, size_t op) {
+  report::Figures FiguresOf(const report::Facts& report, size_t op) {
     const report::Owner& owner = report.owners[Op(static_cast<int>(op))];
     return owner[AllocatorOfOp(op)];
   }
 
-  void ExpectCounts(const report::Report& report) {
+  void ExpectCounts(const report::Facts& report) {
     EXPECT_FALSE(report.is_partial);
     for (size_t op = 0; op < kOps; ++op) {
       const report::Figures figures = FiguresOf(report, op);
@@ -120,7 +120,7 @@ class AccountsTest : public RecorderTest {
     }
   }
 
-  void ExpectPeaks(const report::Report& report) {
+  void ExpectPeaks(const report::Facts& report) {
     EXPECT_EQ(report.peak_uncertainty_bytes, 0);
     EXPECT_EQ(report.total.peak_bytes, expected_.total.peak_bytes);
     for (const Allocator allocator : {Allocator::kHeap, Allocator::kDynamic}) {
@@ -156,7 +156,7 @@ class OneThreadTest : public AccountsTest, public testing::WithParamInterface<un
 
 TEST_P(OneThreadTest, EveryFigureIsExactThoughPendingCountsAreNeverPublished) {
   Drive(GetParam(), 6000, 0, 20 + 19 * GetParam(), true);
-  const report::Report report = Read();
+  const report::Facts report = Read();
   ExpectCounts(report);
   ExpectPeaks(report);
   EXPECT_GT(frees_to_other_entries_, 100);
@@ -165,7 +165,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, OneThreadTest, testing::Range(0U, 20U));
 
 TEST_F(AccountsTest, ThreadsThatFreeEachOthersBlocksKeepThePeakWithinItsBound) {
   DriveThreads(true);
-  const report::Report report = Read();
+  const report::Facts report = Read();
   ExpectCounts(report);
   EXPECT_LE(std::abs(report.total.peak_bytes - expected_.total.peak_bytes),
             report.peak_uncertainty_bytes);
@@ -180,7 +180,7 @@ TEST_F(AccountsTest, AChangeThatAKillInterruptsIsUndone) {
   Drive(1, 500, 0, 50, true);
   Transaction unfinished(recorder_.storage);
   unfinished.Apply(accounts_[0], Change::Allocation(1 << 20, false));
-  const report::Report report = Read();
+  const report::Facts report = Read();
   ExpectCounts(report);
   ExpectPeaks(report);
 }
@@ -194,7 +194,7 @@ TEST_F(AccountsTest, AKillAnywhereInAPublicationLosesNothing) {
     if (slot.pending[entry].IsEmpty()) continue;
     Transaction unfinished(recorder_.storage);
     unfinished.PublishEntry(0, entry);
-    const report::Report report = Read();
+    const report::Facts report = Read();
     ExpectCounts(report);
     ExpectPeaks(report);
     ++entries_published;
@@ -248,7 +248,7 @@ TEST_F(AccountsTest, AnUndecidedBlockCountsAsHeapUntilATensorClaimsIt) {
   thread.AddUndecided(recorder_, Address(0), {accounts_[0], 1000});
   EXPECT_EQ(Read()[Allocator::kHeap].live_bytes, 1000);
   thread.Decide(recorder_, accounts_[3]);
-  const report::Report report = Read();
+  const report::Facts report = Read();
   EXPECT_EQ(report[Allocator::kHeap].peak_bytes, 0);
   EXPECT_EQ(report[Allocator::kDynamic].live_bytes, 1000);
 }

@@ -1,4 +1,5 @@
-// Histories hold what was read, and their courses are judged as the patterns' construction says.
+// Histories hold what was read, and their time series are judged as the patterns' construction
+// says.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -26,14 +27,14 @@ TEST(HistoryTest, EachWindowHasTheLowestAndHighestOfItsReadingsAtAnyLength) {
       readings[position] = static_cast<int64_t>(random() % 1000);
       AddReading(*history, position, {readings[position]});
     }
-    const report::Course course = report::CourseOf(*history, 1);
-    ASSERT_LE(course.windows.size(), History::kWindows);
-    ASSERT_GE(course.windows.size(), std::min<size_t>(readings.size(), History::kWindows / 2));
-    const auto span = static_cast<uint64_t>(course.window_span);
-    for (size_t index = 0; index < course.windows.size(); ++index) {
+    const report::TimeSeries series = report::TimeSeriesOf(*history, 1);
+    ASSERT_LE(series.windows.size(), History::kWindows);
+    ASSERT_GE(series.windows.size(), std::min<size_t>(readings.size(), History::kWindows / 2));
+    const auto span = static_cast<uint64_t>(series.window_span);
+    for (size_t index = 0; index < series.windows.size(); ++index) {
       auto first = readings.lower_bound(index * span);
       const auto end = readings.lower_bound((index + 1) * span);
-      const report::Window& window = course.windows[index];
+      const report::Window& window = series.windows[index];
       const auto is_seen = [&](double level) {
         // A window that was skipped has the level from before it.
         return std::any_of(index == 0 ? first : std::prev(first), end, [&](const auto& reading) {
@@ -94,21 +95,21 @@ TEST(JudgementTest, DecidesNineteenInTwentyOfEachSortAt2000Invokes) {
   EXPECT_GE(close_rates, rates * 19 / 20);
 }
 
-// The claim of a level course: with a leak of twice the rate that it rules out, it is level no more
-// or rules out less.
+// The claim of a level time series: with a leak of twice the rate that it rules out, it is level no
+// more or rules out less.
 TEST(JudgementTest, NeverRulesOutALeakThatIsThere) {
   ForEachSimulation(3, false, [](auto& pattern, auto& simulation, const auto& judgement) {
     if (pattern.Leaks() || judgement.outcome != GrowthOutcome::kLevel ||
         pattern.name == "ok_shrinking")
       return;
     const double rate = 2 * judgement.ruled_out;
-    report::Course course = simulation.course;
-    for (size_t index = 0; index < course.windows.size(); ++index) {
-      course.windows[index].low += rate * course.window_span * static_cast<double>(index);
-      course.windows[index].high += rate * course.window_span * static_cast<double>(index + 1);
+    report::TimeSeries series = simulation.series;
+    for (size_t index = 0; index < series.windows.size(); ++index) {
+      series.windows[index].low += rate * series.window_span * static_cast<double>(index);
+      series.windows[index].high += rate * series.window_span * static_cast<double>(index + 1);
     }
-    course.latest += rate * course.span;
-    const auto with_leak = report::leaks::Judge(course, {.least_bytes = 4096, .least_span = 8});
+    series.latest += rate * series.span;
+    const auto with_leak = report::leaks::Judge(series, {.least_bytes = 4096, .least_span = 8});
     EXPECT_TRUE(with_leak.outcome != GrowthOutcome::kLevel || with_leak.ruled_out >= rate);
   });
 }
@@ -118,7 +119,8 @@ report::leaks::Judgement JudgeLevels(int64_t cycles, LevelAt level_at) {
   const auto history = std::make_unique<History>();
   Restart(*history, {level_at(0)});
   for (int64_t cycle = 0; cycle < cycles; ++cycle) AddReading(*history, cycle, {level_at(cycle)});
-  return report::leaks::Judge(report::CourseOf(*history, 1), {.least_bytes = 256, .least_span = 8});
+  return report::leaks::Judge(report::TimeSeriesOf(*history, 1),
+                              {.least_bytes = 256, .least_span = 8});
 }
 
 TEST(JudgementTest, FindsALeakInTwelveCyclesWithoutItsWarmUp) {
@@ -161,12 +163,12 @@ TEST_F(HistorianTest, ReadsWhatAnotherThreadHasNotPublished) {
     recorder_.histories.OnInvokeEnded(0, true, false);
   }
   ASSERT_EQ(recorder_.storage.account(account).counters.live_bytes, 0);
-  const report::Report report = Read();
+  const report::Facts report = Read();
   const auto& accounts = report.AxisOf(0, AxisKind::kInvokes).accounts;
   ASSERT_EQ(accounts.size(), 1U);
-  ASSERT_EQ(accounts[0].course.windows.size(), size_t{kInvokes});
+  ASSERT_EQ(accounts[0].series.windows.size(), size_t{kInvokes});
   for (int invoke = 0; invoke < kInvokes; ++invoke)
-    EXPECT_EQ(accounts[0].course.windows[invoke].low, 40 * (invoke + 1));
+    EXPECT_EQ(accounts[0].series.windows[invoke].low, 40 * (invoke + 1));
 }
 
 TEST_F(HistorianTest, ReadsEverFewerInvokesAndKeepsNoHistoryOfALevelThatStays) {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "buffer/record/thread_recorder.h"
-#include "report/read/read_report.h"
+#include "report/read/read_facts.h"
 
 namespace tfmon {
 
@@ -15,9 +15,9 @@ class RecorderTest : public testing::Test {
   void SetUp() override { ASSERT_TRUE(recorder_.Open(5)); }
   void TearDown() override { recorder_.Close(); }
 
-  report::Report Read() {
+  report::Facts Read() {
     report::Snapshot snapshot(recorder_.storage, nullptr);
-    return report::ReadReport(snapshot, false);
+    return report::ReadFacts(snapshot, false);
   }
 
   OwnerId Op(int node) {

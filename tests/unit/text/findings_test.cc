@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "report/analysis/leaks/leaks.h"
+#include "report/analysis/analyze.h"
 #include "report/model/names.h"
 #include "tests/unit/text/sample_report.h"
 
@@ -38,22 +38,12 @@ TEST(Findings, StartAtTheirFloorsAndStandInTheOrderOfTheirKinds) {
                           "duplicate_weights: 1.00 MB in CONV_2DPrepare_3"));
 }
 
-TEST(Findings, AnOlderCaptureKeepsItsLeakAndSaysByWhichMethod) {
-  Report report = SampleReport();
-  report.format_version = 2;
-  const uint64_t last = report.cycles.invokes - 1;
-  report.trends = {{.owner = kConvInvoke,
-                    .allocates_in_invokes = true,
-                    .per_invoke = {.rises = 16,
-                                   .older = {last - 8, 1000, 25},
-                                   .newer = {last, 1320, 33},
-                                   .best = {last, 1320, 33}}}};
-  JudgeLeaks(report);
-  ASSERT_EQ(report.findings.size(), 1U);
-  EXPECT_EQ(HeadlineOf(report, report.findings[0]),
-            "leak_per_invoke: 40 B per invoke in CONV_2D_3");
-  EXPECT_THAT(report.findings[0].evidence, testing::HasSubstr("older method"));
-  EXPECT_EQ(report.leaks.answer, Leaks::kFound);
+TEST(Findings, ACaptureWithNoHistoryHasNoVerdict) {
+  Report facts = SampleReport();
+  facts.axes = {{.cycles = 21}};
+  EXPECT_EQ(Analyze(facts).leaks.answer, Leaks::kNone);
+  facts.format_version = 2;
+  EXPECT_EQ(Analyze(facts).leaks.answer, Leaks::kUnknown);
 }
 
 // 8 bytes take 32 in glibc: at 30 invokes a second, 82,944,000 a day.
@@ -62,16 +52,16 @@ TEST(Findings, ALeakHasItsPaddedPaceAndTheTimeLeft) {
   Report report = SampleReport();
   report.host_allocator = "glibc";
   report.cycles.invokes = report.models[0].cycles.invokes = kInvokes;
-  AccountCourse account{
-      .owner = kConvInvoke, .course = {.span = kInvokes}, .final_bytes = 8 * kInvokes};
+  AccountSeries account{
+      .owner = kConvInvoke, .series = {.span = kInvokes}, .final_bytes = 8 * kInvokes};
   for (int invoke = 0; invoke < kInvokes; ++invoke)
-    account.course.windows.push_back({8.0 * invoke, 8.0 * invoke, 1.0 * invoke});
+    account.series.windows.push_back({8.0 * invoke, 8.0 * invoke, 1.0 * invoke});
   report.axes.resize(AxisIndexOf(0, AxisKind::kInvokes));
   report.axes.push_back(
       {.model = 0, .cycles = kInvokes, .seconds = (kInvokes - 1) / 30.0, .accounts = {account}});
   report.rooms = {{MemoryLimit::kDevice, 4'000'000'000, 3'000'000'000},
                   {MemoryLimit::kCgroup, 512'000'000, 3 * 82'944'000}};
-  JudgeLeaks(report);
+  report = Analyze(report);
   ASSERT_EQ(report.findings.size(), 1U);
   EXPECT_EQ(report.findings[0].bytes, 8);
   EXPECT_EQ(report.findings[0].bytes_per_hour, 82'944'000 / 24);
@@ -79,7 +69,7 @@ TEST(Findings, ALeakHasItsPaddedPaceAndTheTimeLeft) {
               testing::EndsWith("82.9 MB a day with the allocator's padding, which fills the "
                                 "cgroup's limit of 512 MB in about 3 days."));
   // Its library could not sample stacks.
-  EXPECT_TRUE(report.HasNote("no_site"));
+  EXPECT_THAT(report.notes, ElementsAre(testing::Field(&Note::key, "no_site")));
 }
 
 TEST(Findings, SteadyAllocationIsReportedWhereSomethingCanBeDone) {

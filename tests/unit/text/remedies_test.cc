@@ -50,7 +50,7 @@ TEST(Remedies, ANewerRuntimeNeedsAWheelForThatPython) {
   report.pointer_bytes = 4;
   EXPECT_FALSE(RemedyIn(report, "newer_runtime"));
   report.pointer_bytes = 8;
-  report.notes = {{"no_python_frames"}};
+  report.unread_python = 0x309;
   EXPECT_FALSE(RemedyIn(report, "newer_runtime"));
 }
 

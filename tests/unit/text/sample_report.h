@@ -27,7 +27,7 @@ inline constexpr size_t kUnique = 4;
 inline constexpr size_t kSubgraph = 6;
 
 inline Report SampleReport() {
-  Report report{.program = "app", .pid = 42, .attached = Route::kKernels};
+  Report report{{.program = "app", .pid = 42, .attached = Route::kKernels}};
   report.owners = {{.name = "application",
                     .heap = {.allocations = 1, .peak_bytes = 1000, .bytes_at_peak = 1000}},
                    {.kind = OwnerKind::kRuntime, .name = "runtime"},

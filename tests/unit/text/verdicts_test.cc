@@ -76,7 +76,7 @@ TEST(Verdicts, LeaksNeedEnoughCyclesOfEveryModelThatRan) {
   EXPECT_EQ(outcome_of_leaks(), Outcome::kUnjudged);
   report.models[1].cycles.invokes = kCyclesToJudgeLeaks;
   EXPECT_EQ(outcome_of_leaks(), Outcome::kKept);
-  report.notes.push_back({"unknown_layout", "One runtime was left alone."});
+  report.limitations = BitOf(Limitation::kUnknownLayout);
   EXPECT_EQ(outcome_of_leaks(), Outcome::kUnjudged);
   EXPECT_EQ(OutcomeOf(report, {.max_invoke_allocations = 0}), Outcome::kUnjudged);
 }

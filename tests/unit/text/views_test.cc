@@ -7,7 +7,7 @@
 
 #include "report/model/frames.h"
 #include "report/model/names.h"
-#include "report/render/tables/op_rows.h"
+#include "report/render/tables/owners.h"
 #include "report/strings/escape.h"
 #include "tests/unit/text/sample_report.h"
 
@@ -176,7 +176,7 @@ TEST(Views, AnyReportFitsAnyWidthAndStaysText) {
 }
 
 TEST(Views, EveryTableOfAnEmptyReportHasAHeaderOrAnExplanation) {
-  const Report report{.owners = {{}, {}}};
+  const Report report{{.owners = {{}, {}}}};
   for (const TableDefinition* table : AllTables()) {
     const ViewOptions options{.tables = {std::string(table->name)}};
     EXPECT_THAT(RenderCsv(report, options), testing::StartsWith("\""));

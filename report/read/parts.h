@@ -1,13 +1,12 @@
-// Turns a capture's ticks into time since its start.
+// The parts of ReadFacts that have files of their own. Only report/read/ includes this.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-
-#include "buffer/format/layout.h"
+#include "report/model/facts.h"
+#include "report/read/snapshot.h"
 
 namespace tfmon::report {
 
+// Turns a capture's ticks into time since its start.
 class TimeScale {
  public:
   explicit TimeScale(const Header& header) : start_(header.clock_start.ticks) {
@@ -33,5 +32,15 @@ class TimeScale {
   uint64_t start_;
   double nanoseconds_per_tick_ = 1;
 };
+
+// Each of these needs the owners and the models to have been read.
+void ReadArenas(Snapshot& snapshot, Facts& facts);     // With TFLite Micro's two tables.
+void ReadLayers(Snapshot& snapshot, Facts& facts);     // With the plans and the named buffers.
+void ReadHistories(Snapshot& snapshot, Facts& facts);  // After the events, which give the time.
+
+// Empty for a breakdown that was never taken.
+std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakdown& stored);
+// How the process ended, its highest RSS and its relatives. The breakdowns must have been read.
+void ReadProcessFacts(Snapshot& snapshot, Facts& facts);
 
 }  // namespace tfmon::report

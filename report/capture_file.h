@@ -9,7 +9,7 @@
 
 #include "report/model/report.h"
 #include "report/model/timeline.h"
-#include "report/read/capture_error.h"
+#include "report/read/find_tables.h"
 #include "report/read/snapshot.h"
 
 namespace tfmon::report {

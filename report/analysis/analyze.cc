@@ -1,8 +1,13 @@
-#include "report/read/notes.h"
+// Runs the analyses, and then says in notes what the report lacks, why, and what to do about it.
+#include "report/analysis/analyze.h"
 
 #include <array>
 
 #include "buffer/file/file_io.h"
+#include "report/analysis/findings/findings.h"
+#include "report/analysis/leaks/leaks.h"
+#include "report/analysis/remedies/remedies.h"
+#include "report/strings/units.h"
 
 namespace tfmon::report {
 namespace {
@@ -13,7 +18,7 @@ struct LimitationText {
   bool is_only_without_ops = false;
 };
 
-constexpr std::array<LimitationText, 39> kTexts = {{
+constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
     {"attach_off", "No ops: TFMON_ATTACH is off. Unset it to see them.", true},
     {"hooks_only",
      "No ops: TFMON_ATTACH is hooks, and no hook was called. Prebuilt runtimes have none: unset "
@@ -138,64 +143,60 @@ constexpr std::array<LimitationText, 39> kTexts = {{
      "interpreter counts as alive until its thread next uses TFLite or ends."},
 }};
 
-static_assert(kTexts.size() <= 64, "Process::limitations is full: append another field");
+static_assert(kTexts.back().key != nullptr, "a Limitation has no text");
 
-void AddUnwrittenFiles(const Snapshot& snapshot, Report& report) {
-  constexpr std::array kKeys = {"log_unwritten", "csv_unwritten", "json_unwritten"};
-  constexpr std::array kNames = {"The log", "The CSV file", "The JSON file"};
-  constexpr std::array kFlags = {"", " --csv", " --json"};
-  for (uint32_t kind = 0; kind < kKeys.size(); ++kind) {
-    const std::optional<int64_t> error = snapshot.FactOf(FactKey::kTextError, kind);
-    if (!error) continue;
+std::string_view CauseOf(Unread unread) {
+  switch (unread) {
+    case Unread::kBlocksUnseen:
+      return "not all of its blocks were seen, as during a pause or behind a wrapper of malloc";
+    case Unread::kNoRuntime:
+      return "its tables of ops and values were not found";
+    case Unread::kNoSteps:
+      return "what its ops write was not found";
+    case Unread::kNoTensorMap:
+      return "its values could not be matched to the model's tensors";
+    default:
+      return "a check of its tables failed";
+  }
+}
+
+void NoteUnreadParts(Report& report) {
+  // An arena that was allocated during a pause is in no figure, as the pause's own note says.
+  if (report.has_unseen_arena && !report.Has(Limitation::kWasPaused)) {
     report.notes.push_back(
-        {kKeys[kind], std::string(kNames[kind]) + " is missing or out of date, because it could " +
-                          "not be written: " + DescribeError(static_cast<int>(*error)) +
-                          ". 'tfmon report" + kFlags[kind] + "' prints it from this capture."});
+        {"arena_unseen",
+         "A subgraph's arena was not recognised: it is missing from the arenas' figures, and if it "
+         "came from malloc, it counts as the runtime's heap."});
   }
-}
-
-bool HasOpsThatNeverRan(const Snapshot& snapshot) {
-  bool has_ops = false;
-  for (const OwnerRecord& owner : snapshot.owners) {
-    if (owner.kind != OwnerKind::kOp && owner.kind != OwnerKind::kDelegate) continue;
-    if (owner.phase == Phase::kInvoke) return false;
-    has_ops = true;
+  if (report.unread_layers > Unread::kOtherDelegate) {
+    report.notes.push_back({"layers_unknown", "The layers inside an XNNPACK node are unknown: " +
+                                                  std::string(CauseOf(report.unread_layers)) +
+                                                  ". The delegate's own rows hold its memory."});
   }
-  return has_ops && snapshot.header.cycles.invokes == 0;
-}
-
-}  // namespace
-
-std::string_view TextOf(Limitation limitation) {
-  return kTexts[static_cast<size_t>(limitation)].text;
-}
-
-void AddNotes(const Snapshot& snapshot, Report& report) {
-  const Header& header = snapshot.header;
-  const auto has = [&](Limitation limitation) {
-    return (header.limitations & BitOf(limitation)) != 0;
-  };
-  const bool has_no_ops = header.route == Route::kNone;
-  if (snapshot.is_damaged) {
+  if (report.is_damaged) {
     report.notes.push_back({"damaged",
                             "The capture is truncated or damaged: this report is partial, and its "
                             "figures may be wrong."});
   }
-  if (snapshot.was_moving) {
+  if (report.was_moving) {
     report.notes.push_back({"moving",
                             "The process was too busy to be read at one instant: figures are "
                             "approximate. Read it again for exact ones."});
   }
+}
+
+void NoteLimitations(Report& report) {
   for (size_t index = 0; index < kTexts.size(); ++index) {
-    // This doubt is only about interpreters that count as alive.
-    if (static_cast<Limitation>(index) == Limitation::kOwnDelete &&
-        header.cycles.interpreters_created == header.cycles.interpreters_ended)
-      continue;
-    if (has(static_cast<Limitation>(index)) && (has_no_ops || !kTexts[index].is_only_without_ops)) {
+    const auto limitation = static_cast<Limitation>(index);
+    // A program's own operator delete casts doubt only on interpreters that count as alive.
+    const bool is_moot =
+        limitation == Limitation::kOwnDelete
+            ? report.cycles.interpreters_created == report.cycles.interpreters_ended
+            : kTexts[index].is_only_without_ops && report.attached != Route::kNone;
+    if (report.Has(limitation) && !is_moot)
       report.notes.push_back({kTexts[index].key, kTexts[index].text});
-    }
   }
-  if (header.route == Route::kHooks) {
+  if (report.attached == Route::kHooks) {
     report.notes.push_back(
         {"through_hooks",
          "Ops were seen through the profiler hooks, which do not say which model runs, so all "
@@ -204,42 +205,127 @@ void AddNotes(const Snapshot& snapshot, Report& report) {
          "count as the application's. After an op fails, the application's next blocks may count "
          "as that op's if it had made 32 allocations, or if the program has no unwind tables."});
   }
-  AddUnwrittenFiles(snapshot, report);
-  const bool is_explained = has(Limitation::kAttachOff) || has(Limitation::kHooksOnly) ||
-                            has(Limitation::kRuntimeWithoutRtti) ||
-                            has(Limitation::kUnknownLayout) || has(Limitation::kPatchRefused) ||
-                            has(Limitation::kMallocUnseen) || has(Limitation::kNewUnseen) ||
-                            has(Limitation::kTooManyRuntimes) || has(Limitation::kCopiesRefused) ||
-                            has(Limitation::kControlFlowIntegrity) || has(Limitation::kHooksLinked);
-  if (has_no_ops && !is_explained && header.runtimes_found != 0) {
+}
+
+void NoteUnwrittenFiles(Report& report) {
+  constexpr std::array kKeys = {"log_unwritten", "csv_unwritten", "json_unwritten"};
+  constexpr std::array kNames = {"The log", "The CSV file", "The JSON file"};
+  constexpr std::array kFlags = {"", " --csv", " --json"};
+  for (size_t kind = 0; kind < kKeys.size(); ++kind) {
+    const std::optional<int> error = report.write_errors[kind];
+    if (!error) continue;
     report.notes.push_back(
-        {"no_interpreter",
-         "No ops: a TFLite runtime is loaded, but built no interpreter that tfmon saw. It may have "
-         "refused the model. If one did run, give it libtfmon.so as an external delegate: "
-         "load_delegate() in Python, TfLiteExternalDelegateCreate() in C and C++."});
-  } else if (has_no_ops && !is_explained) {
-    report.notes.push_back({"no_runtime",
-                            "No ops: no TFLite runtime was found in this process. A child process "
-                            "that has one writes its own log."});
+        {kKeys[kind], std::string(kNames[kind]) + " is missing or out of date, because it could " +
+                          "not be written: " + DescribeError(*error) + ". 'tfmon report" +
+                          kFlags[kind] + "' prints it from this capture."});
   }
-  if (!has_no_ops && header.has_exited != 0 && !has(Limitation::kControlFlowIntegrity) &&
-      HasOpsThatNeverRan(snapshot)) {
+}
+
+const char* WhyNoOps(const Facts& facts) {
+  if (facts.ancestry.worker_pid != 0) return "No ops in this process.";
+  if (facts.ancestry.may_have_spares) {
+    return "No ops in this process. One that it started changed its user or root, and has a "
+           "capture "
+           "of its own if it used TFLite. Give the folder to 'tfmon report' to see them all.";
+  }
+  if (facts.has_found_runtime) {
+    return "No ops: a TFLite runtime is loaded, but built no interpreter that tfmon saw. It may "
+           "have "
+           "refused the model. If one did run, give it libtfmon.so as an external delegate: "
+           "load_delegate() in Python, TfLiteExternalDelegateCreate() in C and C++.";
+  }
+  return "No ops: no TFLite runtime was found in this process. A child process that has one writes "
+         "its own log.";
+}
+
+bool HasOpsThatNeverRan(const Facts& facts) {
+  bool has_ops = false;
+  for (const Owner& owner : facts.owners) {
+    if (owner.IsOp() && owner.phase == Phase::kInvoke) return false;
+    has_ops = has_ops || owner.IsOp();
+  }
+  return has_ops && facts.cycles.invokes == 0;
+}
+
+void NoteMissingOps(Report& report) {
+  if (report.LacksOpsUnhindered())
+    report.notes.push_back(
+        {report.has_found_runtime ? "no_interpreter" : "no_runtime", WhyNoOps(report)});
+  if (report.attached != Route::kNone && report.ended == Ending::kExit &&
+      !report.Has(Limitation::kControlFlowIntegrity) && HasOpsThatNeverRan(report)) {
     report.notes.push_back(
         {"no_invokes",
          "No invokes: an interpreter was built, but no op was seen to run. If the program ran it, "
          "that was past the kernels' invoke, as through an asynchronous signature runner, and "
          "that memory counts as the runtime's or the application's. Call Invoke() to see it."});
   }
-  const bool has_unknown = header.limitations >> (kTexts.size() - 1) > 1;
-  if (has_unknown) {
+  if (report.HasUnknownLimitation()) {
     report.notes.push_back({"unknown_limitation",
                             "The library that wrote this capture noted a limitation that this "
                             "tfmon does not know, so any figure may be incomplete. Read it with a "
                             "tfmon as new as that library."});
   }
-  report.is_partial = snapshot.is_damaged || has(Limitation::kFileIncomplete);
-  report.sees_malloc = !has(Limitation::kMallocUnseen);
-  report.counts_are_whole = (header.limitations & kUncountedBlocks) == 0 && !has_unknown;
+}
+
+void NoteProcess(Report& report) {
+  if (const auto& breakdown = report.breakdown; breakdown && report.IsBreakdownBelowPeak()) {
+    report.notes.push_back(
+        {"breakdown_below_peak", "The breakdown is of " + FormatBytes(breakdown->rss_bytes) +
+                                     " at " + FormatSeconds(breakdown->seconds) +
+                                     ", and leaves out what took the RSS to " +
+                                     FormatBytes(report.highest.rss_bytes.value_or(0)) + "."});
+  }
+  if (report.ancestry.worker_pid != 0) {
+    report.notes.push_back(
+        {"has_workers", "A process that this one started, pid " +
+                            std::to_string(report.ancestry.worker_pid) +
+                            ", used TFLite and has a capture of its own. Give the "
+                            "folder to 'tfmon report' to see them all."});
+  }
+}
+
+void NoteStacks(Report& report) {
+  if (report.leaks.answer == Leaks::kFound && !report.samples_sites &&
+      report.findings[0].site.empty()) {
+    report.notes.push_back({"no_site",
+                            "tfmon took no native call stacks unasked, as with TFMON_SITES=off. "
+                            "Run with TFMON_STACKS=0 for the leak's site."});
+  }
+  const bool shows_stacks =
+      std::ranges::any_of(report.call_sites,
+                          [](const CallSite& site) { return !site.frames.empty(); }) ||
+      std::ranges::any_of(report.findings, [](const Finding& one) { return !one.site.empty(); });
+  if (!report.unread_python || !shows_stacks) return;
+  const int64_t version = *report.unread_python;
+  const std::string which = version == 0 ? "this Python is older than 3.10"
+                                         : "this build of Python " + std::to_string(version >> 8) +
+                                               '.' + std::to_string(version & 0xFF) + " is not one";
+  report.notes.push_back(
+      {"no_python_frames",
+       "Stacks have only native frames. tfmon reads those of the releases of CPython 3.10 to "
+       "3.14 that have the GIL, and " +
+           which + '.'});
+}
+
+}  // namespace
+
+std::string_view TextOf(Limitation limitation) {
+  return kTexts[static_cast<size_t>(limitation)].text;
+}
+
+Report Analyze(Facts facts) {
+  Report report{std::move(facts)};
+  JudgeLeaks(report);
+  for (Finding& finding : FindingsOf(report)) report.findings.push_back(std::move(finding));
+  report.remedies = RemediesOf(report);
+
+  NoteUnreadParts(report);
+  NoteLimitations(report);
+  NoteUnwrittenFiles(report);
+  NoteMissingOps(report);
+  NoteProcess(report);
+  NoteStacks(report);
+  return report;
 }
 
 }  // namespace tfmon::report

@@ -1,5 +1,5 @@
 // Maps a capture's file, and reads it or flips its process's switch.
-#include "report/read/capture_file.h"
+#include "report/capture_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -11,11 +11,11 @@
 
 #include "buffer/format/packing.h"
 #include "buffer/record/recorder.h"
+#include "report/analysis/analyze.h"
 #include "report/read/find_tables.h"
 #include "report/read/legacy/old_formats.h"
 #include "report/read/live_writer.h"
-#include "report/read/read_report.h"
-#include "report/read/stored_timeline.h"
+#include "report/read/read_facts.h"
 
 namespace tfmon::report {
 namespace {
@@ -42,7 +42,7 @@ OpenCapture ReadPlain(const FoundTables& found, bool is_running, Undecided while
   Snapshot snapshot(found.tables, nullptr, is_running ? while_running : Undecided::kInHeap);
   // A running writer may have grown the file since it was mapped.
   if (found.is_damaged || (found.lacks_items && !is_running)) snapshot.is_damaged = true;
-  return {.report = ReadReport(snapshot, is_running), .timeline = MakeTimeline(snapshot)};
+  return {.report = Analyze(ReadFacts(snapshot, is_running)), .timeline = MakeTimeline(snapshot)};
 }
 
 OpenCapture Read(const FoundTables& found, bool is_running, Undecided while_running) {
@@ -54,7 +54,7 @@ OpenCapture Read(const FoundTables& found, bool is_running, Undecided while_runn
   if (count * sizeof(uint64_t) < sizeof(Preamble) ||
       std::memcmp(words->data(), kMagic.data(), kMagic.size()) != 0)
     throw CaptureError("the capture's header is damaged");
-  FoundTables plain = FindTables(std::as_bytes(std::span(*words).first(count)));
+  FoundTables plain = Upgraded(FindTables(std::as_bytes(std::span(*words).first(count))));
   plain.is_damaged = plain.is_damaged || found.is_damaged;
   OpenCapture capture = ReadPlain(plain, false, while_running);
   capture.mapping = words;
@@ -80,7 +80,7 @@ MappedFile Map(const std::string& path, bool is_writable) {
   if (start == MAP_FAILED)
     throw CaptureError(std::string("cannot map it: ") + std::strerror(errno));
   mapped.owner.reset(start, [size](void* pages) { munmap(pages, size); });
-  mapped.found = FindTables({static_cast<const std::byte*>(start), size});
+  mapped.found = Upgraded(FindStoredTables({static_cast<const std::byte*>(start), size}));
   mapped.is_running = HasRunningWriter(mapped.found, file, start);
   return mapped;
 }
@@ -88,7 +88,7 @@ MappedFile Map(const std::string& path, bool is_writable) {
 }  // namespace
 
 OpenCapture OpenCaptureBytes(std::span<const std::byte> bytes, bool is_running) {
-  return Read(FindTables(bytes), is_running, Undecided::kInHeap);
+  return Read(Upgraded(FindStoredTables(bytes)), is_running, Undecided::kInHeap);
 }
 
 OpenCapture OpenCaptureFile(const std::string& path, Undecided while_running) {
@@ -106,15 +106,14 @@ void SetCapturePaused(const std::string& path, bool is_paused) {
   if (!mapped.is_running) throw CaptureError("its process is not running");
   if (mapped.found.is_sealed) throw CaptureError("it is a copy, which its process does not read");
   const Tables& tables = mapped.found.tables;
-  if (tables.format_version < 3) return SetOldProcessPaused(tables, is_paused);
+  if (mapped.found.upgraded) throw CaptureError("its process has an older release of libtfmon.so");
   SetProcessPaused(*reinterpret_cast<Process*>(tables[Table::kProcess].starts[0]), is_paused);
 }
 
 void AmendCapture(const std::string& path, const std::function<void(Process&)>& amend) {
   const MappedFile mapped = Map(path, true);
   const Chunks& table = mapped.found.tables[Table::kProcess];
-  if (mapped.found.tables.format_version >= 3 && !mapped.found.is_sealed &&
-      table.item_bytes >= sizeof(Process))
+  if (!mapped.found.upgraded && !mapped.found.is_sealed && table.item_bytes >= sizeof(Process))
     amend(*reinterpret_cast<Process*>(table.starts[0]));
 }
 

@@ -1,11 +1,10 @@
-#include "report/read/courses.h"
-
+// Reads the histories into time series, with each growing account's site and the process's limits.
 #include <chrono>
 #include <map>
 #include <memory>
 
 #include "buffer/history/windows.h"
-#include "report/read/time_scale.h"
+#include "report/read/parts.h"
 
 namespace tfmon::report {
 namespace {
@@ -48,16 +47,16 @@ std::map<AccountId, GrowingSite> FindSites(Snapshot& snapshot) {
   return sites;
 }
 
-class CourseReader {
+class HistoryReader {
  public:
-  CourseReader(Snapshot& snapshot, Report& report)
+  HistoryReader(Snapshot& snapshot, Facts& facts)
       : snapshot_(snapshot),
-        report_(report),
+        facts_(facts),
         scale_(snapshot.header),
         axes_(snapshot.Items<Table::kAxes>()),
         sites_(FindSites(snapshot)) {
     axes_.resize(std::min<size_t>(
-        axes_.size(), AxisIndexOf(static_cast<ModelId>(report.models.size()), AxisKind::kInvokes)));
+        axes_.size(), AxisIndexOf(static_cast<ModelId>(facts.models.size()), AxisKind::kInvokes)));
   }
 
   void Read() {
@@ -76,7 +75,7 @@ class CourseReader {
   void ReadAxis(uint32_t index) {
     const Axis& axis = axes_[index];
     const bool is_process = index < kAxisKindCount;
-    AxisCourses& read = report_.axes.emplace_back(AxisCourses{
+    AxisSeries& read = facts_.axes.emplace_back(AxisSeries{
         .model = is_process ? -1 : static_cast<int>((index - kAxisKindCount) / 2),
         .kind = static_cast<AxisKind>(is_process ? index : (index - kAxisKindCount) % 2),
         .cycles = static_cast<double>(axis.cycles),
@@ -84,7 +83,7 @@ class CourseReader {
         .seconds =
             std::max(0.0, scale_.Seconds(axis.last_ticks) - scale_.Seconds(axis.first_ticks)),
         .last_seconds = scale_.Seconds(axis.last_ticks)});
-    report_.seconds = std::max(report_.seconds, read.last_seconds);
+    facts_.seconds = std::max(facts_.seconds, read.last_seconds);
     for (size_t series = 0; series < kSeriesCount; ++series) {
       read.series[series].latest = static_cast<double>(axis.series[series].level);
     }
@@ -99,14 +98,14 @@ class CourseReader {
   // A process that changes nothing takes no readings, and that time counts as level.
   void PlaceEndOfIdleTime() {
     Axis& idle = axes_[kIdleAxis];
-    if (idle.stamp != IdleStampOf(axes_[0].cycles, report_.cycles.interpreters_created))
+    if (idle.stamp != IdleStampOf(axes_[0].cycles, facts_.cycles.interpreters_created))
       idle.readings = 0;
-    double seconds = report_.seconds;
-    if (report_.ended == Ending::kRunning) {
+    double seconds = facts_.seconds;
+    if (facts_.ended == Ending::kRunning) {
       const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-      seconds = now.count() - static_cast<double>(report_.started_unix_nanoseconds) / 1e9;
+      seconds = now.count() - static_cast<double>(facts_.started_unix_nanoseconds) / 1e9;
     }
-    const double rest = report_.is_paused ? 0 : seconds - report_.axes[kIdleAxis].last_seconds;
+    const double rest = facts_.is_paused ? 0 : seconds - facts_.axes[kIdleAxis].last_seconds;
     idle_rest_ = std::max<int64_t>(0, Rounded(rest / SecondsInAPosition()));
   }
 
@@ -126,7 +125,7 @@ class CourseReader {
         history.account >= snapshot_.accounts.size()) {
       return nullptr;
     }
-    const auto kind = static_cast<size_t>(report_.axes[history.axis].kind);
+    const auto kind = static_cast<size_t>(facts_.axes[history.axis].kind);
     const Track& track = history.series == Series::kAccount
                              ? snapshot_.accounts[history.account].tracks[kind]
                              : axes_[history.axis].series[static_cast<size_t>(history.series)];
@@ -146,19 +145,19 @@ class CourseReader {
     AddReading(history, std::max(history.position, axis.position), latest);
     const Account& account = snapshot_.accounts[history.account];
     const Reading final = history.series == Series::kAccount ? ReadingOf(account, {}) : latest;
-    if (history.axis == kIdleAxis && !report_.is_paused)
+    if (history.axis == kIdleAxis && !facts_.is_paused)
       AddReading(history, history.position + idle_rest_, final);
-    Course course = CourseOf(history, history.axis == kIdleAxis ? SecondsInAPosition() : 1);
-    course.latest = static_cast<double>(latest.bytes);
-    AxisCourses& read = report_.axes[history.axis];
+    TimeSeries series = TimeSeriesOf(history, history.axis == kIdleAxis ? SecondsInAPosition() : 1);
+    series.latest = static_cast<double>(latest.bytes);
+    AxisSeries& read = facts_.axes[history.axis];
     if (history.series != Series::kAccount) {
-      read.series[static_cast<size_t>(history.series)] = std::move(course);
+      read.series[static_cast<size_t>(history.series)] = std::move(series);
       return;
     }
     read.accounts.push_back({.account = history.account,
                              .owner = account.owner,
                              .kind = account.kind,
-                             .course = std::move(course),
+                             .series = std::move(series),
                              .final_bytes = static_cast<double>(final.bytes),
                              .steady_bytes = static_cast<double>(account.counters.steady_bytes),
                              .stack_bytes = static_cast<double>(account.largest_block),
@@ -166,7 +165,7 @@ class CourseReader {
   }
 
   Snapshot& snapshot_;
-  Report& report_;
+  Facts& facts_;
   TimeScale scale_;
   std::vector<Axis> axes_;
   std::map<AccountId, GrowingSite> sites_;
@@ -175,14 +174,14 @@ class CourseReader {
 
 }  // namespace
 
-void ReadCourses(Snapshot& snapshot, Report& report) {
-  CourseReader(snapshot, report).Read();
-  report.pointer_bytes = snapshot.FactOf(FactKey::kPointerBytes) == 4 ? 4 : 8;
-  report.samples_sites = snapshot.FactOf(FactKey::kSamplesSites) == 1;
+void ReadHistories(Snapshot& snapshot, Facts& facts) {
+  HistoryReader(snapshot, facts).Read();
+  facts.pointer_bytes = snapshot.FactOf(FactKey::kPointerBytes) == 4 ? 4 : 8;
+  facts.samples_sites = snapshot.FactOf(FactKey::kSamplesSites) == 1;
   for (uint32_t limit = 0; limit < kMemoryLimitCount; ++limit) {
     const auto bytes = snapshot.FactOf(FactKey::kLimitBytes, limit);
     const auto unused = snapshot.FactOf(FactKey::kRoomBytes, limit);
-    if (bytes && unused) report.rooms.push_back({static_cast<MemoryLimit>(limit), *bytes, *unused});
+    if (bytes && unused) facts.rooms.push_back({static_cast<MemoryLimit>(limit), *bytes, *unused});
   }
 }
 
