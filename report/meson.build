@@ -61,7 +61,8 @@ report_lib = static_library('report', report_sources, override_options: for_size
 report_dep = declare_dependency(link_with: report_lib, dependencies: buffer_dep)
 
 # Only the command opens files, which can be of an older format.
-capture_file_sources = files('capture_file.cc', 'read/legacy/old_formats.cc', 'read/live_writer.cc')
+capture_file_sources = files('capture_file.cc', 'read/legacy/old_formats.cc',
+  'read/legacy/old_slots.cc', 'read/live_writer.cc')
 
 subdir('python/tfmon')
 if not is_for_wheel

@@ -89,7 +89,8 @@ bool Storage::Grow(Table table, uint64_t count) {
   while (count > Capacity(table)) {
     if (AddChunk(table)) continue;
     // A full event buffer is reported as lost events, and threads manage without a slot.
-    if (table != Table::kEvents && table != Table::kThreads) Note(Limitation::kTablesFull);
+    if (table != Table::kEvents && table != Table::kThreads && table != Table::kPending)
+      Note(Limitation::kTablesFull);
     return false;
   }
   return true;

@@ -46,6 +46,19 @@ class Storage : public Tables {
     return static_cast<int64_t>(index);
   }
 
+  // Adds items side by side, which `fill` writes. Returns the index of the first, or -1.
+  template <Table kTable, class Fill>
+  int64_t AppendRun(uint64_t count, Fill fill) {
+    const Chunks& chunks = (*this)[kTable];
+    uint64_t first = Count(kTable);
+    while (chunks.ChunkOf(first) != chunks.ChunkOf(first + count - 1))
+      first = chunks.FirstIndexOf(chunks.ChunkOf(first) + 1);
+    if (!Reserve(kTable, first + count)) return -1;
+    fill(&At<kTable>(first));
+    Store(EntryOf(kTable).count, first + count, __ATOMIC_RELEASE);
+    return static_cast<int64_t>(first);
+  }
+
   TableEntry& EntryOf(Table table) const {
     return first_pages_->directory[static_cast<size_t>(table)];
   }

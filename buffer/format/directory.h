@@ -16,7 +16,7 @@ inline constexpr std::array<char, 8> kMagic = {'T', 'F', 'M', 'O', 'N', '\r', '\
 // In a file that a process has made ahead of need, and has not moved its capture into.
 inline constexpr std::array<char, 8> kSpareMagic = {'T', 'F', 'M', 'O', 'N', '\r', '\n', '\0'};
 // A new table, field, fact or limitation needs no new version.
-inline constexpr uint32_t kFormatVersion = 3;
+inline constexpr uint32_t kFormatVersion = 4;
 inline constexpr size_t kMaxChunks = 24;
 
 struct Preamble {

@@ -12,9 +12,6 @@
 
 namespace tfmon {
 
-enum class Allocator : uint8_t { kHeap, kArena, kDynamic };
-inline constexpr size_t kAllocatorCount = 3;
-
 struct Level {
   int64_t live_bytes;
   int64_t peak_bytes;
@@ -26,7 +23,10 @@ struct Totals {
   uint64_t peak_stamp;  // Counts the new peaks of `all`.
   uint64_t invokes_at_peak;
   OwnerId owner_at_peak;
-  uint32_t unused;
+  // While a slot's counts are in the totals but not yet all in the accounts: its index plus one,
+  // and whether they made the latest peak.
+  uint16_t publishing_slot;
+  uint16_t is_publishing_peak;
 };
 
 // Old values, saved before a change of the accounts. A reader restores them if `version` is odd.
@@ -39,7 +39,7 @@ struct Journal {
   uint32_t account_count;
   Totals totals;
   PendingCounts entry;  // This and `undecided` are the slot's, unless that is kNoSlot.
-  uint32_t entry_index;
+  uint32_t entry_place;
   std::array<uint32_t, 11> unused;
   UndecidedBlock undecided;
   std::array<AccountId, kMaxAccounts> accounts;

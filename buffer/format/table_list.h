@@ -23,7 +23,7 @@
 #define TFMON_TABLES(TABLE)                                            \
   TABLE(kProcess, Process, "process", kInHeader, 1104, 1, 1)           \
   TABLE(kBreakdowns, Breakdown, "breakdowns", kInHeader, 304, 6, 6)    \
-  TABLE(kThreads, ThreadSlot, "threads", kRecords, 2112, 64, 4096)     \
+  TABLE(kThreads, ThreadSlot, "threads", kRecords, 640, 32, 4096)      \
   TABLE(kBlobs, char, "blobs", kBytes, 1, 128 << 10, 256 << 20)        \
   TABLE(kOwners, OwnerRecord, "owners", kRecords, 40, 2048, 1 << 20)   \
   TABLE(kAccounts, Account, "accounts", kRecords, 248, 512, 1 << 19)   \
@@ -38,13 +38,15 @@
   TABLE(kListings, Listing, "listings", kRecords, 64, 56, 1 << 18)     \
   TABLE(kLayers, Layer, "layers", kRecords, 80, 1024, 1 << 22)         \
   TABLE(kPlaced, PlacedTensor, "placed", kRecords, 40, 2048, 1 << 23)  \
-  TABLE(kHoldings, Holding, "holdings", kRecords, 24, 128, 1 << 18)
+  TABLE(kHoldings, Holding, "holdings", kRecords, 24, 128, 1 << 18)    \
+  TABLE(kPending, PendingCounts, "pending", kArray, 32, 1024, 1 << 21)
 
 namespace tfmon {
 
 enum class TableKind : uint8_t {
   kRecords,  // Appended one by one, each with a mark.
   kBytes,
+  kArray,     // Appended in runs, each within a chunk. An item bears its mark in itself.
   kRing,      // An item is valid when its first word is its number plus one.
   kInHeader,  // A part of Header.
 };
@@ -63,7 +65,7 @@ struct TableSpec {
 enum class Table : uint8_t { TFMON_TABLES(TFMON_TABLE_ID) };
 #undef TFMON_TABLE_ID
 
-// A capture of format 3 that lacks one of these is damaged. It may lack any other.
+// A capture of format 3 or later that lacks one of these is damaged. It may lack any other.
 constexpr bool IsInEveryCapture(Table table) { return table <= Table::kHistories; }
 
 #define TFMON_TABLE_ITEM(id, Item, ...) Item,

@@ -129,11 +129,10 @@ void HistoryRecorder::OnChange() {
 }
 
 // Every window gets a reading. The gaps are uneven, so that they cannot beat with a period.
-void HistoryRecorder::PlanNextReading(const Round& round) {
+void HistoryRecorder::PlanNextReading(const Round& round, uint64_t pending_work) {
   const uint64_t window = uint64_t{1} << History::ShiftAt(round.position);
-  const uint64_t threads = storage_->Count(Table::kThreads);
   const uint64_t accounts = AxisOf(round.model, AxisKind::kInvokes)->account_count;
-  const uint64_t work = accounts * (1 + threads / 4) + threads * ThreadSlot::kEntries;
+  const uint64_t work = accounts + pending_work;
   const uint64_t readings =
       round.kind == AxisKind::kIdleTime ? kIdleReadingsInAWindow : kReadingsInAWindow;
   const uint64_t gap = std::max({uint64_t{1}, window / readings, work / kWorkForACycle});
@@ -142,14 +141,13 @@ void HistoryRecorder::PlanNextReading(const Round& round) {
       std::min(round.position + 1 + scatter % (2 * gap - 1), (round.position | (window - 1)) + 1);
 }
 
-void HistoryRecorder::Read(Round round) {
-  const PendingLevels pending(*storage_);
-  round.pending = &pending;
+void HistoryRecorder::Read(const Round& round) {
+  const uint64_t pending_work = pending.Refresh(*storage_);
   ReadAccounts(round);
   ReadSeries(round);
   Axis& axis = round.axis;
   if (round.is_steady) axis.steady_cycles += round.position - axis.position;
-  PlanNextReading(round);
+  PlanNextReading(round, pending_work);
   axis.position = round.position;
   Store(axis.readings, axis.readings + 1, __ATOMIC_RELEASE);
 }
@@ -157,15 +155,14 @@ void HistoryRecorder::Read(Round round) {
 // The ops of most models allocate nothing once they have run, and there can be thousands.
 void HistoryRecorder::ReadAccounts(const Round& round) {
   if (round.model != kNoModel && round.kind == AxisKind::kInvokes) {
-    const bool has_pending = round.pending->HasAnyOf(round.model);
-    const Settled now{round.model, storage_->model(round.model).changes, !has_pending};
+    const Settled now{round.model, storage_->model(round.model).changes};
     Settled& before = settled_[round.model % settled_.size()];
-    if (std::exchange(before, now) == now && !has_pending && round.axis.readings != 0) return;
+    if (std::exchange(before, now) == now && round.axis.readings != 0) return;
   }
   ForEachAccountOf(round.model, [&](AccountId id, Account& account) {
     if (!CanLeak(account.kind)) return;
     Observe(round, account.tracks[static_cast<size_t>(round.kind)], Series::kAccount, id,
-            ReadingOf(account, round.pending->Of(id)));
+            ReadingOf(account, pending.Of(id)));
   });
 }
 
@@ -177,7 +174,7 @@ void HistoryRecorder::ReadSeries(const Round& round) {
   if (round.kind == AxisKind::kIdleTime) return;
   read(Series::kInterpreters, AliveOf(CyclesOf(round.model)));
   if (round.model == kNoModel) {
-    read(Series::kTotal, storage_->header->totals.all.live_bytes + round.pending->bytes());
+    read(Series::kTotal, storage_->header->totals.all.live_bytes + pending.bytes());
     read(Series::kDelegates, Load(delegates_));
   } else if (round.kind == AxisKind::kInvokes) {
     read(Series::kUsedInterpreters, Load(storage_->model(round.model).used_interpreters));
@@ -222,7 +219,7 @@ void HistoryRecorder::Observe(const Round& round, Track& track, Series series, A
     // A program that has yet to use TFLite is starting up, or is not the one to be watched.
     if (id != 0 && (before ^ round.position) >> history.shift != 0 &&
         (!is_idle_time || round.axis.stamp != 0)) {
-      growth_sampler.Consider(*storage_, *round.pending, history, is_idle_time);
+      growth_sampler.Consider(*storage_, pending, history, is_idle_time);
     }
   }
   track.level = reading.bytes;

@@ -1,7 +1,7 @@
 // Reads the accounts' levels into their histories. A reading includes every thread's pending
 // counts, so it is exact, and it costs the accounts nothing in between. Each of the first 8,192
 // invokes is read, and then about 64 in each window, unless there are thousands of accounts or many
-// threads.
+// busy threads.
 #pragma once
 
 #include <array>
@@ -43,6 +43,7 @@ class HistoryRecorder {
   }
 
   GrowthSampler growth_sampler;
+  PendingLevels pending;
 
  private:
   // One reading of an axis.
@@ -55,14 +56,12 @@ class HistoryRecorder {
     // The model's ops hold more for each interpreter, which is no reason for thousands of
     // histories.
     bool excuses_small_changes = false;
-    const PendingLevels* pending = nullptr;
   };
 
   // A model's accounts at its latest invoke that was read.
   struct Settled {
     ModelId model = 0;
     uint32_t changes = 0;
-    bool had_none_pending = false;
 
     bool operator==(const Settled&) const = default;
   };
@@ -70,8 +69,8 @@ class HistoryRecorder {
   Axis* AxisOf(ModelId model, AxisKind kind);
   const Cycles& CyclesOf(ModelId model) const;
   void ListNewAccounts();
-  void PlanNextReading(const Round& round);
-  void Read(Round round);
+  void PlanNextReading(const Round& round, uint64_t pending_work);
+  void Read(const Round& round);
   void ReadAccounts(const Round& round);
   void ReadSeries(const Round& round);
   void Observe(const Round& round, Track& track, Series series, AccountId id, Reading reading);

@@ -2,19 +2,30 @@
 #include "buffer/ledger/ledger.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace tfmon {
 namespace {
 
-// An entry that is not open made no new peak of the totals: the thread would have published it
-// then.
-constexpr int64_t kNoPeak = INT64_MIN / 2;
-
 // Store is for the figures that the sampler reads without the lock.
 void Move(Level& level, const Change& change) {
   Store(level.peak_bytes, std::max(level.peak_bytes, level.live_bytes + change.high));
   Store(level.live_bytes, level.live_bytes + change.allocated_bytes - change.freed_bytes);
+}
+
+// Among other threads, a thread can make a peak that it did not foresee. Its largest share is
+// named.
+AccountId AccountOfPeak(const ThreadSlot& slot, const PendingCounts* entries) {
+  AccountId account = AccountIn(slot.peak);
+  if (account != 0) return account;
+  int32_t most = 0;
+  slot.ForEachUsedPlace([&](uint32_t place) {
+    if (entries[place].DriftAt(slot.peak) <= most) return;
+    most = entries[place].DriftAt(slot.peak);
+    account = entries[place].account();
+  });
+  return account;
 }
 
 }  // namespace
@@ -81,6 +92,13 @@ void Transaction::Count(Account& account, const Change& change, bool is_new_peak
   account.last_steady_cycle = cycle;
 }
 
+void Transaction::NotePeak(OwnerId owner) const {
+  Totals& totals = header_.totals;
+  ++totals.peak_stamp;
+  totals.owner_at_peak = owner;
+  totals.invokes_at_peak = header_.cycles.invokes;
+}
+
 void Transaction::Apply(AccountId id, const Change& change) {
   Account& account = Touch(id);
   Account* parent = account.parent != 0 ? &Touch(account.parent) : nullptr;
@@ -91,11 +109,7 @@ void Transaction::Apply(AccountId id, const Change& change) {
     Move(totals.all, change);
     Move(totals.by_allocator[static_cast<size_t>(*allocator)], change);
   }
-  if (is_new_peak) {
-    ++totals.peak_stamp;
-    totals.owner_at_peak = account.owner;
-    totals.invokes_at_peak = header_.cycles.invokes;
-  }
+  if (is_new_peak) NotePeak(account.owner);
   Count(account, change, is_new_peak);
   if (parent != nullptr) Count(*parent, change, is_new_peak);
 }
@@ -106,38 +120,59 @@ void Transaction::Transfer(AccountId from, AccountId to, int64_t bytes, bool is_
   Apply(to, Change::Allocation(bytes, is_steady));
 }
 
-ThreadSlot& Transaction::TouchSlot(uint32_t slot_index, uint32_t entry_index) {
+ThreadSlot& Transaction::TouchSlot(uint32_t slot_index, uint32_t place) {
   ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
   Journal& journal = header_.journal;
   TFMON_CHECK(journal.slot == Journal::kNoSlot);
-  journal.entry = slot.pending[entry_index];
-  journal.entry_index = entry_index;
+  journal.entry = EntriesOf(tables_, slot)[place];
+  journal.entry_place = place;
   journal.undecided = slot.undecided;
   Store(journal.slot, slot_index, __ATOMIC_RELEASE);
   KeepOrder();
   return slot;
 }
 
-void Transaction::PublishEntry(uint32_t slot_index, uint32_t entry_index) {
-  ThreadSlot& slot = TouchSlot(slot_index, entry_index);
-  PendingCounts& entry = slot.pending[entry_index];
-  const bool is_open = entry_index == slot.open_entry;
+void Transaction::PublishTotals(uint32_t slot_index) {
+  ThreadSlot& slot = tables_.At<Table::kThreads>(slot_index);
+  const PendingCounts* entries = EntriesOf(tables_, slot);
+  std::array<int64_t, kAllocatorCount> drifts{};
+  int64_t high = 0;
+  slot.ForEachUsedPlace([&](uint32_t place) {
+    drifts[entries[place].allocator()] += entries[place].Drift();
+    high += entries[place].DriftAt(slot.peak);
+  });
+  const int64_t drift = drifts[0] + drifts[1] + drifts[2];
+  // The thread declares a peak only before its next free. Doing so now needs no journal.
+  if (drift > high) slot.DeclarePeak();
+  high = std::max(high, drift);
+
+  Totals& totals = header_.totals;
+  totals.is_publishing_peak = totals.all.live_bytes + high > totals.all.peak_bytes ? 1 : 0;
+  totals.publishing_slot = static_cast<uint16_t>(slot_index + 1);
+  if (totals.is_publishing_peak != 0) NotePeak(tables_.account(AccountOfPeak(slot, entries)).owner);
+  Move(totals.all, {.allocated_bytes = drift, .high = high});
+  for (size_t index = 0; index < kAllocatorCount; ++index) {
+    Move(totals.by_allocator[index], {.allocated_bytes = drifts[index],
+                                      .high = std::max<int64_t>(slot.highs[index], drifts[index])});
+  }
+}
+
+void Transaction::PublishEntry(uint32_t slot_index, uint32_t place) {
+  ThreadSlot& slot = TouchSlot(slot_index, place);
+  PendingCounts& entry = EntriesOf(tables_, slot)[place];
+  Account& account = Touch(entry.account());
+  const int32_t at_peak = entry.DriftAt(slot.peak);
+  if (header_.totals.is_publishing_peak != 0) account.counters.bytes_at_peak += at_peak;
   // A kill can come between a tally and the high that it makes.
-  const int64_t high = std::max(entry.high, entry.Drift());
-  Counters& counters = tables_.account(entry.account).counters;
-  const int64_t own_top = counters.live_bytes + std::max<int64_t>(high, entry.earlier_high);
-  Apply(entry.account, {.allocations = Tally::Blocks(entry.allocated),
-                        .allocated_bytes = Tally::Bytes(entry.allocated),
-                        .frees = Tally::Blocks(entry.freed),
-                        .freed_bytes = Tally::Bytes(entry.freed),
-                        .high = is_open ? high : kNoPeak,
-                        .is_steady = slot.is_steady != 0});
-  counters.peak_bytes = std::max(counters.peak_bytes, own_top);
-  entry.allocated = entry.freed = 0;
-  entry.high = entry.earlier_high = 0;
-  if (!is_open) return;
-  // Other threads may have taken the room that the entries counted on.
-  for (Level& level : header_.totals.by_allocator) Move(level, {});
+  Count(account,
+        {.allocations = Tally::Blocks(entry.allocated),
+         .allocated_bytes = Tally::Bytes(entry.allocated),
+         .frees = Tally::Blocks(entry.freed),
+         .freed_bytes = Tally::Bytes(entry.freed),
+         .high = std::max({entry.high, entry.Drift(), at_peak}),
+         .is_steady = slot.is_steady != 0},
+        false);
+  entry = {.key = entry.key & ~PendingCounts::kStampMask};
 }
 
 void Transaction::ChargeUndecided(uint32_t slot_index, AccountId id) {
@@ -146,25 +181,31 @@ void Transaction::ChargeUndecided(uint32_t slot_index, AccountId id) {
   slot.undecided = {};
 }
 
-[[gnu::flatten]] void PublishSlot(const Tables& tables, uint32_t slot_index, uint64_t entries) {
-  const ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
-  bool has_changed = !slot.pending[slot.open_entry].IsEmpty();
-  for (entries &= ~(uint64_t{1} << slot.open_entry); entries != 0; entries &= entries - 1) {
-    const int index = std::countr_zero(entries);
-    if (slot.pending[index].IsEmpty()) continue;
-    Transaction(tables).PublishEntry(slot_index, index);
-    has_changed = true;
-  }
-  if (has_changed) Transaction(tables).PublishEntry(slot_index, slot.open_entry);
+[[gnu::flatten]] void PublishSlot(const Tables& tables, uint32_t slot_index) {
+  ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
+  Totals& totals = tables.header->totals;
+  if (totals.publishing_slot == 0) Transaction(tables).PublishTotals(slot_index);
+  TFMON_CHECK(totals.publishing_slot == slot_index + 1);
+  slot.ForEachUsedPlace(
+      [&](uint32_t place) { Transaction(tables).PublishEntry(slot_index, place); });
+  KeepOrder();
+  for (; slot.used_words != 0; slot.used_words &= slot.used_words - 1)
+    slot.used[std::countr_zero(slot.used_words)] = 0;
+  slot.peak = PendingCounts::kOneStamp;
+  slot.latest_tag = 0;
+  slot.highs = {};
+  KeepOrder();
+  totals.publishing_slot = 0;
 }
 
 void SettleSlot(const Tables& tables, uint32_t slot_index) {
   ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
   UndecidedBlock& undecided = slot.undecided;
-  if (!undecided.IsPending(slot.pending[slot.open_entry])) undecided.account = 0;
+  if (undecided.HasArrivedIn(EntriesOf(tables, slot)[slot.PlaceOf(slot.decided_account)].allocated))
+    undecided.account = 0;
   KeepOrder();
   undecided.place_in_entry = 0;
-  PublishSlot(tables, slot_index, ~uint64_t{0});
+  PublishSlot(tables, slot_index);
   if (undecided.account != 0) Transaction(tables).ChargeUndecided(slot_index, undecided.account);
 }
 
@@ -178,10 +219,36 @@ void RollBack(const Tables& tables) {
   }
   if (journal.slot != Journal::kNoSlot) {
     ThreadSlot& slot = tables.At<Table::kThreads>(journal.slot);
-    slot.pending[journal.entry_index] = journal.entry;
+    EntriesOf(tables, slot)[journal.entry_place] = journal.entry;
     slot.undecided = journal.undecided;
   }
   ++journal.version;
+}
+
+bool TotalsAgree(const Totals& totals) {
+  int64_t live_bytes = 0;
+  for (const Level& level : totals.by_allocator) live_bytes += level.live_bytes;
+  return live_bytes == totals.all.live_bytes;
+}
+
+bool AccountsAgree(const Tables& tables) {
+  const Totals& totals = tables.header->totals;
+  std::array<int64_t, kAllocatorCount> live_bytes{};
+  int64_t peak_bytes = 0;
+  const uint64_t count = tables.Available(Table::kAccounts);
+  for (AccountId id = 1; id < count; ++id) {
+    const Account& account = tables.account(id);
+    const auto allocator = AllocatorOf(account.kind);
+    if (account.parent != 0 || !allocator) continue;
+    const Counters& counters = account.counters;
+    live_bytes[static_cast<size_t>(*allocator)] += counters.live_bytes;
+    peak_bytes +=
+        counters.peak_stamp == totals.peak_stamp ? counters.bytes_at_peak : counters.live_bytes;
+  }
+  for (size_t allocator = 0; allocator < kAllocatorCount; ++allocator) {
+    if (live_bytes[allocator] != totals.by_allocator[allocator].live_bytes) return false;
+  }
+  return TotalsAgree(totals) && peak_bytes == totals.all.peak_bytes;
 }
 
 }  // namespace tfmon

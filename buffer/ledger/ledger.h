@@ -23,7 +23,7 @@ struct Change {
   static Change Free(int64_t bytes) { return {.frees = 1, .freed_bytes = bytes}; }
 };
 
-// None for the kinds that the totals leave out.
+// The totals leave out the kinds that have no allocator.
 constexpr std::optional<Allocator> AllocatorOf(AccountKind kind) {
   switch (kind) {
     case AccountKind::kHeap:
@@ -41,6 +41,9 @@ constexpr std::optional<Allocator> AllocatorOf(AccountKind kind) {
   }
 }
 
+// A share has no pending counts, because its parent's peak depends on the order of all its shares.
+constexpr bool HasPendingCounts(AccountKind kind) { return AllocatorOf(kind) && !IsShare(kind); }
+
 // One change of the ledger that a kill cannot split: a reader sees all of it or none.
 class Transaction {
  public:
@@ -52,13 +55,16 @@ class Transaction {
   void Apply(AccountId id, const Change& change);
   // Moves a block that was counted under `from` to `to`, as if it had always been there.
   void Transfer(AccountId from, AccountId to, int64_t bytes, bool is_steady);
-  // One of these two at most, and once. The open entry comes last: see PublishSlot.
-  void PublishEntry(uint32_t slot_index, uint32_t entry_index);
+
+  // A transaction does one of these three at most, and once. PublishSlot orders the first two.
+  void PublishTotals(uint32_t slot_index);
+  void PublishEntry(uint32_t slot_index, uint32_t place);
   void ChargeUndecided(uint32_t slot_index, AccountId id);
 
  private:
-  ThreadSlot& TouchSlot(uint32_t slot_index, uint32_t entry_index);
+  ThreadSlot& TouchSlot(uint32_t slot_index, uint32_t place);
   Account& Touch(AccountId id);
+  void NotePeak(OwnerId owner) const;
   void Count(Account& account, const Change& change, bool is_new_peak) const;
   const Cycles& CyclesOf(const Account& account) const;
 
@@ -66,10 +72,15 @@ class Transaction {
   Header& header_;
 };
 
-// Empties a slot's entries into the accounts: those with a bit in `entries`, and then the open one,
-// whose highest point came after every change to the others.
-void PublishSlot(const Tables& tables, uint32_t slot_index, uint64_t entries);
-// For a thread that will not go on: its undecided block is charged too.
+// A slot's entries lie side by side.
+inline PendingCounts* EntriesOf(const Tables& tables, const ThreadSlot& slot) {
+  return &tables.At<Table::kPending>(slot.first_entry);
+}
+
+// Empties a slot's entries into the totals, and then into the accounts. If a kill interrupts that,
+// the totals name the slot, and a second call finishes the work.
+void PublishSlot(const Tables& tables, uint32_t slot_index);
+// The same for a thread that will not go on. Its undecided block is charged too.
 void SettleSlot(const Tables& tables, uint32_t slot_index);
 
 // Undoes the transaction that a kill interrupted, if there is one. Its ids must have been checked.
@@ -77,5 +88,9 @@ void RollBack(const Tables& tables);
 
 // Brings an account's bytes at the peak up to date, without changing its counts.
 void Settle(Account& account, const Totals& totals);
+
+// These two sum the ledger's figures in a second way, for checks and for finding damage.
+bool TotalsAgree(const Totals& totals);
+bool AccountsAgree(const Tables& tables);
 
 }  // namespace tfmon

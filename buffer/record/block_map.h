@@ -14,7 +14,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "buffer/format/records.h"
+#include "buffer/format/pending_counts.h"
 #include "buffer/os/pages.h"
 #include "buffer/os/sync.h"
 
@@ -72,7 +72,7 @@ struct Block {
 
 class BlockMap {
  public:
-  static constexpr int kSizeBits = 12;
+  static constexpr int kSizeBits = kTagShift;
   static constexpr size_t kSmallLimit = size_t{1} << kSizeBits;
   // Marks a block whose free someone waits for, and who keeps its real Block meanwhile.
   static constexpr AccountId kWatched = 0xFFFFE;

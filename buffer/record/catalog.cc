@@ -86,19 +86,12 @@ Catalog::Indexes& Catalog::indexes() {
 
 BlobId Catalog::AppendBlob(std::string_view bytes) {
   const auto length = static_cast<uint32_t>(bytes.size());
-  const Chunks& chunks = (*storage_)[Table::kBlobs];
-  const uint64_t needed = sizeof length + bytes.size();
-  uint64_t start = storage_->Count(Table::kBlobs);
-  // A blob lies within one chunk.
-  while (chunks.ChunkOf(start) != chunks.ChunkOf(start + needed - 1)) {
-    start = chunks.FirstIndexOf(chunks.ChunkOf(start) + 1);
-  }
-  if (!storage_->Reserve(Table::kBlobs, start + needed)) return 0;
-  char* place = &storage_->At<Table::kBlobs>(start);
-  std::memcpy(place, &length, sizeof length);
-  bytes.copy(place + sizeof length, length);
-  Store(storage_->EntryOf(Table::kBlobs).count, start + needed, __ATOMIC_RELEASE);
-  return start;
+  const int64_t start =
+      storage_->AppendRun<Table::kBlobs>(sizeof length + length, [&](char* place) {
+        std::memcpy(place, &length, sizeof length);
+        bytes.copy(place + sizeof length, length);
+      });
+  return std::max<int64_t>(start, 0);
 }
 
 // An index can be too large for the heap's reserve.

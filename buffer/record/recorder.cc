@@ -9,13 +9,18 @@
 #include <cstdlib>
 #include <utility>
 
-#include "buffer/ledger/invariants.h"
-
 namespace tfmon {
 namespace {
 
 constexpr int64_t kHeapLevelStep = 64 << 10;
 constexpr uint64_t kLooksPerThread = 2;
+constexpr uint32_t kFirstEntries = 16;
+
+// A thread's drift can swing from one end of its allowance to the other. The hot path notices the
+// lower end a free late, and no free within an entry's allowance is larger than twice that.
+int64_t DriftBoundOf(int64_t allowance) {
+  return allowance + std::max(allowance, std::min<int64_t>(2 * allowance, BlockMap::kSmallLimit));
+}
 
 void AddLevelEvent(Recorder& recorder, uint32_t thread, size_t allocator) {
   const int64_t bytes = recorder.header().totals.by_allocator[allocator].live_bytes;
@@ -39,6 +44,7 @@ bool Recorder::Open(uint32_t granule_shift) {
 
 void Recorder::Close() {
   blocks.Close();
+  histories.pending.Close();
   catalog.Close();
   storage.Close();
 }
@@ -68,7 +74,7 @@ Recorder::Others Recorder::OtherThreads() const {
     const ThreadSlot& slot = storage.At<Table::kThreads>(index);
     const uint32_t thread = Load(slot.thread);
     if (thread == 0 || thread == self) continue;
-    if (Load(slot.owner) != kApplicationOwner) return Others::kInScopes;
+    if (Load(slot.running.owner) != kApplicationOwner) return Others::kInScopes;
     others = Others::kInApplication;
   }
   return others;
@@ -110,24 +116,38 @@ int64_t Recorder::FindFreeSlot() {
   looks_left = std::min(looks_left + kLooksPerThread, count);
   if (free_slots == 0 && count == storage.Capacity(Table::kThreads)) ReclaimSlot();
   if (free_slots == 0) {
-    // Not a temporary: the thread's stack may be tiny.
-    static constexpr ThreadSlot kEmpty{};
-    return storage.Append<Table::kThreads>(kEmpty);
+    // The new slot is no temporary, because the thread's stack may be tiny.
+    static constinit ThreadSlot added{};
+    added.peak = PendingCounts::kOneStamp;
+    added.entry_count = 0;
+    if (count == SpecOf(Table::kThreads).max_items || !GiveMoreEntries(added)) return -1;
+    return storage.Append<Table::kThreads>(added);
   }
   const uint32_t index = free_slots - 1;
   free_slots = storage.At<Table::kThreads>(index).next_free;
   return index;
 }
 
-void Recorder::AddAllowance(int64_t bytes, int threads) {
-  total_allowance += bytes;
-  threads_with_slots += threads;
-  TFMON_CHECK(threads_with_slots >= 0 && (total_allowance > 0) == (threads_with_slots > 0));
-  // A thread's open entry drifts by one allowance at most, and its others by one together.
-  if (threads_with_slots > 1) {
-    header().peak_uncertainty_bytes =
-        std::max(header().peak_uncertainty_bytes, 2 * total_allowance);
-  }
+// The shorter run is left behind. All of a slot's earlier runs are a third of its present one.
+bool Recorder::GiveMoreEntries(ThreadSlot& slot) {
+  const uint32_t count = std::max(kFirstEntries, 4 * slot.entry_count);
+  if (count > ThreadSlot::kMostEntries) return false;
+  const int64_t first = storage.AppendRun<Table::kPending>(count, [&](PendingCounts* entries) {
+    std::fill_n(entries, count, PendingCounts{.key = PendingCounts::kMarkBit});
+  });
+  if (first < 0) return false;
+  slot.first_entry = first;
+  KeepOrder();
+  slot.entry_count = count;
+  return true;
+}
+
+void Recorder::SetAllowance(ThreadSlot& slot, int32_t bytes) {
+  threads_with_slots += (bytes != 0 ? 1 : 0) - (slot.allowance != 0 ? 1 : 0);
+  total_drift_bound += DriftBoundOf(bytes) - DriftBoundOf(std::exchange(slot.allowance, bytes));
+  TFMON_CHECK(threads_with_slots >= 0 && (total_drift_bound > 0) == (threads_with_slots > 0));
+  if (threads_with_slots > 1)
+    header().peak_uncertainty_bytes = std::max(header().peak_uncertainty_bytes, total_drift_bound);
 }
 
 void Recorder::ReleaseSlot(uint32_t index) {
@@ -135,10 +155,11 @@ void Recorder::ReleaseSlot(uint32_t index) {
   ledger.CheckHeld();
   TFMON_CHECK(slot.thread != 0);
   SettleSlot(storage, index);
-  AddAllowance(-slot.allowance, -1);
+  histories.pending.OnPublished(storage, index, slot);
+  SetAllowance(slot, 0);
   slot.requested_bytes = 0;
   slot.moving_account = 0;
-  slot.owner = kApplicationOwner;
+  slot.running = {};
   slot.thread = 0;
   slot.next_free = std::exchange(free_slots, index + 1);
 }

@@ -42,7 +42,8 @@ struct Recorder {
   // The ledger must be locked for these.
   int64_t FindFreeSlot();  // -1: there is none.
   void ReclaimSlot();
-  void AddAllowance(int64_t bytes, int threads);
+  bool GiveMoreEntries(ThreadSlot& slot);              // Its entries must be empty.
+  void SetAllowance(ThreadSlot& slot, int32_t bytes);  // A free slot has none.
   void ReleaseSlot(uint32_t index);
   // For each allocator whose live bytes have moved far from its last event's.
   void AddLevelEvents(uint32_t thread);
@@ -65,7 +66,7 @@ struct Recorder {
   uint32_t free_slots = 0;  // The first of a list: its index plus one.
   uint64_t looks_left = 0;  // For ReclaimSlot.
   uint32_t last_looked_at = 0;
-  int64_t total_allowance = 0;
+  int64_t total_drift_bound = 0;
   std::array<int64_t, kAllocatorCount> levels_in_events{};
   alignas(64) HistoryRecorder histories;
 };

@@ -1,9 +1,8 @@
-// One thread's way into the accounts. Small blocks are tallied in the thread's own slot, which has
-// an entry of pending counts for each account, with no lock and no atomic instruction.
+// One thread's way into the accounts. Small blocks are tallied in the thread's pending counts, with
+// no lock and no atomic instruction, and any of its entries may change at any time.
 //
-// Only the open entry grows, and it keeps its highest point. Another entry may change unless
-// that point was a new peak of the totals: then the entries are published first, so that every
-// account's share in the peak is known. They are also published when they drift past the allowance.
+// There are three ways in. The hot path takes a heap block whose entry is current. Add and Remove
+// first bring the entry up to date, still without a lock. Charge goes to the ledger.
 #pragma once
 
 #include <algorithm>
@@ -16,63 +15,94 @@
 
 namespace tfmon {
 
-// Where a block came from. Outside any scope the two are charged to different accounts.
+// Where a block came from. Outside any op the two are charged to different accounts.
 enum class Caller : uint8_t { kAnyone, kRuntime };
+
+// Every reason for which a thread's calls must leave the hot path has a bit in one mask.
+using SlowReasons = uint16_t;
+enum SlowReason : SlowReasons {
+  kHasNoSlot = 1 << 0,
+  kHasUndecidedBlock = 1 << 1,
+  kInsideTfmon = 1 << 2,  // tfmon's own code is running, so nothing is counted.
+  kThreadPaused = 1 << 3,
+  kProcessPaused = 1 << 4,  // As the thread last saw it. Another process may end the pause.
+  kBlocksObserved = 1 << 5,
+  kFreesObserved = 1 << 6,
+  kCallMarked = 1 << 7,      // The next malloc is made on behalf of a runtime.
+  kCreatingThread = 1 << 8,  // The next block may stand for a new thread's stack.
+  kLoadingObjects = 1 << 9,  // The loader has made link maps that tfmon has yet to read.
+};
+inline constexpr SlowReasons kAnyReason = 0xFFF;
+
+// What a way in without the lock has done with a block.
+enum class Tallied : uint8_t {
+  kNo,
+  kYes,
+  kOverAllowance,  // The block is counted, and Flush must follow.
+};
 
 class ThreadRecorder {
  public:
-  // The hot path. It charges the open entry, so it is closed whenever the account to charge may
-  // have changed, until someone who knows who is running opens it again.
-  [[gnu::always_inline]] bool IsQuick(Caller caller, size_t bytes) const {
-    return bytes < quick_bytes_[static_cast<size_t>(caller)];
+  [[gnu::always_inline]] bool Has(SlowReasons reasons) const {
+    return (gate_ & GateBitsOf(reasons)) != 0;
   }
-  void OpenQuickPath(const Recorder& recorder, Caller caller) {
-    quick_bytes_[static_cast<size_t>(caller)] = Load(recorder.quick_bytes);
+  // The gate changes first, so that a signal handler in between leaves the hot path closed.
+  [[gnu::always_inline]] void Set(SlowReason reason) {
+    gate_ |= GateBitsOf(reason);
+    KeepOrder();
+    quick_bytes_ = 0;
   }
-  void CloseQuickPath() { quick_bytes_ = {}; }
-  // While this is set, each of the thread's frees takes the full path.
-  void SetShowsFrees(bool shows_frees) {
-    shows_frees_ = shows_frees;
-    free_tag_ = kNoTag;
+  [[gnu::always_inline]] void Clear(SlowReason reason) {
+    gate_ &= ~GateBitsOf(reason);
+    KeepOrder();
+    if (!Has(kAnyReason)) quick_bytes_ = allowed_bytes_;
+  }
+  void Set(SlowReason reason, bool is_on) { is_on ? Set(reason) : Clear(reason); }
+
+  // The hot path asks this before the real malloc. If it holds, the thread has a slot.
+  [[gnu::always_inline]] bool IsQuick(size_t bytes) const { return bytes < quick_bytes_; }
+  // The same, once the thread has caught up with the settings.
+  bool IsQuick(const Recorder& recorder, size_t bytes) {
+    if (Has(kAnyReason)) return false;
+    quick_bytes_ = allowed_bytes_ = Load(recorder.quick_bytes);
+    return IsQuick(bytes);
   }
 
-  // These count a small block in the open entry. If they return false, Flush must follow.
-  [[gnu::always_inline]] bool AddToPending(uint32_t& cell, size_t bytes) {
-    cell = cell_tag_ | static_cast<uint32_t>(bytes);
-    return TallyAllocation(bytes);
+  // The hot path of an allocation that IsQuick. `cell` is the block's, and is empty.
+  [[gnu::always_inline]] Tallied AddQuickly(uint32_t& cell, size_t bytes, Caller caller,
+                                            uint32_t is_paused) {
+    const uint32_t tag = slot_->running.tags[static_cast<size_t>(caller)] | is_paused;
+    PendingCounts& entry = EntryOf(tag);
+    if (LoadInPlace(entry.key) != (gate_ | tag)) [[unlikely]]
+      return Tallied::kNo;
+    cell = tag | static_cast<uint32_t>(bytes);
+    return TallyAllocation(entry, bytes);
   }
-  [[gnu::always_inline]] bool RemoveFromPending(uint32_t& cell, uint64_t tally) {
+  // The hot path of a free. `cell` may hold anything, and the thread may be in any state.
+  [[gnu::always_inline]] Tallied RemoveQuickly(uint32_t& cell) {
+    PendingCounts& entry = EntryOf(cell);
+    const uint64_t bytes = LoadInPlace(entry.key) ^ gate_ ^ cell;
+    if (bytes >= BlockMap::kSmallLimit || !IsInWindow()) [[unlikely]]
+      return Tallied::kNo;
     cell = CellPage::kEmpty;
-    return TallyFree(tally);
+    return TallyFree(entry, bytes);
   }
-  [[gnu::always_inline]] uint64_t TallyOf(uint32_t cell) const { return cell ^ free_tag_; }
-  static bool IsOfOpenPending(uint64_t tally) {
-    return static_cast<uint32_t>(tally) < BlockMap::kSmallLimit;
-  }
+  // These two are the same for an entry that is not current. They take no lock.
+  Tallied AddSmall(Recorder& recorder, uint32_t& cell, Block block);
+  Tallied RemoveSmall(Recorder& recorder, uint32_t& cell);
   void Flush(Recorder& recorder);
-  // For another account's block, between allocations. False if it has changed nothing.
-  [[gnu::always_inline]] bool TryRemoveFromOtherPending(uint32_t& cell);
-
-  bool IsOpenFor(AccountId account) const { return cell_tag_ == account << BlockMap::kSizeBits; }
-  // Without a lock. False if that takes a publication, or an entry for the account. Nothing may be
-  // undecided.
-  [[gnu::always_inline]] bool TryOpenPending(const Recorder& recorder, AccountId account) {
-    if (!SwitchEntry(account)) return false;
-    AllowQuickFrees(recorder);
-    return true;
-  }
 
   // Without a slot a thread is counted all the same, under the ledger's lock.
   void TakeSlot(Recorder& recorder, uint32_t thread_id);
   void GiveUpSlot(Recorder& recorder);
-  // In a forked child: settles the threads that did not come along.
+  // A forked child calls this to settle the threads that did not come along.
   void BecomeOnlyThread(Recorder& recorder, uint32_t thread_id);
 
   // These keep the block map as well as the accounts. False: the block map is full.
   bool Add(Recorder& recorder, const void* address, Block block);
-  // For a block that the caller has taken from the map.
+  // The caller has taken the block from the map.
   void Remove(Recorder& recorder, const void* address, Block block);
-  // For a block that is not in the map: what a hook or mmap reports.
+  // The block is not in the map, like those that a hook reports.
   void Charge(Recorder& recorder, const void* address, AccountId account, const Change& change,
               const Shape& shape = {});
   void Transfer(Recorder& recorder, const void* address, AccountId to, const Shape& shape);
@@ -83,12 +113,14 @@ class ThreadRecorder {
   void Decide(Recorder& recorder, AccountId claimant = 0, const Shape& shape = {});
   // False, having changed nothing, if the block needs its shape or the ledger.
   bool TryDecide(Recorder& recorder, AccountId claimant);
-  bool HasUndecided() const { return undecided_address_ != nullptr; }
+  bool HasUndecided() const { return Has(kHasUndecidedBlock); }
   const void* undecided_address() const { return undecided_address_; }
   uint64_t undecided_bytes() const { return slot_->undecided.bytes; }
 
-  bool HasUnpublished() const {
-    return changed_entries_ != 0 || (slot_ != nullptr && !open_->IsEmpty());
+  bool HasUnpublished() const { return slot_ != nullptr && slot_->used_words != 0; }
+  bool HasUnpublished(AccountId account) const {
+    const PendingCounts& entry = EntryOf(TagOf(account));
+    return entry.account() == account && !entry.IsEmpty();
   }
   void Publish(Recorder& recorder);
   // Publishes, and runs `change` while the ledger is still locked.
@@ -102,9 +134,15 @@ class ThreadRecorder {
   void SetSteady(Recorder& recorder, bool is_steady);
   bool is_steady() const { return is_steady_; }
 
-  void ShowOwner(OwnerId owner) const {
-    if (slot_ != nullptr) Store(slot_->owner, owner);
+  // What the slot shows is all that a reader knows of a thread after a kill.
+  [[gnu::always_inline]] void ShowRunning(const Running& running) const {
+    if (slot_ != nullptr) ShowRunningInSlot(running);
   }
+  // These two are for a thread that is known to have a slot.
+  [[gnu::always_inline]] void ShowRunningInSlot(const Running& running) const {
+    slot_->running = running;
+  }
+  [[gnu::always_inline]] const Running& running() const { return slot_->running; }
   void ShowRequest(uint64_t bytes) const {
     if (slot_ != nullptr) Store(slot_->requested_bytes, bytes);
   }
@@ -117,128 +155,86 @@ class ThreadRecorder {
   uint32_t thread_id() const { return thread_id_; }
 
  private:
-  // No block's cell has this account.
-  static constexpr uint32_t kNoTag = 0xFFFFF000;
+  static constexpr uint64_t GateBitsOf(SlowReasons reasons) {
+    return uint64_t{reasons} << PendingCounts::kKeyBits;
+  }
+  // A thread without a slot has this one entry, which matches no gate.
+  static inline constinit PendingCounts no_entry_{};
 
-  [[gnu::always_inline]] bool TallyAllocation(size_t bytes) {
-    PendingCounts& entry = *open_;
-    const uint64_t allocated = entry.allocated + bytes + Tally::kOneBlock;
+  [[gnu::always_inline]] PendingCounts& EntryOf(uint32_t tagged) const {
+    constexpr int kShift = kTagShift - std::countr_zero(sizeof(PendingCounts));
+    return *reinterpret_cast<PendingCounts*>(reinterpret_cast<char*>(entries_) +
+                                             (tagged >> kShift & offset_mask_));
+  }
+  [[gnu::always_inline]] bool IsInWindow() const { return static_cast<uint32_t>(room_) <= window_; }
+
+  // These two are for heap blocks.
+  [[gnu::always_inline]] Tallied TallyAllocation(PendingCounts& entry, size_t bytes) {
+    const uint64_t allocated = entry.allocated + (bytes | Tally::kOneBlock);
     Store(entry.allocated, allocated);
-    // The publication that follows takes the drift for a high.
-    if (Tally::IsFull(allocated)) [[unlikely]]
-      return false;
-    const auto drift = static_cast<int32_t>(allocated - entry.freed);
-    if (drift > entry.high) [[unlikely]] {
-      Store(entry.high, drift);
-      if (drift > allowance_) return false;
-    }
-    return true;
+    if (Tally::IsFull(allocated) || (room_ -= static_cast<int32_t>(bytes)) < 0 ||
+        static_cast<int32_t>(allocated - entry.freed) > entry.high) [[unlikely]]
+      return NoteRise(entry, bytes);
+    return Tallied::kYes;
   }
-  [[gnu::always_inline]] bool TallyFree(uint64_t block) {
-    PendingCounts& entry = *open_;
-    const uint64_t freed = entry.freed + block;
+  [[gnu::always_inline]] Tallied TallyFree(PendingCounts& entry, uint64_t bytes) {
+    room_ += static_cast<int32_t>(bytes);
+    const uint64_t freed = entry.freed + (bytes | Tally::kOneBlock);
     Store(entry.freed, freed);
-    return !Tally::IsFull(freed) && static_cast<int32_t>(freed - entry.allocated) <= allowance_;
+    if (Tally::IsFull(freed) || static_cast<int32_t>(freed - entry.allocated) > allowance_)
+        [[unlikely]]
+      return Tallied::kOverAllowance;
+    return Tallied::kYes;
   }
-
-  bool HasNewPeak() const {
-    return open_->high > total_room_ || open_->high > rooms_[open_->allocator];
-  }
-  // In this order, a reader finds the entry's peak whenever the thread is stopped.
-  static void RestartHigh(PendingCounts& entry) {
-    Store(entry.earlier_high, std::max(entry.earlier_high, entry.high));
-    KeepOrder();
-    Store(entry.high, entry.Drift());
-    KeepOrder();
-  }
-  [[gnu::always_inline]] bool SwitchEntry(AccountId account) {
-    if (IsOpenFor(account)) return true;
-    if (slot_ == nullptr) return false;
-    const PendingCounts& left = *open_;
-    const size_t index = slot_->PlaceOf(account);
-    PendingCounts& entry = slot_->pending[index];
-    if (HasNewPeak()) return false;
-    if (entry.account != account) [[unlikely]]
-      return false;
-    const int32_t left_drift = left.Drift();
+  // The peak itself is declared only before the next free, so a run of allocations declares one.
+  [[gnu::always_inline]] Tallied NoteRise(PendingCounts& entry, size_t bytes) {
     const int32_t drift = entry.Drift();
-    const int32_t spread = spread_ + __builtin_abs(left_drift) - __builtin_abs(drift);
-    if (spread > allowance_) return false;
-    spread_ = spread;
-    total_room_ += drift - left_drift;
-    rooms_[left.allocator] -= left_drift;
-    rooms_[entry.allocator] += drift;
-    changed_entries_ |= uint64_t{1} << slot_->open_entry;
-
-    RestartHigh(entry);
-    Store(slot_->open_entry, static_cast<uint32_t>(index));
-    KeepOrder();
-    open_ = &entry;
-    cell_tag_ = account << BlockMap::kSizeBits;
-    CloseQuickPath();
-    return true;
-  }
-  void AllowQuickFrees(const Recorder& recorder) {
-    free_tag_ =
-        Load(recorder.has_quick_frees) && !shows_frees_ ? Tally::kOneBlock | cell_tag_ : kNoTag;
+    if (drift > entry.high) Store(entry.high, drift);
+    if (bytes != 0) Store(slot_->latest_tag, static_cast<uint32_t>(Load(entry.key)));
+    return Tally::IsFull(entry.allocated) || drift > allowance_ || room_ < least_room_
+               ? Tallied::kOverAllowance
+               : Tallied::kYes;
   }
 
-  bool TakeEntry(Recorder& recorder, AccountId account);
-  bool MakeRoomFor(Recorder& recorder, AccountId account);
-  bool OpenEntryFor(Recorder& recorder, Block block);
+  PendingCounts* TryUseEntry(Recorder& recorder, AccountId account);
+  PendingCounts* UseEntry(Recorder& recorder, Block block);
+  void MakeRoomFor(Recorder& recorder, AccountId account);
+  Tallied AddToEntry(PendingCounts& entry, size_t bytes);
+  Tallied RemoveFromEntry(PendingCounts& entry, size_t bytes);
+  bool TryDeclarePeaks();
+  Tallied MoveOtherAllocator(size_t allocator, int32_t bytes);
+  void SetWindow(int32_t heap_drift);
+  void CopyStamp();
+  void PointAtEntries(const Recorder& recorder);
+  bool MayTally(const Recorder& recorder, Block block) const;
   bool PutInMap(Recorder& recorder, const void* address, Block block);
   void PublishPending(Recorder& recorder);
   void AfterTransaction(Recorder& recorder);
 
-  std::array<size_t, 2> quick_bytes_{};  // For each Caller. 0: closed.
-  PendingCounts* open_ = nullptr;
-  // A cell of the open entry's account turns into its tally when it is XORed with this.
-  uint64_t free_tag_ = kNoTag;
-  uint32_t cell_tag_ = kNoTag;
-  int32_t allowance_ = 0;
+  size_t quick_bytes_ = 0;  // It is 0 while there is any reason to leave the hot path.
+  // The key that a current heap entry has, less its tag. The reasons lie above a key's bits.
+  uint64_t gate_ = PendingCounts::kMarkBit | GateBitsOf(kHasNoSlot);
   ThreadSlot* slot_ = nullptr;
+  PendingCounts* entries_ = &no_entry_;
+  uint32_t offset_mask_ = 0;
+  int32_t allowance_ = 0;
+
+  // The heap's drift is `ceiling_ - room_`. Above the ceiling it may be at a new peak, and more
+  // than `window_` below it, or with less than `least_room_`, it is past the allowance.
+  int32_t room_ = 0;
+  uint32_t window_ = 0;
+  int32_t least_room_ = 0;
+  int32_t ceiling_ = 0;
+  // The drifts that would equal the peaks so far, and those of the allocators but the heap.
+  int32_t total_drift_at_peak_ = 0;
+  int32_t heap_drift_at_peak_ = 0;
+  std::array<int32_t, kAllocatorCount> other_drifts_{};
+
+  size_t allowed_bytes_ = 0;
   const void* undecided_address_ = nullptr;
-
-  uint64_t allocated_at_other_free_ = 0;  // The open entry's tally then.
-
-  // Since the last publication:
-  uint64_t changed_entries_ = 0;  // A bit for each entry but the open one that may have changed.
-  int32_t spread_ = 0;  // The drifts of the entries that are not open, without their signs.
-  // How far the open entry can drift before the total, or an allocator's, is at a new peak.
-  int64_t total_room_ = 0;
-  std::array<int64_t, kAllocatorCount> rooms_{};
-
   uint32_t slot_index_ = 0;
   uint32_t thread_id_ = 0;
   bool is_steady_ = false;
-  bool shows_frees_ = false;
 };
-
-inline bool ThreadRecorder::TryRemoveFromOtherPending(uint32_t& cell) {
-  // In a run of frees, it pays to open their entry instead.
-  if ((quick_bytes_[0] | quick_bytes_[1]) == 0 || free_tag_ == kNoTag ||
-      open_->allocated == allocated_at_other_free_) {
-    return false;
-  }
-  const AccountId account = cell >> BlockMap::kSizeBits;
-  const size_t index = slot_->PlaceOf(account);
-  PendingCounts& entry = slot_->pending[index];
-  const auto bytes = static_cast<int32_t>(cell % BlockMap::kSmallLimit);
-  const uint64_t freed = entry.freed + bytes + Tally::kOneBlock;
-  const int32_t spread =
-      spread_ + __builtin_abs(entry.Drift() - bytes) - __builtin_abs(entry.Drift());
-  if (entry.account != account || HasNewPeak() || spread > allowance_ || Tally::IsFull(freed)) {
-    return false;
-  }
-  allocated_at_other_free_ = open_->allocated;
-  spread_ = spread;
-  total_room_ += bytes;
-  rooms_[entry.allocator] += bytes;
-  changed_entries_ |= uint64_t{1} << index;
-  RestartHigh(*open_);
-  cell = CellPage::kEmpty;
-  Store(entry.freed, freed);
-  return true;
-}
 
 }  // namespace tfmon

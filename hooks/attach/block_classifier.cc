@@ -75,23 +75,23 @@ FoundTensor FindInCalledSubgraphs(const Graph& graph, const abi::Node& node, con
 // The tensor of the running op whose data is the undecided block.
 FoundTensor FindTensorOfOp(const ThreadState& thread) {
   const Scope* scope = Innermost(thread);
-  if (!thread.classification.may_be_tensor || scope == nullptr || scope->node == nullptr) return {};
+  if (!g_classification.may_be_tensor || scope == nullptr || NodeOf(*scope) == nullptr) return {};
   // An exception can leave an op's scope open, and another thread end its interpreter.
-  if (Load(scope->graph->context) == nullptr) return {};
+  if (Load(GraphOf(*scope)->context) == nullptr) return {};
   const void* data = thread.recorder.undecided_address();
-  const KnownTensor& latest = LatestTensorOf(scope->id, *scope->graph);
+  const KnownTensor& latest = LatestTensorOf(scope->id, *GraphOf(*scope));
   if (latest.owner == scope->id && latest.graph != nullptr &&
       Load(latest.graph->context) != nullptr &&
-      latest.graph->interpreter == scope->graph->interpreter) {
+      latest.graph->interpreter == GraphOf(*scope)->interpreter) {
     const FoundTensor found = FindAmong(*latest.graph, {&latest.index, 1}, data);
     if (found.graph != nullptr) return found;
   }
-  const auto& node = *static_cast<const abi::Node*>(scope->node);
+  const abi::Node& node = *NodeOf(*scope);
   for (const auto* tensors : {node.outputs, node.temporaries}) {
-    const FoundTensor found = FindAmong(*scope->graph, abi::Items(tensors), data);
+    const FoundTensor found = FindAmong(*GraphOf(*scope), abi::Items(tensors), data);
     if (found.graph != nullptr) return found;
   }
-  return FindInCalledSubgraphs(*scope->graph, node, data);
+  return FindInCalledSubgraphs(*GraphOf(*scope), node, data);
 }
 
 bool IsHeapBlock(Block block) {
@@ -103,7 +103,7 @@ bool IsHeapBlock(Block block) {
 AccountId ClaimantOf(const ThreadState& thread, FoundTensor found, OwnerId owner) {
   // Another thread may have freed the block, and got the address back for this tensor.
   if (found.graph == nullptr || !IsHeapBlock(g_recorder.blocks.Peek(found.tensor().data))) return 0;
-  g_plain_sites.NoteTensor(thread.classification.site);
+  g_plain_sites.NoteTensor(g_classification.site);
   const AccountId account = AccountOfTensor(owner, *found.graph, found.index);
   ReassignInMeasures(thread.recorder.undecided_address(), account);
   return account;
@@ -130,7 +130,7 @@ bool ClaimAsArenaOf(ThreadState& thread, Graph& graph) {
 }
 
 bool ClaimAsArena(ThreadState& thread) {
-  Classification& classification = thread.classification;
+  Classification& classification = g_classification;
   if (classification.planning.graph == nullptr ||
       thread.recorder.undecided_bytes() < kArenaAlignment) {
     return false;
@@ -144,12 +144,12 @@ bool ClaimAsArena(ThreadState& thread) {
 }
 
 void LeaveInHeap(ThreadState& thread) {
-  g_plain_sites.NotePlainBlock(thread.classification.site, thread.recorder.undecided_bytes());
+  g_plain_sites.NotePlainBlock(g_classification.site, thread.recorder.undecided_bytes());
   thread.recorder.Decide(g_recorder);
 }
 
 void ReleaseReplaced(ThreadState& thread) {
-  Classification& classification = thread.classification;
+  Classification& classification = g_classification;
   for (size_t index = 0; index < classification.replaced_count; ++index) {
     thread.recorder.Remove(g_recorder, classification.replaced_addresses[index],
                            classification.replaced[index]);
@@ -169,34 +169,33 @@ bool PutOffFree(Classification& classification, const void* address) {
 }  // namespace
 
 void DecideBlock(ThreadState& thread, Graph* next_graph, const abi::Node* next_node) {
-  const bool is_claimed = ClaimAsTensor(thread, FindTensorOfOp(thread),
-                                        PayerOf(thread, Innermost(thread), true).owner) ||
-                          ClaimAsArena(thread) ||
-                          (next_node != nullptr && thread.classification.may_be_tensor &&
-                           ClaimAsTensor(thread,
-                                         FindAmong(*next_graph, abi::Items(next_node->outputs),
-                                                   thread.recorder.undecided_address()),
-                                         next_graph->owner_id));
+  const bool is_claimed =
+      ClaimAsTensor(thread, FindTensorOfOp(thread), PayerOf(thread, Innermost(thread), true)) ||
+      ClaimAsArena(thread) ||
+      (next_node != nullptr && g_classification.may_be_tensor &&
+       ClaimAsTensor(thread,
+                     FindAmong(*next_graph, abi::Items(next_node->outputs),
+                               thread.recorder.undecided_address()),
+                     next_graph->owner_id));
   if (!is_claimed) LeaveInHeap(thread);
   ReleaseReplaced(thread);
 }
 
 bool DecideBeforeFree(ThreadState& thread, const void* address) {
   // A tensor or an arena that grows may free its old block before it stores the new.
-  if (thread.classification.replaced_count == 0) {
+  if (g_classification.replaced_count == 0) {
     const Block freed = g_recorder.blocks.Peek(address);
     if (freed.account != 0 && freed.account != BlockMap::kWatched && !IsHeapBlock(freed)) {
-      return PutOffFree(thread.classification, address);
+      return PutOffFree(g_classification, address);
     }
   }
   const FoundTensor found = FindTensorOfOp(thread);
-  const AccountId tensor =
-      ClaimantOf(thread, found, PayerOf(thread, Innermost(thread), true).owner);
+  const AccountId tensor = ClaimantOf(thread, found, PayerOf(thread, Innermost(thread), true));
   if (tensor == 0) {
     if (!ClaimAsArena(thread)) LeaveInHeap(thread);
   } else if (!thread.recorder.TryDecide(g_recorder, tensor)) {
     // It needs its shape, and a resize frees the old dims before it stores the new.
-    if (found.tensor().dims == address && PutOffFree(thread.classification, address)) return true;
+    if (found.tensor().dims == address && PutOffFree(g_classification, address)) return true;
     thread.recorder.Decide(g_recorder, tensor, abi::SettledShapeOf(found.tensor()));
   }
 

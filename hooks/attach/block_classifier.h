@@ -70,9 +70,21 @@ class PlainSites {
 
 [[gnu::visibility("hidden")]] extern constinit PlainSites g_plain_sites;
 
+// What it takes to tell whether the thread's undecided block is a tensor or an arena.
+struct Classification {
+  GraphHandle planning;  // Prepared last: its arenas may be allocated next.
+  bool may_be_tensor = false;
+  const void* site = nullptr;  // Of its malloc.
+  // What the block replaces, freed while it was undecided: a tensor's data and dims, or an arena.
+  uint8_t replaced_count = 0;
+  std::array<const void*, 2> replaced_addresses{};
+  std::array<Block, 2> replaced{};
+};
+TFMON_THREAD_LOCAL Classification g_classification;
+
 inline bool MayBeTensor(const ThreadState& thread, const Call& call) {
   return call.origin == Origin::kRuntimeMalloc && thread.innermost != nullptr &&
-         thread.innermost->graph != nullptr;
+         GraphOf(*thread.innermost) != nullptr;
 }
 
 // The thread need not be inside tfmon.
@@ -82,13 +94,12 @@ inline bool MayBeTensor(const ThreadState& thread, const Call& call) {
   if (call.origin == Origin::kRuntimeMalloc && g_plain_sites.IsTrusted(call.site, bytes)) [[likely]]
     return false;
   return MayBeTensor(thread, call) ||
-         (thread.classification.planning.graph != nullptr && bytes >= kArenaAlignment);
+         (g_classification.planning.graph != nullptr && bytes >= kArenaAlignment);
 }
 
-inline void AddUndecided(ThreadState& thread, const void* address, Block block, const Call& call) {
-  thread.classification.may_be_tensor = MayBeTensor(thread, call);
-  thread.classification.site = call.site;
-  thread.recorder.AddUndecided(g_recorder, address, block);
+inline void NoteUndecided(const ThreadState& thread, const Call& call) {
+  g_classification.may_be_tensor = MayBeTensor(thread, call);
+  g_classification.site = call.site;
 }
 
 // Charges the undecided block. `next_node` is about to run: the runtime may have allocated its

@@ -5,10 +5,11 @@
 #include <cstring>
 #include <utility>
 
-#include "hooks/attach/catch_up.h"
 #include "hooks/attach/nodes.h"
+#include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/graph/live_delegates.h"
+#include "hooks/heap/observer.h"
 #include "hooks/model/layers.h"
 #include "hooks/xnnpack/delegate_calls.h"
 
@@ -34,7 +35,7 @@ const Scope* OpenPrepare(const ThreadState& thread) {
 // Returns its owner, or 0.
 OwnerId EndPrepareAs(ThreadState& thread, const Graph& graph, BlobId name) {
   const Scope* scope = OpenPrepare(thread);
-  if (scope == nullptr || scope->graph != &graph) return 0;
+  if (scope == nullptr || GraphOf(*scope) != &graph) return 0;
   const OwnerId id = scope->id;
   OwnerRecord& owner = *scope->owner;
   PopScope(thread);
@@ -64,12 +65,12 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
                 std::min(sizeof registration, layout.node_bytes - layout.RegistrationOffset()));
     registration.builtin_code = abi::kDelegate;
     CatchUpOnThread(thread, 0);
-    thread.watch.delegate = {};
+    g_watch.delegate = {};
     const BlobId name = NameOfKernel(registration);
     if (graph.first_delegate == nullptr) graph.first_delegate = delegate;
     if (graph.first_delegate != delegate) g_recorder.storage.Note(Limitation::kLaterDelegate);
     graph.incoming = {name, EndPrepareAs(thread, graph, name)};
-    ClaimWorkers(thread, graph);
+    ClaimWorkers(graph);
     if (!IsTheRuntimesOwn(name, *graph.runtime)) NoteDelegate(delegate);
     span = g_recorder.events.BeginEvent({.metadata1 = graph.index,
                                          .subject = g_recorder.catalog.Intern("ApplyDelegate"),
@@ -86,7 +87,7 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
   Graph& graph = *g_graphs.Find(thread, context);
   CatchUpOnThread(thread, 0);
   SettleNodes(thread, graph);
-  g_graphs.plan_sizes().Settle(graph);
+  g_graphs.plan_sizes().MakeReady(graph);
   g_recorder.events.EndEvent(span);
   // A signature that is never prepared has its packed weights all the same.
   if (graph.has_delegate) {
@@ -95,8 +96,8 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
   }
   const OwnerId owner = std::exchange(graph.incoming, {}).owner;
   if (OpenPrepare(thread) != nullptr) return;
-  thread.watch.delegate = {.graph = {&graph, graph.generation}, .owner = owner};
-  thread.watch.is_on = true;
+  g_watch.delegate = {.graph = {&graph, graph.generation}, .owner = owner};
+  thread.recorder.Set(kBlocksObserved);
 }
 
 template <class Argument>
@@ -183,13 +184,13 @@ bool IsWrappedAndAlive(const Graph& graph) {
 
 bool MayBeAskedPlan(const Graph& graph, size_t bytes, const Call& call) {
   return call.origin == Origin::kRuntimeMalloc &&
-         (Load(graph.plan_bytes) == bytes || !Load(graph.is_plan_size_known));
+         (Load(graph.plan_bytes) == bytes || !graph.IsPlanSizeKnown());
 }
 
 // A short plan has the size of many other vectors, but one statement saves it.
 bool MayBeSavedPlan(const Graph& graph, size_t bytes, const Call& call) {
   const void* site = graph.runtime->plan_saving_site;
-  return Load(graph.awaits_delegate) && Load(graph.plan_bytes) == bytes + sizeof(int) &&
+  return graph.AwaitsDelegate() && Load(graph.plan_bytes) == bytes + sizeof(int) &&
          (site == nullptr || site == call.site);
 }
 
@@ -228,12 +229,12 @@ void LookForDelegate(ThreadState& thread, const void* block, size_t bytes, const
     }
   });
   if (sign.graph.graph == nullptr || is_in_polled_scope) return;
-  if (thread.watch.delegate.graph.graph != sign.graph.graph) thread.watch.delegate = sign;
-  thread.watch.is_on = true;
+  if (g_watch.delegate.graph.graph != sign.graph.graph) g_watch.delegate = sign;
+  thread.recorder.Set(kBlocksObserved);
 }
 
 void FollowDelegateSign(ThreadState& thread, size_t bytes, const Call& call) {
-  DelegateSign sign = std::exchange(thread.watch.delegate, {});
+  DelegateSign sign = std::exchange(g_watch.delegate, {});
   Graph* graph = nullptr;
   {
     const Lock lock(g_graphs.mutex());
@@ -245,13 +246,13 @@ void FollowDelegateSign(ThreadState& thread, size_t bytes, const Call& call) {
     if (sign.is_early) graph->runtime->plan_saving_site = sign.site;
     // That may be the plan, which is the runtime's, or the delegate's list of the same length.
     if (call.origin == Origin::kRuntimeMalloc && bytes == graph->plan_bytes) {
-      if (!sign.is_early) thread.watch.delegate = {.graph = sign.graph};
-      thread.watch.is_on = true;
+      if (!sign.is_early) g_watch.delegate = {.graph = sign.graph};
+      thread.recorder.Set(kBlocksObserved);
       return;
     }
     if (sign.is_early && (!IsDelegatesOwn(call, sign) || !StepIn(*graph))) return;
     if (sign.owner == 0) sign.owner = OwnerOfPrepare(*graph, call.site);
-    ClaimWorkers(thread, *graph);
+    ClaimWorkers(*graph);
   }
   PushPolledScope(thread, *graph, sign.owner, ScopeKind::kDelegatePrepare);
   UncountCall(g_recorder.storage.owner(sign.owner));
@@ -260,7 +261,7 @@ void FollowDelegateSign(ThreadState& thread, size_t bytes, const Call& call) {
 // The runtime puts its own function back after each delegate.
 bool IsDelegatePrepareOver(const Scope& scope) {
   const Lock lock(g_graphs.mutex());
-  const Graph& graph = *scope.graph;
+  const Graph& graph = *GraphOf(scope);
   return graph.HasBegunToEnd() ||
          RacyLoad(&graph.context->replace_nodes) !=
              reinterpret_cast<uintptr_t>(ReplacementFor(graph.runtime->layout));

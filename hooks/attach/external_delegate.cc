@@ -43,12 +43,12 @@ void WrapNodes(ThreadState& thread, abi::Context* context, std::span<const int> 
       Store(graph->runtime->replace_nodes, context->replace_nodes);
   }
   SettleNodes(thread, *graph);
-  g_graphs.plan_sizes().Settle(*graph);
+  g_graphs.plan_sizes().MakeReady(*graph);
 }
 
 int Prepare(abi::Context* context, abi::Delegate* /*delegate*/) {
   ThreadState& thread = g_thread;
-  if (!HasStarted() || g_monitor.attach_mode != AttachMode::kAuto || thread.is_inside_tfmon ||
+  if (!HasStarted() || g_monitor.attach_mode != AttachMode::kAuto || IsInsideTfmon(thread) ||
       g_recorder.storage.HasNoted(Limitation::kMallocUnseen)) {
     return abi::kOk;
   }

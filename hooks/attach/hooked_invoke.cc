@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "hooks/attach/thread_watch.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/stacks/unwinder.h"
 
@@ -27,7 +28,7 @@ std::optional<bool> IsOnStack(const ThreadState& thread, ReturnPoint wanted) {
 }  // namespace
 
 void NoteHookedInvoke(ThreadState& thread) {
-  HookedInvoke& invoke = thread.watch.hooked_invoke = {.depth = thread.depth};
+  HookedInvoke& invoke = g_watch.hooked_invoke = {.depth = thread.depth};
   Unwinder unwinder(g_monitor.objects, thread.own_stack, true);
   while (g_monitor.own_code.Contains(unwinder.address())) {
     if (!unwinder.Step()) return;
@@ -39,26 +40,26 @@ void NoteHookedInvoke(ThreadState& thread) {
 }
 
 void ConfirmHookedInvoke(ThreadState& thread) {
-  HookedInvoke& invoke = thread.watch.hooked_invoke;
+  HookedInvoke& invoke = g_watch.hooked_invoke;
   for (const ReturnPoint candidate : std::exchange(invoke.candidates, {})) {
     if (invoke.end.address == 0 && candidate.address != 0 && IsOnStack(thread, candidate) == true)
       invoke.end = candidate;
   }
   if (invoke.end.address == 0) return;
   invoke.checks_left = kChecksForEachOp;
-  thread.watch.is_on = true;
+  thread.recorder.Set(kBlocksObserved);
 }
 
-void CloseHookedInvokeIfOver(ThreadState& thread) {
-  HookedInvoke& invoke = thread.watch.hooked_invoke;
-  if (invoke.checks_left == 0) return;
+bool CloseHookedInvokeIfOver(ThreadState& thread) {
+  HookedInvoke& invoke = g_watch.hooked_invoke;
+  if (invoke.checks_left == 0) return false;
   --invoke.checks_left;
-  if (thread.depth >= invoke.depth &&
-      thread.scopes[invoke.depth - 1].kind == ScopeKind::kHookGraph) {
-    if (IsOnStack(thread, invoke.end) != false) return;
-    PopScopesTo(thread, invoke.depth - 1);
-  }
+  const bool is_open =
+      thread.depth >= invoke.depth && thread.scopes[invoke.depth - 1].kind == ScopeKind::kHookGraph;
+  if (is_open && IsOnStack(thread, invoke.end) != false) return false;
+  if (is_open) PopScopesTo(thread, invoke.depth - 1);
   invoke = {};
+  return is_open;
 }
 
 }  // namespace tfmon

@@ -11,7 +11,8 @@ namespace tfmon {
 void NoteHookedInvoke(ThreadState& thread);
 // In the hook that begins an op.
 void ConfirmHookedInvoke(ThreadState& thread);
-// Before a block or a mapping is charged. The thread must have no undecided block.
-void CloseHookedInvokeIfOver(ThreadState& thread);
+// Before a block or a mapping is charged. The thread must have no undecided block. True if it has
+// closed a scope.
+bool CloseHookedInvokeIfOver(ThreadState& thread);
 
 }  // namespace tfmon

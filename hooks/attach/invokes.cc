@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "hooks/attach/block_classifier.h"
+#include "hooks/attach/thread_watch.h"
+#include "hooks/heap/observer.h"
 #include "hooks/model/subgraph_stats.h"
 
 namespace tfmon {
@@ -10,11 +12,6 @@ namespace {
 
 // Between two ops the runtime allocates from frames a little above a kernel's.
 constexpr uintptr_t kInvokeLoopStackBytes = 24 * sizeof(void*);
-
-[[gnu::always_inline]] inline bool IsInvoking(const ThreadState& thread, const Graph& graph) {
-  const Scope* open = Innermost(thread);
-  return open != nullptr && open->kind == ScopeKind::kGraph && open->graph == &graph;
-}
 
 size_t LastWrappedNode(const Graph& graph, std::span<const int> plan) {
   if (!graph.has_unwrapped_nodes) return plan.back();
@@ -33,7 +30,8 @@ void PopRuntimesScopes(ThreadState& thread) {
 
 bool IsInside(const ThreadState& thread, const Interpreter& interpreter) {
   const Scope* open = Innermost(thread);
-  return open != nullptr && open->graph != nullptr && open->graph->interpreter == &interpreter;
+  return open != nullptr && GraphOf(*open) != nullptr &&
+         GraphOf(*open)->interpreter == &interpreter;
 }
 
 // Where ops yield, the thread's scopes may be another fiber's, and the graph's own may be gone.
@@ -42,6 +40,12 @@ bool ChangeFiber(ThreadState& thread, const Graph& graph) {
   const Interpreter& interpreter = *graph.interpreter;
   if (!IsInside(thread, interpreter)) PopRuntimesScopes(thread);
   return interpreter.outermost != nullptr && interpreter.outermost != &graph;
+}
+
+[[gnu::noinline]] void LinkSteps(ThreadState& thread, Graph& graph, std::span<const int> plan) {
+  const InsideTfmon inside(thread);
+  graph.steps.Link(plan, graph.nodes.size(),
+                   [&](int node) { return graph.nodes[node].is_wrapped; });
 }
 
 [[gnu::always_inline]] inline void BeginGraph(ThreadState& thread, Graph& graph,
@@ -61,19 +65,25 @@ bool ChangeFiber(ThreadState& thread, const Graph& graph) {
   }
   if (graph.invokes == 0 || thread.open_invokes == 0) {
     const InsideTfmon inside(thread);
-    if (thread.open_invokes == 0) thread.watch.StopLookingForNodes();
-    Release(thread.unclaimed_workers);
+    if (thread.open_invokes == 0) StopLookingForNodes();
+    Release(g_watch.unclaimed_workers);
     InspectBeforeInvoke(graph);
   }
-  graph.first_node = plan.front();
-  graph.last_wrapped_node = LastWrappedNode(graph, plan);
+  const auto first = static_cast<size_t>(plan.front());
+  const size_t last = LastWrappedNode(graph, plan);
+  if (first != graph.first_node || last != graph.last_wrapped_node) graph.steps.Clear();
+  graph.first_node = first;
+  graph.last_wrapped_node = last;
+  // An interpreter that runs once would not use its steps.
+  if (!graph.steps.AreLinked() && graph.invokes != 0) LinkSteps(thread, graph, plan);
   BeginInvoke(thread,
               {.owner = graph.owner,
                .id = graph.owner_id,
                .kind = ScopeKind::kGraph,
+               .tells_callers_apart = graph.has_marked_calls,
                .stack_limit = frame + kInvokeLoopStackBytes,
                .workers = &graph.interpreter->workers,
-               .graph = &graph,
+               .subject = &graph,
                .is_uncounted = &interpreter.is_invoke_uncounted},
               IsShared(graph), graph.invokes > (is_resumed ? 1U : 0U));
   if (is_resumed) return UncountCall(*graph.owner);
@@ -89,8 +99,11 @@ void CatchUp(ThreadState& thread, Graph& graph, const abi::Node* node, uintptr_t
   if (thread.recorder.HasUndecided()) DecideBlock(thread, &graph, node);
   // A kernel's scope that is still open at this height was left by an exception.
   PopScopesAbove(thread, frame + 1);
-  if (thread.watch.is_on) g_monitor.listener.on_watched_call(thread);
-  if (graph.HasUnsettledNodes()) g_monitor.listener.on_unsettled_nodes(thread, graph);
+  if (graph.HasUnsettledNodes()) {
+    g_watch.unsettled = &graph;
+    thread.recorder.Set(kBlocksObserved);
+  }
+  if (thread.recorder.Has(kBlocksObserved)) g_observer->CatchUp(thread, 0);
 }
 
 Graph* EnsureInvoking(ThreadState& thread, abi::Context* context, const abi::Node* node,

@@ -14,9 +14,14 @@ namespace tfmon {
   return Load(graph.interpreter->model->live_interpreters) > 1;
 }
 
+[[gnu::always_inline]] inline bool IsInvoking(const ThreadState& thread, const Graph& graph) {
+  const Scope* open = Innermost(thread);
+  return open != nullptr && open->kind == ScopeKind::kGraph && GraphOf(*open) == &graph;
+}
+
 [[gnu::always_inline]] inline Graph* FindWrapped(ThreadState& thread, abi::Context* context,
                                                  const abi::Node* node, size_t& index) {
-  if (!IsRecording() || thread.is_inside_tfmon) [[unlikely]]
+  if (!IsRecording() || IsInsideTfmon(thread)) [[unlikely]]
     return nullptr;
   OpenDeferredScope(thread);
   Graph* graph = g_graphs.Find(thread, context);
@@ -31,7 +36,7 @@ void CatchUp(ThreadState& thread, Graph& graph, const abi::Node* node, uintptr_t
 
 [[gnu::always_inline]] inline void CatchUpIfNeeded(ThreadState& thread, Graph& graph,
                                                    const abi::Node* node, uintptr_t frame) {
-  if (thread.recorder.HasUndecided() || frame >= thread.stack_limit || thread.watch.is_on ||
+  if (thread.recorder.Has(kHasUndecidedBlock | kBlocksObserved) || frame >= thread.stack_limit ||
       graph.HasUnsettledNodes() || (thread.depth == 0 && !Load(g_monitor.is_active))) [[unlikely]] {
     CatchUp(thread, graph, node, frame);
   }
@@ -44,11 +49,10 @@ void CatchUp(ThreadState& thread, Graph& graph, const abi::Node* node, uintptr_t
                                                     size_t& index) {
   const Scope* open = Innermost(thread);
   if (open == nullptr || open->kind != ScopeKind::kGraph || frame >= thread.stack_limit ||
-      thread.deferred.frame != 0 || thread.is_inside_tfmon || thread.recorder.HasUndecided() ||
-      !IsRecording()) [[unlikely]] {
+      thread.recorder.Has(kInsideTfmon | kHasUndecidedBlock) || !IsRecording()) [[unlikely]] {
     return nullptr;
   }
-  Graph* graph = open->graph;
+  Graph* graph = GraphOf(*open);
   if (Load(graph->context) != context) [[unlikely]]
     return nullptr;
   index = graph->reader.IndexOf(node);

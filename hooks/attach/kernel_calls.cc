@@ -4,7 +4,9 @@
 
 #include "hooks/attach/block_classifier.h"
 #include "hooks/attach/invokes.h"
+#include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/heap/observer.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/model/layers.h"
 #include "hooks/xnnpack/delegate_calls.h"
@@ -33,7 +35,7 @@ namespace {
   // Older versions of XNNPACK put off their tables until then.
   if (node.builtin_code != abi::kDelegate || !graph.partitions.contains(index)) return;
   BeginDelegateCall(thread, id, phase);
-  thread.has_allocated = true;
+  thread.may_have_allocated = true;
 }
 
 [[gnu::noinline]] bool BeginDelegatePrepare(ThreadState& thread, Graph& graph, size_t index) {
@@ -65,23 +67,32 @@ namespace {
 // Returns the depth to go back to.
 [[gnu::always_inline]] inline uint16_t Enter(ThreadState& thread, Graph& graph, size_t index,
                                              abi::Node* node, Phase phase, uintptr_t frame) {
-  thread.has_allocated = false;
+  thread.may_have_allocated = false;
   if (graph.nodes[index].OwnerOf(phase) == 0) [[unlikely]]
     LookUpOwner(thread, graph, index, phase);
   const NodeState& state = graph.nodes[index];
+  OwnerRecord* owner = phase == Phase::kInvoke ? state.invoke_record
+                                               : &g_recorder.storage.owner(state.OwnerOf(phase));
+  // The hot path leaves no sign, and it takes the blocks of any owner that has an account.
+  if (Load(owner->heap_account) != 0) thread.may_have_allocated = true;
   const uint16_t depth = thread.depth;
-  thread.classification.planning.graph = nullptr;
+  g_classification.planning.graph = nullptr;
   PushScope(thread,
-            {.owner = phase == Phase::kInvoke ? state.invoke_record
-                                              : &g_recorder.storage.owner(state.OwnerOf(phase)),
+            {.owner = owner,
              .id = state.OwnerOf(phase),
              .kind = ScopeKind::kKernel,
              .stack_limit = frame,
              .workers = &graph.interpreter->workers,
-             .graph = &graph,
-             .node = node},
+             .subject = &graph,
+             .detail = node},
             IsShared(graph));
   return depth;
+}
+
+[[gnu::always_inline]] inline void ClaimTensorsOf(ThreadState& thread, const Graph& graph,
+                                                  const abi::Node& node) {
+  ClaimMissedTensors(thread, graph, abi::Items(node.outputs));
+  ClaimMissedTensors(thread, graph, abi::Items(node.temporaries));
 }
 
 [[gnu::noinline]] void SettleTensors(ThreadState& thread, Graph& graph, const abi::Node* node) {
@@ -90,20 +101,19 @@ namespace {
     DecideBlock(thread);
   }
   if (node == nullptr) return;
-  if (thread.watch.delegate_call != nullptr && thread.innermost != nullptr &&
+  if (HasDelegateCall(thread) && thread.innermost != nullptr &&
       thread.innermost->owner->phase == Phase::kInvoke) [[unlikely]] {
     const InsideTfmon inside(thread);
     const Lock lock(g_graphs.mutex());
     EndDelegateCall(thread, graph, graph.reader.IndexOf(node));
   }
-  ClaimMissedTensors(thread, graph, abi::Items(node->outputs));
-  ClaimMissedTensors(thread, graph, abi::Items(node->temporaries));
+  ClaimTensorsOf(thread, graph, *node);
 }
 
 [[gnu::noinline]] void LeaveSlowly(ThreadState& thread, uint16_t depth, uintptr_t frame) {
-  if (thread.watch.is_on) {
+  if (thread.recorder.Has(kBlocksObserved)) {
     const InsideTfmon inside(thread);
-    g_monitor.listener.on_watched_call(thread);
+    g_observer->CatchUp(thread, 0);
   }
   const bool is_open = thread.depth > depth && thread.scopes[depth].stack_limit == frame;
   is_open || depth == kMaxScopeDepth ? PopScopesTo(thread, depth) : OnOpResumed(thread);
@@ -112,19 +122,19 @@ namespace {
 // Returns the thread that the op has ended on.
 [[gnu::always_inline]] inline ThreadState& Leave(Graph& graph, const abi::Node* node,
                                                  uint16_t depth, uintptr_t frame) {
-  ThreadState& thread = CurrentThread();
+  ThreadState& thread = g_thread;
   if (!IsRecording()) [[unlikely]]
     return thread;
-  // Another fiber's, or that of a kernel which has thrown.
+  // A deferred call here is another fiber's, or that of a kernel which has thrown.
   OpenDeferredScope(thread);
-  if (thread.has_allocated) SettleTensors(thread, graph, node);
+  if (thread.may_have_allocated) SettleTensors(thread, graph, node);
   if (thread.depth == depth + 1 && thread.innermost->stack_limit == frame) [[likely]] {
     PopScope(thread);
   } else {
     LeaveSlowly(thread, depth, frame);
   }
   // The outer kernel's own allocations are not known apart from this one's.
-  thread.has_allocated = true;
+  thread.may_have_allocated = true;
   return thread;
 }
 
@@ -140,83 +150,153 @@ size_t FindNodeToFree(Graph& graph, const void* user_data) {
   return SIZE_MAX;
 }
 
-[[gnu::always_inline]] inline int CallStep(int (*with_data)(void*, abi::Context*, abi::Node*),
-                                           int (*plain)(abi::Context*, abi::Node*), void* own,
-                                           abi::Context* context, abi::Node* node) {
-  return with_data != nullptr ? with_data(own, context, node) : plain(context, node);
+// The step of a node that has just run in a scope lets its next calls do without one.
+[[gnu::always_inline]] inline void FillStep(Step& step, const ThreadState& thread, Graph& graph,
+                                            const NodeState& state, const abi::Node* node,
+                                            uintptr_t frame) {
+  OwnerRecord& owner = *state.invoke_record;
+  const uint32_t tag = TagOf(Load(owner.heap_account));
+  step.running = {{tag, tag}, state.OwnerOf(Phase::kInvoke), 1};
+  step.owner = &owner;
+  step.stack_bytes = thread.stack_limit - frame;
+  step.untimed_mask = WantsSpanForEachCall(owner, Load(owner.calls) + 1) ? 0 : kCallsForASpan - 1;
+  step.plain_mask = tag == 0 ? step.untimed_mask : 0;
+  step.live_interpreters = &graph.interpreter->model->live_interpreters;
+  step.graph = &graph;
+  Store(step.detail, node);
 }
 
-// Not for a call that has more to do: to end its subgraph, to tell workers, or to be timed.
-[[gnu::always_inline]] inline bool TryDefer(ThreadState& thread, const Graph& graph, size_t index,
-                                            const abi::Node* node, uintptr_t frame) {
-  const NodeState& state = graph.nodes[index];
-  OwnerRecord* owner = state.invoke_record;
-  if (owner == nullptr || index == graph.last_wrapped_node ||
-      graph.interpreter->workers != nullptr || WantsSpan(*owner, Load(owner->calls) + 1))
-      [[unlikely]] {
-    return false;
+// A deferred call only stores who is running. So the thread expects one only if nothing else is to
+// be done before it: no workers to tell, no arena to look for and no block to look at.
+[[gnu::always_inline]] inline void ExpectNextStep(ThreadState& thread, Graph& graph, size_t index,
+                                                  const abi::Node* node, uintptr_t frame) {
+  if (!graph.steps.AreLinked() || !IsInvoking(thread, graph) || frame >= thread.stack_limit ||
+      graph.interpreter->workers != nullptr || g_classification.planning.graph != nullptr ||
+      thread.recorder.Has(kHasNoSlot | kHasUndecidedBlock | kBlocksObserved) ||
+      thread.depth == kMaxScopeDepth || !IsRecording()) {
+    return;
   }
-  CountCall(*owner, IsShared(graph));
-  const OwnerId id = state.OwnerOf(Phase::kInvoke);
-  thread.classification.planning.graph = nullptr;
-  thread.deferred.node = node;
-  thread.deferred.owner = owner;
-  thread.deferred.id = id;
-  thread.recorder.CloseQuickPath();
-  thread.recorder.ShowOwner(id);
-  KeepOrder();
-  thread.deferred.frame = frame;
-  return true;
+  Step& step = graph.steps[index];
+  if (index != graph.first_node) FillStep(step, thread, graph, graph.nodes[index], node, frame);
+  thread.deferred = step.next;
 }
 
-// False if the call has a scope to leave.
-[[gnu::always_inline]] inline bool TryEndDeferred(ThreadState& thread, const Graph& graph,
-                                                  uint16_t depth, uintptr_t frame) {
-  if (thread.deferred.frame != frame || !IsRecording()) return false;
-  thread.deferred.frame = 0;
-  KeepOrder();
-  // A signal handler may have opened it just now.
-  if (thread.depth != depth) [[unlikely]]
-    return false;
-  thread.recorder.ShowOwner(graph.owner_id);
-  return true;
+// A kernel may end on another thread, as a fiber does. The functions that leave one are therefore
+// not inlined, or the compiler would keep the first thread's addresses.
+[[gnu::noinline]] int LeavePrepare(Graph& graph, const abi::Node* node, uint16_t depth,
+                                   uintptr_t frame, int status) {
+  Leave(graph, node, depth, frame);
+  graph.was_prepared = true;
+  g_classification.planning = {&graph, graph.generation};
+  return status;
 }
 
-[[gnu::always_inline]] inline int CallInvoke(abi::Context* context, abi::Node* node,
-                                             const Kernel& kernel, void* own) {
-  return CallStep(kernel.original_with_data.invoke, kernel.original.invoke, own, context, node);
+[[gnu::noinline]] void LeaveFree(Graph& graph, uint16_t depth, uintptr_t frame) {
+  Leave(graph, nullptr, depth, frame);
 }
 
-[[gnu::noinline]] int LeaveDeferred(Graph& graph, const abi::Node* node, uint16_t depth,
-                                    uintptr_t frame, int status) {
+[[gnu::noinline]] int LeaveInvoke(Graph& graph, size_t index, const abi::Node* node, uint16_t depth,
+                                  uintptr_t frame, int status) {
   ThreadState& thread = Leave(graph, node, depth, frame);
+  if (index == graph.last_wrapped_node || status != abi::kOk) {
+    FinishGraph(thread, graph, status);
+  } else {
+    ExpectNextStep(thread, graph, index, node, frame);
+  }
+  return status;
+}
+
+template <class... Own>
+[[gnu::noinline]] int InvokeInScope(Own... own, abi::Context* context, abi::Node* node,
+                                    InvokeFunction<Own...> invoke, uintptr_t frame) {
+  ThreadState& thread = g_thread;
+  size_t index = 0;
+  OpenDeferredScope(thread);
+  Graph* graph = ContinuedGraph(thread, context, node, frame, index);
+  if (graph == nullptr) {
+    graph = EnsureInvoking(thread, context, node, frame);
+    if (graph == nullptr) return invoke(own..., context, node);
+    index = graph->reader.IndexOf(node);
+  }
+  const uint16_t depth = Enter(thread, *graph, index, node, Phase::kInvoke, frame);
+  return LeaveInvoke(*graph, index, node, depth, frame, invoke(own..., context, node));
+}
+
+// The call has got a scope, or has failed. If it has no scope, another fiber has closed that.
+[[gnu::noinline]] int LeaveStepSlowly(int status, const Step& step) {
+  ThreadState& thread = g_thread;
+  if (!IsRecording()) return status;
+  OpenDeferredScope(thread);
+  Graph& graph = *step.graph;
+  for (uint16_t depth = thread.depth; depth-- > 0;) {
+    const Scope& scope = thread.scopes[depth];
+    if (scope.id != step.running.owner || GraphOf(scope) != &graph) continue;
+    const abi::Node* node = NodeOf(scope);
+    return LeaveInvoke(graph, graph.reader.IndexOf(node), node, depth, scope.stack_limit, status);
+  }
+  OnOpResumed(thread);
   if (status != abi::kOk) FinishGraph(thread, graph, status);
   return status;
 }
 
-[[gnu::noinline]] int InvokeInScope(abi::Context* context, abi::Node* node, const Kernel& kernel,
-                                    void* own, uintptr_t frame) {
+[[gnu::noinline]] int LeaveStep(int status, const Step& step) {
   ThreadState& thread = g_thread;
-  size_t index = 0;
-  Graph* graph = ContinuedGraph(thread, context, node, frame, index);
-  if (graph == nullptr) {
-    graph = EnsureInvoking(thread, context, node, frame);
-    if (graph == nullptr) return CallInvoke(context, node, kernel, own);
-    index = graph->reader.IndexOf(node);
-  }
-  const uint16_t depth = Enter(thread, *graph, index, node, Phase::kInvoke, frame);
-  const int status = CallInvoke(context, node, kernel, own);
-  ThreadState& last_thread = Leave(*graph, node, depth, frame);
-  if (index == graph->last_wrapped_node || status != abi::kOk)
-    FinishGraph(last_thread, *graph, status);
+  if (status != abi::kOk || thread.deferred != &step || !IsRecording()) [[unlikely]]
+    return LeaveStepSlowly(status, step);
+  thread.recorder.ShowRunningInSlot(thread.innermost->running);
+  KeepOrder();
+  thread.deferred = step.next;
   return status;
+}
+
+[[gnu::noinline]] int LeaveAllocatingStep(int status, const Step& step, const abi::Node& node) {
+  if (g_thread.deferred == &step && IsRecording()) ClaimTensorsOf(g_thread, *step.graph, node);
+  return LeaveStep(status, step);
+}
+
+// The step's op is to be timed, or allocates, or may be running on another thread too.
+template <class... Own>
+[[gnu::noinline]] int InvokeStep(Own... own, abi::Context* context, abi::Node* node,
+                                 InvokeFunction<Own...> invoke, uintptr_t frame) {
+  const auto& step = static_cast<const Step&>(*g_thread.deferred);
+  if (((Load(step.owner->calls) + 1) & step.untimed_mask) == 0)
+    return InvokeInScope<Own...>(own..., context, node, invoke, frame);
+  CountCall(*step.owner, Load(*step.live_interpreters) > 1);
+  g_thread.recorder.ShowRunningInSlot(step.running);
+  const int status = invoke(own..., context, node);
+  return step.plain_mask != 0 ? LeaveStep(status, step) : LeaveAllocatingStep(status, step, *node);
+}
+
+template <class... Own>
+[[gnu::always_inline]] inline int InvokeExpected(Own... own, abi::Context* context, abi::Node* node,
+                                                 InvokeFunction<Own...> invoke, uintptr_t frame) {
+  ThreadState& thread = g_thread;
+  if (LoadInPlace(thread.deferred->detail) != node) [[unlikely]]
+    return InvokeInScope<Own...>(own..., context, node, invoke, frame);
+  const auto& step = static_cast<const Step&>(*thread.deferred);
+  const uint64_t calls = Load(step.owner->calls) + 1;
+  if ((calls & step.plain_mask) == 0 || LoadInPlace(*step.live_interpreters) > 1) [[unlikely]]
+    return InvokeStep<Own...>(own..., context, node, invoke, frame);
+  Store(step.owner->calls, calls);
+  thread.recorder.ShowRunningInSlot(step.running);
+  return LeaveStep(invoke(own..., context, node), step);
 }
 
 }  // namespace
 
+int RunInvoke(abi::Context* context, abi::Node* node, InvokeFunction<> invoke) {
+  return InvokeExpected<>(context, node, invoke, TFMON_FRAME());
+}
+
+int RunInvoke(void* own, abi::Context* context, abi::Node* node, InvokeFunction<void*> invoke) {
+  return InvokeExpected<void*>(own, context, node, invoke, TFMON_FRAME());
+}
+
 int RunPrepare(abi::Context* context, abi::Node* node, const Kernel& kernel, void* own) {
   const auto call = [&] {
-    return CallStep(kernel.original_with_data.prepare, kernel.original.prepare, own, context, node);
+    const auto with_data = kernel.original_with_data.prepare;
+    return with_data != nullptr ? with_data(own, context, node)
+                                : kernel.original.prepare(context, node);
   };
   ThreadState& thread = g_thread;
   size_t index = 0;
@@ -228,24 +308,7 @@ int RunPrepare(abi::Context* context, abi::Node* node, const Kernel& kernel, voi
                            BeginDelegatePrepare(thread, *graph, index);
   const int status = call();
   if (is_followed) EndDelegatePrepare(CurrentThread(), *graph, index);
-  ThreadState& last_thread = Leave(*graph, node, depth, TFMON_FRAME());
-  graph->was_prepared = true;
-  last_thread.classification.planning = {graph, graph->generation};
-  return status;
-}
-
-int RunInvoke(abi::Context* context, abi::Node* node, const Kernel& kernel, void* own) {
-  ThreadState& thread = g_thread;
-  size_t index = 0;
-  Graph* graph = ContinuedGraph(thread, context, node, TFMON_FRAME(), index);
-  const uint16_t depth = thread.depth;
-  if (graph == nullptr || !TryDefer(thread, *graph, index, node, TFMON_FRAME())) [[unlikely]]
-    return InvokeInScope(context, node, kernel, own, TFMON_FRAME());
-  const int status = CallInvoke(context, node, kernel, own);
-  if (status == abi::kOk && TryEndDeferred(CurrentThread(), *graph, depth, TFMON_FRAME()))
-      [[likely]]
-    return abi::kOk;
-  return LeaveDeferred(*graph, node, depth, TFMON_FRAME(), status);
+  return LeavePrepare(*graph, node, depth, TFMON_FRAME(), status);
 }
 
 void RunFree(abi::Context* context, void* user_data, const Kernel& kernel, void* own) {
@@ -255,8 +318,7 @@ void RunFree(abi::Context* context, void* user_data, const Kernel& kernel, void*
                          : kernel.original.free(context, user_data);
   };
   ThreadState& thread = g_thread;
-  Graph* graph =
-      IsRecording() && !thread.is_inside_tfmon ? g_graphs.Find(thread, context) : nullptr;
+  Graph* graph = IsRecording() && !IsInsideTfmon(thread) ? g_graphs.Find(thread, context) : nullptr;
   const size_t index = graph != nullptr ? FindNodeToFree(*graph, user_data) : SIZE_MAX;
   if (index == SIZE_MAX) return call();
   OpenDeferredScope(thread);
@@ -268,13 +330,12 @@ void RunFree(abi::Context* context, void* user_data, const Kernel& kernel, void*
   if (graph->nodes[index].builtin_code == abi::kDelegate) ForgetPartition(thread, *graph, index);
   // If the delegates are being undone, they will ask for a plan of another size.
   if (graph->nodes[index].builtin_code == abi::kDelegate && !graph->HasBegunToEnd()) {
-    g_graphs.plan_sizes().Set(*graph, 0, false);
-    if (thread.open_invokes != 0 || !Load(graph->runtime->is_malloc_known))
-      thread.watch.LookForNodes();
+    g_graphs.plan_sizes().OnNodesChanged(*graph, 0, false);
+    if (thread.open_invokes != 0 || !Load(graph->runtime->is_malloc_known)) LookForNodes(thread);
   }
   const uint16_t depth = Enter(thread, *graph, index, nullptr, Phase::kFree, TFMON_FRAME());
   call();
-  Leave(*graph, nullptr, depth, TFMON_FRAME());
+  LeaveFree(*graph, depth, TFMON_FRAME());
 }
 
 }  // namespace tfmon

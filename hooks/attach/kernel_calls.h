@@ -1,5 +1,5 @@
-// Runs one callback of a wrapped kernel inside its op's scope. An invoke stores little more than
-// which node is running: its scope is opened when the thread next comes into tfmon, if it does.
+// Runs one callback of a wrapped kernel inside its op's scope. The invoke of a node that the thread
+// expects only stores who is running: see hooks/graph/steps.h.
 //
 // A kernel can throw. These frames must then have no clean-up to run, because the host's unwinder
 // cannot drive this library's private C++ runtime; the scope is closed later, as an abandoned one.
@@ -20,7 +20,12 @@ struct Kernel {
 
 // `own` is the first argument of Kernel::original_with_data.
 int RunPrepare(abi::Context* context, abi::Node* node, const Kernel& kernel, void* own);
-int RunInvoke(abi::Context* context, abi::Node* node, const Kernel& kernel, void* own);
 void RunFree(abi::Context* context, void* user_data, const Kernel& kernel, void* own);
+
+template <class... Own>
+using InvokeFunction = int (*)(Own..., abi::Context*, abi::Node*);
+// The arguments are in the original's order, so that they stay in their registers.
+int RunInvoke(abi::Context* context, abi::Node* node, InvokeFunction<> invoke);
+int RunInvoke(void* own, abi::Context* context, abi::Node* node, InvokeFunction<void*> invoke);
 
 }  // namespace tfmon

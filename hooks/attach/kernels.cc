@@ -30,7 +30,11 @@ struct Entries {
     return RunPrepare(context, node, g_kernels[kIndex], DataOf(own...));
   }
   static int Invoke(Own... own, Context* context, Node* node) {
-    return RunInvoke(context, node, g_kernels[kIndex], DataOf(own...));
+    if constexpr (sizeof...(own) == 0) {
+      return RunInvoke(context, node, g_kernels[kIndex].original.invoke);
+    } else {
+      return RunInvoke(own..., context, node, g_kernels[kIndex].original_with_data.invoke);
+    }
   }
 };
 

@@ -148,7 +148,7 @@ void SettleNode(ThreadState& thread, Graph& graph, size_t index) {
   if (MayWrap(registration, *graph.runtime))
     node.is_wrapped = g_kernels.Wrap(
         *const_cast<abi::Registration*>(graph.reader.RegistrationAt(index)), registration);
-  if (is_delegate && !graph.has_delegate) NoteFirstDelegate(graph, index);
+  if (is_delegate && !graph.has_delegate) NoteFirstDelegate(graph, index, IsXnnpack(node.name));
   graph.has_delegate = graph.has_delegate || is_delegate;
   const OwnerId init = node.OwnerOf(Phase::kInit);
   if (init == 0) return;
@@ -162,6 +162,7 @@ void SettleNode(ThreadState& thread, Graph& graph, size_t index) {
 
 bool MakeRoomForNodes(Graph& graph, size_t count) {
   if (count > graph.nodes.capacity() && !HasRoomFor(2 * count * sizeof(NodeState))) return false;
+  graph.steps.Clear();
   graph.nodes.resize(count);
   graph.partitions.erase(graph.partitions.lower_bound(count), graph.partitions.end());
   return true;
@@ -192,7 +193,7 @@ bool HasLeftInit(const Graph& graph) {
 // Each of the model's nodes makes the plan longer by one. Others replace nodes.
 bool IsModelsNode(const Graph& graph, size_t index) {
   const std::vector<Graph*>& siblings = graph.interpreter->graphs;
-  return graph.awaits_delegate && !graph.was_prepared && siblings.back() == &graph &&
+  return graph.AwaitsDelegate() && !graph.was_prepared && siblings.back() == &graph &&
          graph.reader.Plan().size() == index;
 }
 
@@ -219,7 +220,7 @@ void BeginNodeInit(ThreadState& thread, Graph& graph, const void* temporaries) {
     const Lock lock(g_graphs.mutex());
     SettleNodesBefore(thread, graph, index);
     if (!MakeRoomForNodes(graph, index + 1)) return;
-    g_graphs.plan_sizes().Set(graph, index + 1, IsModelsNode(graph, index));
+    g_graphs.plan_sizes().OnNodesChanged(graph, index + 1, IsModelsNode(graph, index));
     graph.nodes_start = reinterpret_cast<uintptr_t>(&graph.reader.NodeAt(0));
     owner = OwnerOfInit(graph, index);
     graph.nodes[index].OwnerOf(Phase::kInit) = owner;
@@ -227,7 +228,7 @@ void BeginNodeInit(ThreadState& thread, Graph& graph, const void* temporaries) {
         !g_monitor.is_malloc_wrapped && g_recorder.blocks.Peek(temporaries).account != 0;
     graph.in_init = {&thread, index, is_counted ? temporaries : nullptr};
     if (IsInDelegatesHands(graph)) {
-      ClaimWorkers(thread, graph);
+      ClaimWorkers(graph);
       graph.in_init.held_before = PublishedBytesOf(thread, owner);
       if (graph.runtime->access == Access::kWrapped && graph.runtime->is_redirected &&
           (graph.incoming.name == 0 || IsXnnpack(graph.incoming.name))) {
@@ -240,7 +241,7 @@ void BeginNodeInit(ThreadState& thread, Graph& graph, const void* temporaries) {
 
 bool IsNodeInitOver(ThreadState& thread, const Scope& scope) {
   const Lock lock(g_graphs.mutex());
-  Graph& graph = *scope.graph;
+  Graph& graph = *GraphOf(scope);
   if (graph.in_init.thread != &thread || graph.HasBegunToEnd()) return true;
   if (!HasLeftInit(graph)) return false;
   SettleNodesBefore(thread, graph, std::min(graph.in_init.index + 1, graph.reader.NodeCount()));

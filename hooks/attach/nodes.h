@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "hooks/attach/block_classifier.h"
+#include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph.h"
 #include "hooks/heap/scopes.h"
 
@@ -36,16 +38,16 @@ inline bool IsInDelegatesHands(const Graph& graph) {
 }
 
 // A delegate starts its thread pool when it is created, just before it is applied.
-inline void ClaimWorkers(ThreadState& thread, Graph& graph) {
-  if (graph.interpreter->workers != nullptr || thread.unclaimed_workers == nullptr) return;
-  graph.interpreter->workers = std::exchange(thread.unclaimed_workers, nullptr);
+inline void ClaimWorkers(Graph& graph) {
+  if (graph.interpreter->workers != nullptr || g_watch.unclaimed_workers == nullptr) return;
+  graph.interpreter->workers = std::exchange(g_watch.unclaimed_workers, nullptr);
   Store(graph.interpreter->workers->is_claimed, true);
 }
 
 // The height of the stack says nothing of its end, so it takes the outer scope's limit.
 inline bool PushPolledScope(ThreadState& thread, Graph& graph, OwnerId owner, ScopeKind kind) {
-  thread.classification.planning.graph = nullptr;
-  thread.watch.is_on = true;
+  g_classification.planning.graph = nullptr;
+  thread.recorder.Set(kBlocksObserved);
   return PushScope(
       thread,
       {.owner = &g_recorder.storage.owner(owner),
@@ -53,8 +55,8 @@ inline bool PushPolledScope(ThreadState& thread, Graph& graph, OwnerId owner, Sc
        .kind = kind,
        .stack_limit = thread.stack_limit,
        .workers = graph.runtime->access == Access::kWrapped ? &graph.interpreter->workers
-                                                            : &thread.own_workers,
-       .graph = &graph},
+                                                            : &g_watch.own_workers,
+       .subject = &graph},
       true);
 }
 

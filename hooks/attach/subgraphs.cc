@@ -6,6 +6,7 @@
 #include "hooks/attach/import_redirects.h"
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/runtime_search.h"
+#include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/tflite/subgraph_search.h"
 
@@ -120,7 +121,7 @@ Graph* Follow(ThreadState& thread, Runtime* runtime, const abi::Context& context
 Graph* FollowIfGettingNode(ThreadState& thread, KernelCopier& copier, uintptr_t subgraph) {
   const std::optional<SubgraphCandidate> candidate = CandidateAt(copier, subgraph);
   if (!candidate) return nullptr;
-  const NodesSeen seen{.latest_block = thread.watch.latest_block};
+  const NodesSeen seen{.latest_block = g_watch.latest_block};
   Runtime* runtime = g_graphs.runtimes().Find(candidate->copy.resize_tensor);
   if (runtime == nullptr)
     return Follow(thread, AddRuntime(*candidate, seen), *candidate->context, seen);
@@ -178,7 +179,7 @@ bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const C
     is_malloc_known = met.is_malloc_known;
     if (is_malloc_known) NoteActivity();
   }
-  Release(thread.unclaimed_workers);
+  Release(g_watch.unclaimed_workers);
   const Lock lock(g_graphs.mutex());
   g_graphs.Expect(context.impl, known);
   return !is_malloc_known || thread.open_invokes != 0;
@@ -187,7 +188,7 @@ bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const C
 Graph* GraphGettingNode(ThreadState& thread, const Call& call) {
   Graph* graph = nullptr;
   WithCallerWords(call.frame, [&](CallerWords words) {
-    graph = KnownGraphAmong(words, thread.watch.latest_block);
+    graph = KnownGraphAmong(words, g_watch.latest_block);
     if (graph != nullptr && !g_graphs.EndIfReplaced(thread, *graph)) return;
     graph = NewGraphAmong(thread, words, call);
     if (graph != nullptr) Store(g_first_node_site, call.site);

@@ -1,7 +1,8 @@
 #include "hooks/attach/workers.h"
 
-#include "hooks/attach/catch_up.h"
+#include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/heap/observer.h"
 
 namespace tfmon {
 
@@ -22,8 +23,8 @@ Membership MembershipOfNewThread(ThreadState& thread, uintptr_t frame, const voi
                   : !IsAttachedCode(start_routine)) {
     return {};
   }
-  if (thread.unclaimed_workers == nullptr) thread.unclaimed_workers = new WorkerGroup;
-  return {thread.unclaimed_workers->Share(), is_programs ? start_routine : nullptr};
+  if (g_watch.unclaimed_workers == nullptr) g_watch.unclaimed_workers = new WorkerGroup;
+  return {g_watch.unclaimed_workers->Share(), is_programs ? start_routine : nullptr};
 }
 
 }  // namespace tfmon

@@ -16,6 +16,8 @@
 #include "buffer/record/block_map.h"
 #include "buffer/record/listing_writer.h"
 #include "hooks/graph/partition.h"
+#include "hooks/graph/steps.h"
+#include "hooks/heap/scopes.h"
 #include "hooks/heap/worker_group.h"
 #include "hooks/tflite/subgraph_reader.h"
 
@@ -56,6 +58,21 @@ struct ResizeMark {
 };
 
 struct Graph;
+
+// A graph that may have ended since. Graphs are reused, and each use has its own generation.
+struct GraphHandle {
+  Graph* graph = nullptr;
+  uint32_t generation = 0;
+};
+
+// How far a graph has come. docs/architecture.md has the steps between these.
+enum class GraphStage : uint8_t {
+  kBuilding,       // It gets its model's nodes, and each makes its plan one longer.
+  kChanging,       // Other nodes replace some of those, so its plan's length is not known.
+  kReady,          // A delegate has been applied, or its interpreter has run.
+  kChangingAgain,  // It was ready, and its plan's length is not known again.
+  kEnded,          // Its destructor has begun, so it is read only during its kernels' calls.
+};
 
 // What the capture says of one subgraph's layers and plans.
 struct Description {
@@ -136,8 +153,6 @@ struct NodeState {
   bool is_wrapped = false;
 };
 
-struct ThreadState;
-
 // The node whose init is running.
 struct NodeInInit {
   const ThreadState* thread = nullptr;  // Null: there is none.
@@ -172,6 +187,7 @@ struct WatchedBlock {
 
 // What Graph::Reset clears.
 struct GraphState {
+  GraphStage stage = GraphStage::kEnded;  // Only PlanSizes changes it.
   SubgraphReader reader;
   std::vector<NodeState> nodes;
   Interpreter* interpreter = nullptr;
@@ -201,15 +217,18 @@ struct GraphState {
   // The two signs of its end: see graph_registry.h.
   WatchedBlock first_freed;
   WatchedBlock last_freed;
-  bool HasBegunToEnd() const { return first_freed.address == nullptr; }
+  bool HasBegunToEnd() const { return Load(stage) == GraphStage::kEnded; }
   // A wrapper's free that tfmon does not precede might keep the sign to itself.
   bool IsKnownAlive() const { return !HasBegunToEnd() && runtime->is_redirected; }
 
   // For catching a delegate: see delegates.h.
   void* forbidden_replace_nodes = nullptr;
   size_t plan_bytes = 0;
-  bool is_plan_size_known = true;
-  bool awaits_delegate = true;  // It has had none, and its interpreter has not run.
+  bool IsPlanSizeKnown() const {
+    const GraphStage now = Load(stage);
+    return now == GraphStage::kBuilding || now == GraphStage::kReady;
+  }
+  bool AwaitsDelegate() const { return Load(stage) <= GraphStage::kChanging; }
   IncomingDelegate incoming;
   const void* first_delegate = nullptr;
 
@@ -236,12 +255,20 @@ struct GraphState {
 struct Graph : GraphState {
   const abi::Context* context = nullptr;  // Null while the Graph waits to be reused.
   uint32_t generation = 0;
+  Steps steps;
 
   void Reset() {
+    steps.Clear();
     Store(context, nullptr);
     Store(generation, generation + 1);
     static_cast<GraphState&>(*this) = {};
   }
 };
+
+// These two give what a scope of the kernel route has been opened for, or null.
+inline Graph* GraphOf(const Scope& scope) { return static_cast<Graph*>(scope.subject); }
+inline const abi::Node* NodeOf(const Scope& scope) {
+  return static_cast<const abi::Node*>(scope.detail);
+}
 
 }  // namespace tfmon

@@ -32,6 +32,9 @@ namespace {
 
 constexpr size_t kLargestSharedCell = 28;
 
+// The graph that the thread has begun to destroy.
+[[gnu::tls_model("initial-exec")]] constinit thread_local GraphHandle g_dying;
+
 template <class Item>
 Item& TakeSpare(std::vector<Item*>& spare) {
   if (spare.empty()) return *new Item;
@@ -60,7 +63,7 @@ WatchedBlock MarkWatched(const void* address) {
 
 bool HasOpenScope(const ThreadState& thread, const Graph* graph) {
   return std::any_of(thread.scopes, thread.scopes + thread.depth,
-                     [&](const Scope& scope) { return scope.graph == graph; });
+                     [&](const Scope& scope) { return GraphOf(scope) == graph; });
 }
 
 }  // namespace
@@ -239,8 +242,8 @@ Graph* GraphRegistry::Add(ThreadState& thread, Runtime& runtime, const abi::Cont
   }
   const abi::IntArray* first_freed = FirstFreedOf(reader);
   const bool is_counted = first_freed != nullptr && IsMallocsOwn(first_freed);
-  const bool was_paused =
-      !is_counted && (thread.is_paused || g_recorder.storage.HasNoted(Limitation::kWasPaused));
+  const bool was_paused = !is_counted && (thread.recorder.Has(kThreadPaused) ||
+                                          g_recorder.storage.HasNoted(Limitation::kWasPaused));
   const bool is_excused = runtime.is_redirected && (was_paused || g_monitor.is_malloc_wrapped);
   if (first_freed == nullptr || (!is_counted && !is_excused)) {
     if (!g_recorder.storage.HasNoted(Limitation::kNewUnseen)) {
@@ -289,7 +292,7 @@ Graph* GraphRegistry::Add(ThreadState& thread, Runtime& runtime, const abi::Cont
     Watch(graph, graph.last_freed, context.impl);
   }
   Store(graph.context, &context, __ATOMIC_RELEASE);
-  plan_sizes_.Count(graph, 1);
+  plan_sizes_.Begin(graph);
 
   if (interpreter.graphs.size() <= static_cast<size_t>(index)) interpreter.graphs.resize(index + 1);
   interpreter.graphs[index] = &graph;
@@ -309,7 +312,7 @@ void GraphRegistry::End(ThreadState& thread, GraphHandle handle) {
     Unwatch(graph.last_freed);
     indexes().graphs.erase(graph.reader.subgraph());
     indexes().graphs.erase(graph.context);
-    plan_sizes_.Count(graph, -1);
+    plan_sizes_.End(graph);
     Interpreter& interpreter = *graph.interpreter;
     interpreter.graphs[graph.index] = nullptr;
     interpreter.ended_nodes += graph.nodes.size();
@@ -330,13 +333,13 @@ bool GraphRegistry::EndIfReplaced(ThreadState& thread, Graph& graph) {
 }
 
 void GraphRegistry::EndDying(ThreadState& thread) {
-  if (thread.dying.graph == nullptr || HasOpenScope(thread, thread.dying.graph)) return;
-  End(thread, std::exchange(thread.dying, {}));
+  if (g_dying.graph == nullptr || HasOpenScope(thread, g_dying.graph)) return;
+  End(thread, std::exchange(g_dying, {}));
 }
 
 void GraphRegistry::BeginToEnd(ThreadState& thread, GraphHandle handle) {
   EndDying(thread);
-  thread.dying = handle;
+  g_dying = handle;
 }
 
 void GraphRegistry::OnFreeToWrapper(ThreadState& thread, const void* address) {
@@ -347,6 +350,7 @@ void GraphRegistry::OnFreeToWrapper(ThreadState& thread, const void* address) {
     if (graph == nullptr || graph->first_freed.address != address) return;
     handle = {graph, graph->generation};
     Unwatch(graph->first_freed);
+    plan_sizes_.End(*graph);
   }
   BeginToEnd(thread, handle);
 }
@@ -373,9 +377,10 @@ void GraphRegistry::OnWatchedFree(ThreadState& thread, const void* address) {
     if (watched_address != watched.address) return;
     if (watched.block.account != 0) thread.recorder.Remove(g_recorder, address, watched.block);
     Unwatch(watched);
+    plan_sizes_.End(*graph);
   }
   if (is_last) {
-    if (thread.dying.graph == handle.graph) thread.dying = {};
+    if (g_dying.graph == handle.graph) g_dying = {};
     return End(thread, handle);
   }
   BeginToEnd(thread, handle);

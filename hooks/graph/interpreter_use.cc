@@ -5,7 +5,6 @@
 
 #include "buffer/os/kernel_copier.h"
 #include "hooks/heap/thread_state.h"
-#include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
 namespace {
@@ -68,9 +67,9 @@ void RecordSetup(const Graph& graph, int threads) {
 
 }  // namespace
 
-void NoteFirstDelegate(const Graph& graph, size_t node) {
+void NoteFirstDelegate(const Graph& graph, size_t node, bool is_xnnpack) {
   // A delegate that the program has made has a count of its own, which the context does not show.
-  int threads = IsXnnpack(graph.nodes[node].name) ? ThreadsInOptions(graph, node) : 0;
+  int threads = is_xnnpack ? ThreadsInOptions(graph, node) : 0;
   // The group has a reference for each worker, and one for the thread that invokes.
   if (const WorkerGroup* workers = graph.interpreter->workers; threads == 0 && workers != nullptr)
     threads = Load(workers->references);

@@ -8,7 +8,7 @@ namespace tfmon {
 
 // Records the model's runtime and threads, for a graph whose first delegate has just got that node.
 // NoteUse does so for a graph that has none.
-void NoteFirstDelegate(const Graph& graph, size_t node);
+void NoteFirstDelegate(const Graph& graph, size_t node, bool is_xnnpack);
 // Before an outermost invoke, and before the graph's flags are cleared.
 void NoteUse(Graph& graph);
 void NoteEndOfUse(const Interpreter& interpreter);

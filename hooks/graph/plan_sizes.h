@@ -21,27 +21,35 @@ class PlanSizes {
     return bytes % sizeof(int) == 0 && Load(awaiting_[PlaceOf(bytes + sizeof(int))]) != 0;
   }
 
+  // These four move a graph through its stages.
+  void Begin(Graph& graph) { Move(graph, GraphStage::kBuilding, 0); }
+  // A node has come or gone. `is_models`: it is the next of the model's own.
+  void OnNodesChanged(Graph& graph, size_t node_count, bool is_models) {
+    if (graph.HasBegunToEnd()) return;
+    const GraphStage changing =
+        graph.AwaitsDelegate() ? GraphStage::kChanging : GraphStage::kChangingAgain;
+    Move(graph,
+         is_models && graph.stage == GraphStage::kBuilding ? GraphStage::kBuilding : changing,
+         node_count);
+  }
+  void MakeReady(Graph& graph) {
+    if (!graph.HasBegunToEnd()) Move(graph, GraphStage::kReady, graph.reader.Plan().size());
+  }
+  void End(Graph& graph) { Move(graph, GraphStage::kEnded, 0); }
+
+ private:
   void Count(const Graph& graph, int change) {
-    if (graph.runtime->access != Access::kWrapped) return;
-    int& count = graph.is_plan_size_known ? counts_[PlaceOf(graph.plan_bytes)] : unknown_count_;
+    if (graph.runtime->access != Access::kWrapped || graph.HasBegunToEnd()) return;
+    int& count = graph.IsPlanSizeKnown() ? counts_[PlaceOf(graph.plan_bytes)] : unknown_count_;
     __atomic_fetch_add(&count, change, __ATOMIC_RELAXED);
-    if (graph.awaits_delegate)
+    if (graph.AwaitsDelegate())
       __atomic_fetch_add(&awaiting_[PlaceOf(graph.plan_bytes)], change, __ATOMIC_RELAXED);
   }
 
-  // While nodes come and go.
-  void Set(Graph& graph, size_t node_count, bool is_known) {
-    Change(graph, node_count, is_known && graph.is_plan_size_known, graph.awaits_delegate);
-  }
-  // Once a delegate has been applied, or the interpreter has run.
-  void Settle(Graph& graph) { Change(graph, graph.reader.Plan().size(), true, false); }
-
- private:
-  void Change(Graph& graph, size_t node_count, bool is_known, bool awaits_delegate) {
+  void Move(Graph& graph, GraphStage stage, size_t node_count) {
     Count(graph, -1);
     Store(graph.plan_bytes, sizeof(int) * (1 + node_count));
-    Store(graph.is_plan_size_known, is_known);
-    Store(graph.awaits_delegate, awaits_delegate);
+    Store(graph.stage, stage);
     Count(graph, 1);
   }
 

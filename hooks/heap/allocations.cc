@@ -2,13 +2,9 @@
 
 #include <utility>
 
-#include "hooks/attach/block_classifier.h"
-#include "hooks/attach/catch_up.h"
-#include "hooks/graph/graph_registry.h"
 #include "hooks/heap/call_stacks.h"
-#include "hooks/heap/measured_blocks.h"
-#include "hooks/heap/scopes.h"
-#include "hooks/xnnpack/delegate_calls.h"
+#include "hooks/heap/measuring.h"
+#include "hooks/heap/observer.h"
 
 namespace tfmon {
 namespace {
@@ -35,35 +31,29 @@ AccountId AccountOf(ThreadState& thread, OwnerId owner, size_t bytes, const Call
                                                       : SampleSite(heap, bytes);
 }
 
-void Count(ThreadState& thread, void* block, size_t bytes, const Call& call) {
-  CatchUpOnThread(thread, call.frame);
-  const OwnerId owner = PayerOf(thread, Innermost(thread), IsRuntimes(call)).owner;
-  if (block == nullptr) return CountRefusal(thread, bytes, owner);
-  const AccountId account = AccountOf(thread, owner, bytes, call);
-  thread.has_allocated = true;
-  AddToMeasures(block, {account, bytes});
+// Returns the block's account, or 0 if the request was refused.
+AccountId Count(ThreadState& thread, void* address, size_t bytes, const Call& call,
+                bool is_undecided) {
+  Scope* scope = Innermost(thread);
+  const OwnerId owner = PayerOf(thread, scope, IsRuntimes(call));
+  if (address == nullptr) {
+    CountRefusal(thread, bytes, owner);
+    return 0;
+  }
+  const Block block{AccountOf(thread, owner, bytes, call), bytes};
+  thread.may_have_allocated = true;
+  // The owner may have got its account only now.
+  if (scope != nullptr) scope->running = RunningOf(thread, scope);
+  MakeCurrent(thread, scope);
+  AddToMeasures(address, block);
   // A worker ends no invoke, so this is what gets its blocks into the right one.
-  if (thread.works_for != nullptr && !thread.recorder.IsOpenFor(account) &&
-      thread.recorder.HasUnpublished()) {
+  if (thread.works_for != nullptr && thread.recorder.HasUnpublished() &&
+      !thread.recorder.HasUnpublished(block.account)) {
     thread.recorder.Publish(g_recorder);
   }
-  if (MayBeTensorOrArena(thread, bytes, call)) {
-    AddUndecided(thread, block, {account, bytes}, call);
-  } else {
-    thread.recorder.Add(g_recorder, block, {account, bytes});
-  }
-  if (thread.watch.delegate_call != nullptr) [[unlikely]]
-    LogAllocation(thread, block, {account, bytes}, call);
-}
-
-// For objects that do not call __gmon_start__. The loader is done when the call is not its own.
-void AddObjectsLoadedBy(ThreadState& thread, const Call& call) {
-  NewLinkMaps& loaded = thread.new_link_maps;
-  if (HasStarted() && !g_monitor.loader_code.Contains(call.site) &&
-      g_monitor.objects.TryAdd(std::span(loaded.maps).first(loaded.count),
-                               g_monitor.listener.on_object_loaded)) {
-    loaded.count = 0;
-  }
+  is_undecided ? thread.recorder.AddUndecided(g_recorder, address, block)
+               : thread.recorder.Add(g_recorder, address, block);
+  return block.account;
 }
 
 }  // namespace
@@ -79,29 +69,30 @@ void OnLargeRequest(size_t bytes, uintptr_t frame) {
 
 void OnAllocated(void* block, size_t bytes, const Call& call) {
   ThreadState& thread = g_thread;
-  if (thread.is_inside_tfmon || !IsRecording()) return;
-  if (IsPaused(thread)) {
-    thread.recorder.CloseQuickPath();
-    return thread.recorder.ShowRequest(0);
-  }
+  if (IsInsideTfmon(thread) || !IsRecording()) return;
+  const bool is_paused = g_recorder.IsPaused();
+  if (is_paused != thread.recorder.Has(kProcessPaused)) [[unlikely]]
+    thread.recorder.Set(kProcessPaused, is_paused);
+  const bool is_counted = !thread.recorder.Has(kThreadPaused | kProcessPaused);
+  if (!is_counted && bytes < BlockMap::kSmallLimit && !thread.recorder.Has(kBlocksObserved)) return;
   const InsideTfmon inside(thread);
-  if (thread.new_link_maps.count != 0) [[unlikely]]
-    AddObjectsLoadedBy(thread, call);
-  // Before the block is counted: its pages have yet to be touched, and it may be undecided.
-  if (!thread.recorder.HasUndecided()) NoteGrowth();
-  Count(thread, block, bytes, call);
+  // The look comes before the block is counted, since its pages have yet to be touched.
+  if (is_counted && !thread.recorder.HasUndecided()) NoteGrowth();
+  CatchUpOnThread(thread, call.frame);
+  const bool is_undecided = g_observer->BeforeBlock(thread, bytes, call);
+  const AccountId account = is_counted ? Count(thread, block, bytes, call, is_undecided) : 0;
   thread.recorder.ShowRequest(0);
+  g_observer->AfterBlock(thread, block, {account, bytes}, call);
 }
 
 bool OnFreeing(void* block) {
   ThreadState& thread = g_thread;
   if (!IsRecording()) return false;
-  if (thread.is_inside_tfmon) return g_recorder.blocks.Take(block).account != 0;
+  if (IsInsideTfmon(thread)) return g_recorder.blocks.Take(block).account != 0;
   const InsideTfmon inside(thread);
   EnsureRegistered(thread);
-  if (thread.watch.delegate_call != nullptr) [[unlikely]]
-    LogFree(thread, block);
-  const bool is_put_off = thread.recorder.HasUndecided() && DecideBeforeFree(thread, block);
+  const bool is_put_off = thread.recorder.Has(kHasUndecidedBlock | kFreesObserved) &&
+                          g_observer->BeforeFree(thread, block, true);
   RemoveFromMeasures(block);
   if (is_put_off) return true;
   // The RSS is often at its highest now.
@@ -109,7 +100,7 @@ bool OnFreeing(void* block) {
     g_monitor.listener.on_moment(Moment::kLargeFree);
   const Block taken = g_recorder.blocks.Take(block);
   if (taken.account == BlockMap::kWatched) {
-    g_graphs.OnWatchedFree(thread, block);
+    g_observer->OnWatchedFree(thread, block);
   } else if (taken.account != 0) {
     thread.recorder.Remove(g_recorder, block, taken);
   }
@@ -119,12 +110,10 @@ bool OnFreeing(void* block) {
 Block TakeForRealloc(void* block) {
   ThreadState& thread = g_thread;
   if (!IsRecording()) return {};
-  if ((thread.recorder.HasUndecided() || thread.watch.delegate_call != nullptr ||
-       g_measures.AreOn()) &&
-      !thread.is_inside_tfmon) {
+  const bool is_observed = thread.recorder.Has(kHasUndecidedBlock | kFreesObserved);
+  if ((is_observed || g_measures.AreOn()) && !IsInsideTfmon(thread)) {
     const InsideTfmon inside(thread);
-    if (thread.recorder.HasUndecided()) DecideBlock(thread);
-    if (thread.watch.delegate_call != nullptr) LogFree(thread, block);
+    if (is_observed) g_observer->BeforeFree(thread, block, false);
     thread.is_moving_measured_block = RemoveFromMeasures(block);
   }
   return g_recorder.blocks.Take(block);
@@ -132,7 +121,7 @@ Block TakeForRealloc(void* block) {
 
 void OnReallocated(void* old_address, Block old_block) {
   ThreadState& thread = g_thread;
-  if (old_block.account == 0 || old_block.account == BlockMap::kWatched || thread.is_inside_tfmon)
+  if (old_block.account == 0 || old_block.account == BlockMap::kWatched || IsInsideTfmon(thread))
     return;
   const InsideTfmon inside(thread);
   EnsureRegistered(thread);
@@ -142,7 +131,7 @@ void OnReallocated(void* old_address, Block old_block) {
 
 void OnReallocRefused(void* old_address, Block old_block) {
   ThreadState& thread = g_thread;
-  if (old_block.account == 0 || thread.is_inside_tfmon) return;
+  if (old_block.account == 0 || IsInsideTfmon(thread)) return;
   const InsideTfmon inside(thread);
   g_recorder.blocks.Reassign(old_address, old_block);
   if (thread.is_moving_measured_block && old_block.account != BlockMap::kWatched)
@@ -151,15 +140,13 @@ void OnReallocRefused(void* old_address, Block old_block) {
 
 void OnThreadEnd() {
   ThreadState& thread = g_thread;
-  if (!IsRecording() || thread.is_inside_tfmon) return;
+  if (!IsRecording() || IsInsideTfmon(thread)) return;
   const InsideTfmon inside(thread);
-  if (thread.recorder.HasUndecided()) DecideBlock(thread);
-  AbandonDelegateCall(thread);
+  if (thread.recorder.HasUndecided()) g_observer->CatchUp(thread, 0);
   ReleaseScopes(thread);
-  g_graphs.EndDying(thread);
+  g_observer->OnThreadEnd(thread);
   ReleaseStackCache(thread);
-  for (WorkerGroup** workers : {&thread.works_for, &thread.own_workers, &thread.unclaimed_workers})
-    Release(*workers);
+  Release(thread.works_for);
   thread.recorder.GiveUpSlot(g_recorder);
   thread.has_ended = true;
 }

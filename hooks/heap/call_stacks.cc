@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "hooks/graph/graph.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/stacks/cpython.h"
 #include "hooks/stacks/unwinder.h"
@@ -20,7 +19,7 @@ class PythonCaller {
   // It changes when the frames do. 0 unless they have been noted during this invoke.
   uint32_t StampOf(const ThreadState& thread) const {
     const Scope* invoke = OutermostInvoke(thread);
-    return invoke != nullptr && IdentityOf(*invoke) == invoke_ ? stamp_ : 0;
+    return invoke != nullptr && invoke->serial == invoke_ ? stamp_ : 0;
   }
 
   // Returns their stamp, or 0 if they can change, as those of an op's callback do.
@@ -38,7 +37,7 @@ class PythonCaller {
       users_line_ = 0;
     }
     frames_.assign(frames.begin(), frames.end());
-    invoke_ = IdentityOf(*invoke);
+    invoke_ = invoke->serial;
     invoke_height_ = invoke->stack_limit;
     return stamp_;
   }
@@ -51,18 +50,6 @@ class PythonCaller {
   uint64_t& users_line() { return users_line_; }
 
  private:
-  struct Identity {
-    const Graph* graph = nullptr;
-    uint32_t generation = 0;
-    uint64_t invokes = 0;
-
-    bool operator==(const Identity&) const = default;
-  };
-
-  static Identity IdentityOf(const Scope& invoke) {
-    return {invoke.graph, Load(invoke.graph->generation), invoke.graph->invokes};
-  }
-
   // Only while an op runs: after a cancel the invoke's scope is open, but Python has gone on.
   static const Scope* OutermostInvoke(const ThreadState& thread) {
     const Scope* invoke = nullptr;
@@ -73,7 +60,7 @@ class PythonCaller {
     return nullptr;
   }
 
-  Identity invoke_;
+  uint32_t invoke_ = 0;  // Its serial number.
   uintptr_t invoke_height_ = 0;
   uint32_t stamp_ = 0;
   uint64_t users_line_ = 0;

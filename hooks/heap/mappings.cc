@@ -78,8 +78,8 @@ bool LockTable() {
 
 Mapping ApplyOrDefer(ThreadState& thread, const MappingCall& call, const MappedFile& file = {}) {
   if (!IsRecording()) return {};
-  const bool may_lock = !thread.is_inside_tfmon;
-  const InsideTfmon inside(thread);
+  const bool may_lock = !IsInsideTfmon(thread);
+  const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
   if (!may_lock || !LockTable()) {
     if (!g_deferred.Push(call)) g_recorder.storage.Note(Limitation::kMappingsFull);
     return {};
@@ -91,7 +91,7 @@ Mapping ApplyOrDefer(ThreadState& thread, const MappingCall& call, const MappedF
 
 // Gives an unknown file for all but a regular one.
 MappedFile DescribeFile(void* address, const MapArguments& arguments) {
-  struct stat64 status {};
+  struct stat64 status{};
   if (fstat64(arguments.file, &status) != 0 || !S_ISREG(status.st_mode)) return {};
   return {FileVersion::Of(status),
           static_cast<uintptr_t>(reinterpret_cast<uintptr_t>(address) - arguments.offset),
@@ -117,15 +117,13 @@ MappingUse UseOf(const ThreadState& thread, int flags, const Call& call) {
 void OnMapped(void* address, const MapArguments& arguments, Call call) {
   const auto [bytes, protection, flags, file, offset] = arguments;
   ThreadState& thread = g_thread;
-  OpenDeferredScope(thread);
   MappingCall mapped{.range = PagesOf(address, bytes), .use = UseOf(thread, flags, call)};
   if (mapped.use != MappingUse::kAllocator && HasStarted() && !IsPaused(thread)) {
-    mapped.payer =
-        PayerOf(thread, ScopeAt(thread, call.frame), call.origin != Origin::kAnyone).owner;
+    mapped.payer = PayerAt(thread, call);
   }
   MappedFile described;
-  if (mapped.use == MappingUse::kFile && HasStarted() && !thread.is_inside_tfmon) {
-    const InsideTfmon inside(thread);
+  if (mapped.use == MappingUse::kFile && HasStarted() && !IsInsideTfmon(thread)) {
+    const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
     described = DescribeFile(address, arguments);
     // A helper process that loads a model deserves a log, even if no op can be seen in it.
     if (mapped.payer && described.version.IsKnown() && !Load(g_monitor.is_active) &&
@@ -135,8 +133,8 @@ void OnMapped(void* address, const MapArguments& arguments, Call call) {
   ApplyOrDefer(thread, mapped, described);
   const bool is_shared_file = mapped.use == MappingUse::kFile && (flags & MAP_SHARED) != 0;
   if ((is_shared_file || mapped.use == MappingUse::kAnonymous) && HasStarted() &&
-      !thread.is_inside_tfmon) {
-    const InsideTfmon inside(thread);
+      !IsInsideTfmon(thread)) {
+    const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
     g_monitor.listener.on_mapped(bytes, is_shared_file ? file : -1);
   }
 }
@@ -151,7 +149,6 @@ void OnRemapped(void* address, size_t bytes, const Mapping& before) {
   if (before.range.size() == 0) return;
   MappingCall mapped{.range = PagesOf(address, bytes), .use = before.use};
   if (before.account != 0) mapped.payer = g_recorder.storage.account(before.account).owner;
-  OpenDeferredScope(g_thread);
   // A weight cache is mapped before any delegate exists, and grows as each packs into it.
   if (const Scope* scope = Innermost(g_thread); mapped.payer && scope != nullptr &&
                                                 scope->kind == ScopeKind::kNodeInit &&

@@ -1,6 +1,6 @@
 #include "hooks/heap/scopes.h"
 
-#include "hooks/heap/measuring.h"
+#include <utility>
 
 namespace tfmon {
 namespace {
@@ -15,21 +15,30 @@ void AllocateScopes(ThreadState& thread) {
   thread.scopes = new Scope[kMaxScopeDepth];
 }
 
-// Its subgraph's scope is still the innermost.
-void PushDeferredScope(ThreadState& thread) {
-  const DeferredCall call = thread.deferred;
-  thread.deferred.frame = 0;
-  KeepOrder();
-  // A signal handler has just done this, or the capture is a parent's.
-  if (call.frame == 0 || !IsRecording()) return;
-  thread.has_allocated = false;
+// The scope of the call's subgraph is still the innermost.
+void StopDeferring(ThreadState& thread) {
+  const bool is_running = IsInDeferredCall(thread);
+  const DeferredCall& call = *std::exchange(thread.deferred, &kNoDeferredCall);
+  if (!is_running) return;
+  thread.may_have_allocated = call.running.tags[0] != 0;
   PushUncounted(thread, {.owner = call.owner,
-                         .id = call.id,
+                         .id = call.running.owner,
                          .kind = ScopeKind::kKernel,
-                         .stack_limit = call.frame,
+                         .stack_limit = thread.stack_limit - call.stack_bytes,
                          .workers = thread.innermost->workers,
-                         .graph = thread.innermost->graph,
-                         .node = call.node});
+                         .subject = thread.innermost->subject,
+                         .detail = Load(call.detail)});
+}
+
+OwnerId PayerAt(const ThreadState& thread, const Call& call) {
+  const DeferredCall& deferred = *thread.deferred;
+  if (IsInDeferredCall(thread) && call.frame <= thread.stack_limit - deferred.stack_bytes) {
+    return deferred.running.owner;
+  }
+  uint16_t depth = thread.depth;
+  while (depth != 0 && call.frame > thread.scopes[depth - 1].stack_limit) --depth;
+  return PayerOf(thread, depth != 0 ? &thread.scopes[depth - 1] : nullptr,
+                 call.origin != Origin::kAnyone);
 }
 
 void ReleaseScopes(ThreadState& thread) {

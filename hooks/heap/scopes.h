@@ -6,7 +6,6 @@
 
 #include <cstdint>
 
-#include "hooks/graph/graph.h"
 #include "hooks/heap/thread_state.h"
 #include "hooks/heap/worker_group.h"
 
@@ -27,12 +26,18 @@ struct Scope {
   OwnerRecord* owner;
   OwnerId id;
   ScopeKind kind;
+  // A cancel between two ops leaves an invoke's scope open, while the application goes on below it.
+  // Where this is set, only the runtime's own calls are charged to the runtime.
+  bool tells_callers_apart;
   uintptr_t stack_limit;
   WorkerGroup** workers;  // Where the workers for this scope are kept, or null.
-  Graph* graph;           // For the kernel route's scopes.
-  const void* node;
+  // These two mean something only to the code that has opened the scope.
+  void* subject;
+  const void* detail;
   EventBuffer::Handle span;
   bool* is_uncounted;  // For an invoke: its interpreter's flag, or null.
+  uint32_t serial;     // For an invoke: its number among the thread's.
+  Running running;
 
   // No call marks its end, so the thread looks at each allocation whether it is over.
   bool IsPolled() const {
@@ -47,13 +52,9 @@ inline constexpr uint16_t kMaxScopeDepth = 128;
 
 inline Scope* Innermost(const ThreadState& thread) { return thread.innermost; }
 
-// The innermost scope whose code is still running at this height of the stack. It closes none.
-inline const Scope* ScopeAt(const ThreadState& thread, uintptr_t frame) {
-  for (uint16_t depth = thread.depth; depth-- > 0;) {
-    if (frame <= thread.scopes[depth].stack_limit) return &thread.scopes[depth];
-  }
-  return nullptr;
-}
+// Who pays for a call, going by the height of its frame. It opens and closes no scope, so a signal
+// handler may ask.
+OwnerId PayerAt(const ThreadState& thread, const Call& call);
 
 void AllocateScopes(ThreadState& thread);
 void BeginSpan(ThreadState& thread, Scope& scope);
@@ -66,16 +67,45 @@ inline bool DoOpsYield() { return g_recorder.storage.HasNoted(Limitation::kOpsYi
 // Timing costs more than a tiny op does. An owner whose last timed call was brief therefore gets
 // spans for its first calls and then for one call in 256, unless every block is to get an event
 // too.
+inline constexpr uint64_t kCallsForASpan = 256;
+inline bool WantsSpanForEachCall(const OwnerRecord& owner, uint64_t calls) {
+  return (Load(owner.is_brief) == 0 || calls <= 32) && g_recorder.events.IsEnabled();
+}
 inline bool WantsSpan(const OwnerRecord& owner, uint64_t calls) {
-  return (Load(owner.is_brief) == 0 || calls <= 32 || calls % 256 == 0) &&
-         g_recorder.events.IsEnabled();
+  return calls % kCallsForASpan == 0 ? g_recorder.events.IsEnabled()
+                                     : WantsSpanForEachCall(owner, calls);
 }
 
-[[gnu::always_inline]] inline void MakeCurrent(ThreadState& thread, const Scope* scope) {
-  thread.recorder.CloseQuickPath();
+// The one place that decides who is charged for a block or a mapping. `scope` is the innermost that
+// is still running, or null. It takes no lock and changes nothing.
+[[gnu::always_inline]] inline OwnerId PayerOf(const ThreadState& thread, const Scope* scope,
+                                              bool is_runtimes_call) {
+  if (scope != nullptr) {
+    if (!scope->IsInvoke()) return scope->id;
+    return is_runtimes_call || !scope->tells_callers_apart ? kRuntimeOwner : kApplicationOwner;
+  }
+  if (const WorkerGroup* group = thread.works_for; group != nullptr && Load(group->is_claimed))
+    return Load(group->owner);
+  return is_runtimes_call ? kRuntimeOwner : kApplicationOwner;
+}
 
+// The answers of PayerOf, in the form that the hot path repeats.
+[[gnu::always_inline]] inline Running RunningOf(const ThreadState& thread, const Scope* scope) {
+  // A worker's payer changes with another thread's scopes, so the hot path may not keep it.
+  if (scope == nullptr && thread.works_for != nullptr) [[unlikely]]
+    return {};
+  const auto tag_for = [&](bool is_runtimes_call) {
+    if (scope != nullptr && !scope->IsInvoke()) return TagOf(Load(scope->owner->heap_account));
+    return TagOf(PayerOf(thread, scope, is_runtimes_call) == kRuntimeOwner ? kRuntimeAccount
+                                                                           : kApplicationAccount);
+  };
+  return {{tag_for(false), tag_for(true)}, scope != nullptr ? scope->id : kApplicationOwner};
+}
+
+// `scope` is the thread's innermost, or null.
+[[gnu::always_inline]] inline void MakeCurrent(ThreadState& thread, const Scope* scope) {
   thread.stack_limit = scope != nullptr ? scope->stack_limit : UINTPTR_MAX;
-  thread.recorder.ShowOwner(scope != nullptr ? scope->id : kApplicationOwner);
+  thread.recorder.ShowRunning(scope != nullptr ? scope->running : RunningOf(thread, nullptr));
   if (scope != nullptr && scope->workers != nullptr && *scope->workers != nullptr) [[unlikely]] {
     Store((*scope->workers)->owner, scope->ChargedOwner());
     Store((*scope->workers)->is_steady, thread.recorder.is_steady());
@@ -102,14 +132,16 @@ inline bool WantsSpan(const OwnerRecord& owner, uint64_t calls) {
   pushed.kind = scope.kind;
   pushed.stack_limit = scope.stack_limit;
   pushed.workers = scope.workers;
-  pushed.graph = scope.graph;
-  pushed.node = scope.node;
+  pushed.tells_callers_apart = scope.tells_callers_apart;
+  pushed.subject = scope.subject;
+  pushed.detail = scope.detail;
+  pushed.running = RunningOf(thread, &scope);
   pushed.span = EventBuffer::kNoEvent;
   // A signal handler that maps memory reads the scopes below the depth.
   KeepOrder();
   ++thread.depth;
   thread.innermost = &pushed;
-  MakeCurrent(thread, &scope);
+  MakeCurrent(thread, &pushed);
   return true;
 }
 
@@ -160,6 +192,7 @@ void PopScopesAbove(ThreadState& thread, uintptr_t frame);
                                                bool is_shared, bool is_steady) {
   if (!PushScope(thread, scope, is_shared)) return;
   thread.innermost->is_uncounted = scope.is_uncounted;
+  thread.innermost->serial = ++thread.invokes_begun;
   if (thread.open_invokes++ != 0) return;
   const InsideTfmon inside(thread);
   thread.recorder.SetSteady(g_recorder, is_steady);
@@ -169,34 +202,5 @@ void PopScopesAbove(ThreadState& thread, uintptr_t frame);
 void CountInterpreter(ThreadState& thread, ModelId model, uint64_t Cycles::* counter);
 
 void ReleaseScopes(ThreadState& thread);
-
-// The one place that decides who is charged for a block or a mapping. The hot path only repeats its
-// last answer, and is closed whenever that may have changed.
-struct Payer {
-  OwnerId owner;
-  AccountId heap_account;  // 0: ask the catalog, which takes a lock.
-};
-
-// A cancel between two ops leaves the invoke's scope open, while the application goes on below it.
-inline bool TellsCallersApart(const Scope& scope) {
-  return scope.kind == ScopeKind::kGraph && scope.graph->has_marked_calls;
-}
-
-// `scope` is the innermost that is still running, or null. It takes no lock and changes nothing.
-[[gnu::always_inline]] inline Payer PayerOf(const ThreadState& thread, const Scope* scope,
-                                            bool is_runtimes_call) {
-  constexpr Payer kRuntime{kRuntimeOwner, kRuntimeAccount};
-  constexpr Payer kApplication{kApplicationOwner, kApplicationAccount};
-  if (scope != nullptr) {
-    if (!scope->IsInvoke()) return {scope->id, Load(scope->owner->heap_account)};
-    return is_runtimes_call || !TellsCallersApart(*scope) ? kRuntime : kApplication;
-  }
-  if (const WorkerGroup* group = thread.works_for) [[unlikely]] {
-    // Its answer changes with another thread's scopes, so the hot path may not keep it.
-    if (Load(group->is_claimed)) return {Load(group->owner), 0};
-    return {is_runtimes_call ? kRuntimeOwner : kApplicationOwner, 0};
-  }
-  return is_runtimes_call ? kRuntime : kApplication;
-}
 
 }  // namespace tfmon

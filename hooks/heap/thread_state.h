@@ -1,20 +1,28 @@
-// What tfmon knows about the calling thread. It is small, constant-initialised and has no
-// destructor, so it is there from a thread's first allocation to its last.
+// What heap tracking knows about the calling thread. The state is small, constant-initialised and
+// has no destructor, so it is there from a thread's first allocation to its last. Higher layers
+// keep their own, and take a thread off the hot path with a SlowReason.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdint>
 
 #include "buffer/record/thread_recorder.h"
 #include "hooks/process/monitor.h"
 
+// The address of the calling function's frame, comparable with ThreadState::stack_limit.
+#define TFMON_FRAME() reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())
+
+#define TFMON_EXPORT __attribute__((visibility("default")))
+
+// Any other model of thread-local storage may call malloc.
+#define TFMON_THREAD_LOCAL \
+  [[gnu::tls_model("initial-exec"), gnu::visibility("hidden")]] inline constinit thread_local
+
 namespace tfmon {
 
-// One call of an allocation function.
-// A runtime's imports are redirected, which tells its calls from all others. What the function is
-// tells what the block can be.
+// A runtime's imports are redirected, which tells its calls from all others. The function that it
+// has called tells what the block can be.
 enum class Origin : uint8_t {
   kAnyone,
   kRuntimeMalloc,  // Or realloc. It can be a tensor or an arena.
@@ -22,6 +30,7 @@ enum class Origin : uint8_t {
   kRuntimeObject,  // Plain operator new, or a block that is known to be neither.
 };
 
+// One call of an allocation function.
 struct Call {
   uintptr_t frame = 0;
   const void* site = nullptr;  // The return address.
@@ -34,120 +43,42 @@ inline bool IsRuntimes(const Call& call) {
 }
 
 struct WorkerGroup;
-struct DelegateCall;
-struct Graph;
 struct Scope;
 struct StackCaches;
 
-// A graph that may have ended since. Graphs are reused, and each use has its own generation.
-struct GraphHandle {
-  Graph* graph = nullptr;
-  uint32_t generation = 0;
-};
-
-// The link maps that the thread's dlopen has allocated, until the table of objects has them.
-struct NewLinkMaps {
-  std::array<const link_map*, 8> maps{};
-  uint8_t count = 0;
-};
-
-// What it takes to tell whether the thread's undecided block is a tensor or an arena.
-struct Classification {
-  GraphHandle planning;  // Prepared last: its arenas may be allocated next.
-  bool may_be_tensor = false;
-  const void* site = nullptr;  // Of its malloc.
-  // What the block replaces, freed while it was undecided: a tensor's data and dims, or an arena.
-  uint8_t replaced_count = 0;
-  std::array<const void*, 2> replaced_addresses{};
-  std::array<Block, 2> replaced{};
-};
-
-// The tensor that a hook reported last.
-struct NewTensor {
-  const void* tensor = nullptr;
-  const void* data = nullptr;
-  Block block;
-};
-
-// A sign that the thread's next block is a delegate's: see hooks/attach/delegates.h.
-struct DelegateSign {
-  GraphHandle graph;
-  const void* block = nullptr;  // The sign holds if the Subgraph has kept it. Null: it holds.
-  const void* site = nullptr;   // Of the block's allocation.
-  OwnerId owner = 0;            // 0: not known yet.
-  bool is_early = false;        // The delegate has yet to ask for the plan.
-  bool came_by_new = false;
-};
-
-// Where a function that is running will return to.
-struct ReturnPoint {
-  uintptr_t stack_pointer = 0;
-  uintptr_t address = 0;
-  bool operator==(const ReturnPoint&) const = default;
-};
-
-// The outermost invoke that a hook has reported: see hooks/attach/hooked_invoke.h.
-struct HookedInvoke {
-  uint16_t depth = 0;        // With its scope open.
-  uint16_t checks_left = 0;  // For the op that began last.
-  // Those of the hook's caller and of that one's, since the first may only forward the call.
-  std::array<ReturnPoint, 2> candidates{};
-  ReturnPoint end;  // The first of them that was still on the stack at the first op.
-};
-
-// The steps of a runtime that the thread waits for: see hooks/attach/runtime_watch.h.
-struct RuntimeWatch {
-  bool is_on = false;        // For any of the reasons below, or for a scope that IsPolled.
-  uint32_t blocks_left = 0;  // Each of them may be a node's.
-  const void* latest_block = nullptr;
-  const void* tensor_reserve = nullptr;  // The latest large block, if it has that size.
-  DelegateSign delegate;
-  GraphHandle preparing;  // Of the prepare that a hook reported last.
-  int first_prepared = 0;
-  HookedInvoke hooked_invoke;
-  DelegateCall* delegate_call = nullptr;  // The thread's own. See hooks/xnnpack/delegate_calls.h.
-
-  // For a runtime that may add them where its redirected malloc does not look. The limit is more
-  // than a large subgraph's tensors take, and ends the watch if the interpreter never runs here.
-  void LookForNodes() {
-    blocks_left = 1 << 18;
-    is_on = true;
-  }
-  void StopLookingForNodes() { blocks_left = 0; }
-};
-
-// A kernel's call that has no scope yet. Most calls allocate nothing, and never get one.
+// A call that runs without a scope, by copying `running` into the thread's slot. It gets its scope
+// only if the thread comes into tfmon meanwhile. These are never freed, so a stale one can be read.
 struct DeferredCall {
-  uintptr_t frame = 0;  // 0: there is none. Written last.
-  const void* node = nullptr;
+  Running running{};
+  const void* detail = nullptr;  // That of its scope. Null: the call must not be deferred.
   OwnerRecord* owner = nullptr;
-  OwnerId id = 0;
+  uint32_t stack_bytes = 0;  // From the outer scope's limit down to its own.
 };
+[[gnu::visibility("hidden")]] inline constexpr DeferredCall kNoDeferredCall;
 
 // What the hot path reads comes first, where instructions reach it with a short offset.
 struct ThreadState {
   // A call whose frame is above this was made after the innermost scope's code had returned.
   uintptr_t stack_limit = UINTPTR_MAX;
-  ThreadRecorder recorder;
-
+  // The call that is running without a scope, or else the one that may come next without one.
+  const DeferredCall* deferred = &kNoDeferredCall;
+  Scope* innermost = nullptr;
   uint16_t depth = 0;
   uint16_t open_invokes = 0;
+  uint32_t invokes_begun = 0;
+  ThreadRecorder recorder;
+
   uint32_t unrecorded_scopes = 0;  // Named scopes beyond the depth limit.
-  bool is_inside_tfmon = false;    // tfmon's own code is running: nothing is counted.
-  bool is_paused = false;
-  bool frees_hooks_block = false;  // A hook has just announced the free of what it counted.
+  bool is_free_announced = false;  // A hook has just announced the free of what it counted.
   bool is_registered = false;
   bool has_ended = false;
   bool has_exited = false;                // It has run tfmon's exit handler.
-  bool has_allocated = false;             // Since the innermost kernel was entered.
+  bool may_have_allocated = false;        // Since the innermost kernel was entered.
   bool is_loading_allocator = false;      // What is mapped meanwhile is the allocator's.
   bool is_moving_measured_block = false;  // In its latest realloc under a measure.
 
-  DeferredCall deferred;
-  Call new_call;  // The runtime's call of an operator new or a wrapper that has yet to call malloc.
   size_t new_stack_bytes = 0;  // While the thread is in pthread_create, if that may map a stack.
   Scope* scopes = nullptr;
-  Scope* innermost = nullptr;
   int* errno_place = nullptr;  // See ErrnoOf.
   StackCaches* stack_caches = nullptr;
   // A part of the stack that the thread began on. While its stack pointer is in this range, all
@@ -155,47 +86,52 @@ struct ThreadState {
   // see.
   AddressRange own_stack;
   WorkerGroup* works_for = nullptr;
-  const void* routine_on_trial = nullptr;    // See hooks/attach/workers.h.
-  WorkerGroup* own_workers = nullptr;        // Started inside ops that the hooks reported.
-  WorkerGroup* unclaimed_workers = nullptr;  // Just started by the runtime, perhaps for a delegate.
-  Classification classification;
-  NewTensor new_tensor;
-  NewLinkMaps new_link_maps;
-  RuntimeWatch watch;
-  GraphHandle dying;  // The thread has begun to destroy it.
+  const void* routine_on_trial = nullptr;  // See hooks/attach/workers.h.
 };
 
 [[gnu::tls_model("initial-exec"),
   gnu::visibility("hidden")]] extern constinit thread_local ThreadState g_thread;
 
-// Quicker than the C library's call.
+[[gnu::always_inline]] inline bool IsInsideTfmon(const ThreadState& thread) {
+  return thread.recorder.Has(kInsideTfmon);
+}
+
+// This is quicker than the C library's call.
 [[gnu::always_inline]] inline int& ErrnoOf(ThreadState& thread) {
   if (thread.errno_place == nullptr) [[unlikely]]
     thread.errno_place = &errno;
   return *thread.errno_place;
 }
 
-void PushDeferredScope(ThreadState& thread);
+// Only a thread with a slot defers calls. In the child of a fork that ran no handlers, that slot is
+// the parent's.
+inline bool IsInDeferredCall(const ThreadState& thread) {
+  return thread.deferred != &kNoDeferredCall && IsRecording() &&
+         thread.recorder.running().is_deferred != 0;
+}
+void StopDeferring(ThreadState& thread);
 
-// Before anything reads the thread's scopes. It takes no lock.
+// This must come before anything reads or changes the thread's scopes. It takes no lock.
 [[gnu::always_inline]] inline void OpenDeferredScope(ThreadState& thread) {
-  if (thread.deferred.frame != 0) PushDeferredScope(thread);
+  if (thread.deferred != &kNoDeferredCall) StopDeferring(thread);
 }
 
 // Marks tfmon's own work, and keeps errno. Locks are taken only under this mark, and a call that
 // finds it set takes none: it comes from a signal handler, or from a library that tfmon has called.
 class InsideTfmon {
  public:
-  explicit InsideTfmon(ThreadState& thread)
-      : thread_(thread), saved_errno_(ErrnoOf(thread)), was_inside_(thread.is_inside_tfmon) {
-    thread.recorder.CloseQuickPath();
-    thread.is_inside_tfmon = true;
+  // Work that a signal handler may ask for must leave the scopes to the code that it interrupted.
+  enum Scopes : uint8_t { kOpensScopes, kLeavesScopes };
+
+  [[gnu::always_inline]] explicit InsideTfmon(ThreadState& thread, Scopes scopes = kOpensScopes)
+      : thread_(thread), saved_errno_(ErrnoOf(thread)), was_inside_(IsInsideTfmon(thread)) {
+    thread.recorder.Set(kInsideTfmon);
     KeepOrder();
-    OpenDeferredScope(thread);
+    if (scopes == kOpensScopes && !was_inside_) OpenDeferredScope(thread);
   }
-  ~InsideTfmon() {
+  [[gnu::always_inline]] ~InsideTfmon() {
     KeepOrder();
-    thread_.is_inside_tfmon = was_inside_;
+    if (!was_inside_) thread_.recorder.Clear(kInsideTfmon);
     *thread_.errno_place = saved_errno_;
   }
   InsideTfmon(const InsideTfmon&) = delete;
@@ -207,12 +143,12 @@ class InsideTfmon {
   bool was_inside_;
 };
 
-// After host code that may have moved to another thread, as a fiber does. The compiler would keep
+// Host code may have moved to another thread, as a fiber does. After it, the compiler must not keep
 // the address of g_thread from before.
 ThreadState& CurrentThread();
 uint32_t CurrentThreadId();
 
-// Before the thread makes pages unreadable. Fibers that are cut from its stack have guards in it.
+// The thread is about to make pages unreadable. Fibers that are cut from its stack have guards.
 inline void ExcludeFromOwnStack(ThreadState& thread, AddressRange pages) {
   AddressRange& stack = thread.own_stack;
   if (pages.begin < stack.end && pages.end > stack.begin)
@@ -229,15 +165,12 @@ inline void EnsureRegistered(ThreadState& thread) {
 inline bool IsProcessPaused() {
   return g_recorder.storage.header != nullptr && g_recorder.IsPaused();
 }
-inline bool IsPaused(const ThreadState& thread) { return thread.is_paused || IsProcessPaused(); }
-
-inline bool IsCounting(const ThreadState& thread) {
-  return !thread.is_inside_tfmon && IsRecording() && !IsPaused(thread);
+inline bool IsPaused(const ThreadState& thread) {
+  return thread.recorder.Has(kThreadPaused) || IsProcessPaused();
 }
 
-// The address of the calling function's frame, comparable with ThreadState::stack_limit.
-#define TFMON_FRAME() reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa())
-
-#define TFMON_EXPORT __attribute__((visibility("default")))
+inline bool IsCounting(const ThreadState& thread) {
+  return !IsInsideTfmon(thread) && IsRecording() && !IsPaused(thread);
+}
 
 }  // namespace tfmon

@@ -164,7 +164,7 @@ void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
   if (kind == AccountKind::kArenaHead) {
     graph.head_bytes_before = std::min(graph.head.bytes, block.bytes);
     const Scope* scope = Innermost(g_thread);
-    const bool is_invoking = scope != nullptr && scope->IsInvoke() && scope->graph == &graph;
+    const bool is_invoking = scope != nullptr && scope->IsInvoke() && GraphOf(*scope) == &graph;
     graph.invokes_at_growth = graph.invokes - (is_invoking ? 1 : 0);
     graph.head = block;
   } else {
@@ -189,10 +189,10 @@ void InspectBeforeInvoke(Graph& graph) {
     for (Graph* sibling : graph.interpreter->graphs) {
       if (sibling == nullptr) continue;
       NameSubgraph(*sibling);
-      g_graphs.plan_sizes().Settle(*sibling);
+      g_graphs.plan_sizes().MakeReady(*sibling);
     }
   }
-  if (!graph.is_plan_size_known) g_graphs.plan_sizes().Settle(graph);
+  if (!graph.IsPlanSizeKnown()) g_graphs.plan_sizes().MakeReady(graph);
   graph.has_unwrapped_nodes = false;
   for (const size_t node : graph.reader.Plan()) {
     if (node < graph.nodes.size() && graph.nodes[node].is_wrapped) continue;

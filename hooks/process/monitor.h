@@ -6,14 +6,12 @@
 #include <string_view>
 
 #include "buffer/record/mapping_table.h"
+#include "buffer/record/measures.h"
 #include "buffer/record/recorder.h"
 #include "hooks/elf/object_table.h"
 #include "hooks/process/attach_mode.h"
 
 namespace tfmon {
-
-struct Graph;
-struct ThreadState;
 
 // The shim's side. Each is called inside tfmon, and with no lock held unless it says so.
 struct Listener {
@@ -25,9 +23,6 @@ struct Listener {
   void (*on_trouble)();  // A limitation has been noted, and should be said now.
   void (*on_thread_start)();
   void (*on_call_after_exit)();
-  void (*on_watched_call)(ThreadState& thread);  // See RuntimeWatch.
-  void (*on_unsettled_nodes)(ThreadState& thread, Graph& graph);
-  ObjectTable::Visit on_object_loaded;  // With the table of objects locked.
   void (*on_debug)(std::initializer_list<std::string_view> words);  // Null unless it is wanted.
 };
 
@@ -59,6 +54,7 @@ struct Monitor {
 
 [[gnu::visibility("hidden")]] extern constinit Recorder g_recorder;
 [[gnu::visibility("hidden")]] extern constinit Monitor g_monitor;
+[[gnu::visibility("hidden")]] inline constinit Measures g_measures;
 
 // False before the first allocation, and for good when tfmon had to give up.
 inline bool IsRecording() { return g_recorder.blocks.IsOpen(); }

@@ -70,15 +70,17 @@ tfmon_figures SumUp(const Storage& storage) {
     figures.frees += static_cast<int64_t>(account.counters.frees);
     figures.allocated_bytes += static_cast<int64_t>(account.counters.allocated_bytes);
   }
-  for (uint64_t slot = 0; slot < storage.Count(Table::kThreads); ++slot) {
-    for (const PendingCounts& pending : storage.At<Table::kThreads>(slot).pending) {
+  for (uint64_t index = 0; index < storage.Count(Table::kThreads); ++index) {
+    const ThreadSlot& slot = storage.At<Table::kThreads>(index);
+    slot.ForEachUsedPlace([&](uint32_t place) {
+      const PendingCounts& pending = EntriesOf(storage, slot)[place];
       const uint64_t allocated = Load(pending.allocated);
       const uint64_t freed = Load(pending.freed);
       figures.allocations += static_cast<int64_t>(Tally::Blocks(allocated));
       figures.allocated_bytes += Tally::Bytes(allocated);
       figures.frees += static_cast<int64_t>(Tally::Blocks(freed));
-      levels[Load(pending.allocator)].live_bytes += Tally::Bytes(allocated) - Tally::Bytes(freed);
-    }
+      levels[pending.allocator()].live_bytes += Tally::Bytes(allocated) - Tally::Bytes(freed);
+    });
   }
   figures.heap_live_bytes = levels[static_cast<size_t>(Allocator::kHeap)].live_bytes;
   figures.arena_live_bytes = levels[static_cast<size_t>(Allocator::kArena)].live_bytes;

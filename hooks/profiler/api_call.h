@@ -1,8 +1,8 @@
 // What each call of tfmon.h does first.
 #pragma once
 
-#include "hooks/attach/catch_up.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/heap/observer.h"
 
 #define TFMON_BUILDING_LIBRARY
 #include "hooks/include/tfmon.h"
@@ -13,7 +13,7 @@ namespace tfmon {
 template <class Work>
 [[gnu::always_inline]] inline int HandleApiCall(Work work) {
   ThreadState& thread = g_thread;
-  if (!HasStarted() || thread.is_inside_tfmon) return 0;
+  if (!HasStarted() || IsInsideTfmon(thread)) return 0;
   const InsideTfmon inside(thread);
   NoteActivity();
   CatchUpOnThread(thread, TFMON_FRAME());

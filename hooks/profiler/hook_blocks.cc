@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "buffer/os/kernel_copier.h"
-#include "hooks/heap/measured_blocks.h"
+#include "hooks/heap/measuring.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/profiler/hook_scopes.h"
 #include "hooks/tflite/subgraph_reader.h"
@@ -15,6 +15,14 @@ namespace tfmon {
 constinit HookBlocks g_hook_blocks{};
 
 namespace {
+
+// The tensor that a hook reported last on the thread.
+struct NewTensor {
+  const void* tensor = nullptr;
+  const void* data = nullptr;
+  Block block;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local NewTensor g_new_tensor;
 
 // With `bytes`, only a block of that size: the other is the arena's new one.
 std::optional<Block> Extract(std::multimap<uintptr_t, Block>& blocks, uintptr_t key,
@@ -65,7 +73,7 @@ void HookBlocks::AddTensor(ThreadState& thread, const abi::Tensor& tensor, size_
     return;
   Catalog& catalog = g_recorder.catalog;
   const Block block{
-      catalog.FindAccount(PayerOf(thread, Innermost(thread), true).owner, AccountKind::kTensor,
+      catalog.FindAccount(PayerOf(thread, Innermost(thread), true), AccountKind::kTensor,
                           catalog.InternName(tensor.name != nullptr ? tensor.name : "")),
       bytes};
   // If the runtime did not pause for it, the heap has counted it already.
@@ -80,7 +88,7 @@ void HookBlocks::AddTensor(ThreadState& thread, const abi::Tensor& tensor, size_
       g_recorder, tensor.data, block.account,
       Change::Allocation(static_cast<int64_t>(bytes), thread.recorder.is_steady()),
       FillsBlock(tensor, bytes) ? abi::ShapeOf(tensor) : Shape{});
-  thread.new_tensor = {&tensor, tensor.data, block};
+  g_new_tensor = {&tensor, tensor.data, block};
 }
 
 void HookBlocks::RemoveTensor(ThreadState& thread, const abi::Tensor& tensor) {
@@ -93,8 +101,8 @@ void HookBlocks::RemoveTensor(ThreadState& thread, const abi::Tensor& tensor) {
   }
 }
 
-void HookBlocks::ReadShapeOfNewTensor(ThreadState& thread) {
-  const NewTensor added = std::exchange(thread.new_tensor, {});
+void HookBlocks::ReadShapeOfNewTensor() {
+  const NewTensor added = std::exchange(g_new_tensor, {});
   if (added.tensor == nullptr) return;
   const Account& account = g_recorder.storage.account(added.block.account);
   if (Load(account.shape.rank) >= 0 ||

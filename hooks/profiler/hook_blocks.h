@@ -17,7 +17,7 @@ class HookBlocks {
   void AddTensor(ThreadState& thread, const abi::Tensor& tensor, size_t bytes);
   void RemoveTensor(ThreadState& thread, const abi::Tensor& tensor);
   // A tensor's shape is set after its hook, so it is read at the thread's next one.
-  void ReadShapeOfNewTensor(ThreadState& thread);
+  void ReadShapeOfNewTensor();
 
   void AddArena(ThreadState& thread, int subgraph, int arena_id, size_t bytes);
   void RemoveArena(ThreadState& thread, int arena_id, size_t bytes);

@@ -3,7 +3,8 @@
 #include <string_view>
 
 #include "hooks/attach/hooked_invoke.h"
-#include "hooks/attach/runtime_watch.h"
+#include "hooks/attach/observer.h"
+#include "hooks/attach/thread_watch.h"
 
 namespace tfmon {
 namespace {
@@ -15,12 +16,12 @@ uint16_t DepthIfPushed(const ThreadState& thread, uint16_t depth_before) {
   return thread.depth > depth_before ? thread.depth : 0;
 }
 
-Scope ScopeOf(ThreadState& thread, OwnerId owner, ScopeKind kind, uintptr_t frame) {
+Scope ScopeOf(OwnerId owner, ScopeKind kind, uintptr_t frame) {
   return {.owner = &g_recorder.storage.owner(owner),
           .id = owner,
           .kind = kind,
           .stack_limit = frame + kStackSlackBytes,
-          .workers = &thread.own_workers};
+          .workers = &g_watch.own_workers};
 }
 
 // Builtin names have no lower-case letters. Only a custom op or a delegate can run another
@@ -66,7 +67,7 @@ bool IsGeneric(std::string_view name) {
 
 // Adds what only the subgraph knows.
 void ConsultGraph(ThreadState& thread, OwnerKey& key, uintptr_t frame) {
-  thread.watch.preparing = {};
+  g_watch.preparing = {};
   if (!g_graphs.runtimes().HasHooked()) return;
   WithCallerWords(frame, [&](CallerWords words) {
     const Lock lock(g_graphs.mutex());
@@ -122,7 +123,7 @@ uint16_t BeginHookOp(ThreadState& thread, Phase phase, const char* name, int sub
   const OwnerId owner = catalog.FindOwner(key);
   const uint16_t depth = thread.depth;
   const ScopeKind kind = phase == Phase::kPrepare ? ScopeKind::kHookPrepare : ScopeKind::kHookOp;
-  PushScope(thread, ScopeOf(thread, owner, kind, frame), true);
+  PushScope(thread, ScopeOf(owner, kind, frame), true);
   return DepthIfPushed(thread, depth);
 }
 
@@ -130,8 +131,8 @@ uint16_t BeginHookSubgraph(ThreadState& thread, const char* name, int subgraph, 
   EndHookPrepare(thread);
   const OwnerId owner = SubgraphOwnerOfHooks(subgraph);
   CloseFailedInvoke(thread, owner, frame);
-  if (thread.open_invokes == 0) thread.watch.StopLookingForNodes();
-  const Scope scope = ScopeOf(thread, owner, ScopeKind::kHookGraph, frame);
+  if (thread.open_invokes == 0) StopLookingForNodes();
+  const Scope scope = ScopeOf(owner, ScopeKind::kHookGraph, frame);
   if (name != nullptr && Load(scope.owner->name) == 0) {
     Store(scope.owner->name, g_recorder.catalog.InternName(name));
   }

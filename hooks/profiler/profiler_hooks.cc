@@ -1,7 +1,7 @@
 #include "hooks/profiler/profiler_hooks.h"
 
-#include "hooks/attach/catch_up.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/heap/observer.h"
 #include "hooks/profiler/hook_blocks.h"
 #include "hooks/profiler/hook_scopes.h"
 
@@ -14,7 +14,7 @@ using tsl::profiler::TraceMe;
 template <class Work>
 [[gnu::always_inline]] inline uintptr_t Handle(uintptr_t frame, const void* caller, Work work) {
   ThreadState& thread = g_thread;
-  if (!HasStarted() || thread.is_inside_tfmon || g_monitor.attach_mode == AttachMode::kOff ||
+  if (!HasStarted() || IsInsideTfmon(thread) || g_monitor.attach_mode == AttachMode::kOff ||
       IsAttachedCode(caller)) {
     return 0;
   }
@@ -22,7 +22,7 @@ template <class Work>
   NoteActivity();
   NoteRoute(Route::kHooks);
   CatchUpOnThread(thread, frame);
-  g_hook_blocks.ReadShapeOfNewTensor(thread);
+  g_hook_blocks.ReadShapeOfNewTensor();
   return work(thread);
 }
 
@@ -97,7 +97,7 @@ void OnTfLiteArenaDealloc(int /*subgraph*/, int arena_id, size_t bytes) {
   Handle(TFMON_FRAME(), __builtin_return_address(0), [&](ThreadState& thread) {
     EndHookPrepare(thread);
     g_hook_blocks.RemoveArena(thread, arena_id, bytes);
-    thread.frees_hooks_block = true;
+    thread.is_free_announced = true;
     return 0;
   });
 }
@@ -106,20 +106,18 @@ void PauseHeapMonitoring(bool pause) {
   ThreadState& thread = g_thread;
   // The runtime pauses so that its hooks can count a block. If they are not heard, malloc must.
   if (pause && IsAttachedCode(__builtin_return_address(0))) return;
-  thread.recorder.CloseQuickPath();
-  thread.is_paused = pause;
-  thread.frees_hooks_block = false;
+  thread.recorder.Set(kThreadPaused, pause);
+  thread.is_free_announced = false;
   if (pause && !Load(g_monitor.has_paused_a_thread)) Store(g_monitor.has_paused_a_thread, true);
 }
 
 void OnTfLiteInterpreterEnd() {
   ThreadState& thread = g_thread;
-  if (!HasStarted() || thread.is_inside_tfmon || IsAttachedCode(__builtin_return_address(0)))
-    return;
+  if (!HasStarted() || IsInsideTfmon(thread) || IsAttachedCode(__builtin_return_address(0))) return;
   const InsideTfmon inside(thread);
   NoteActivity();
   CatchUpOnThread(thread, TFMON_FRAME());
-  g_hook_blocks.ReadShapeOfNewTensor(thread);
+  g_hook_blocks.ReadShapeOfNewTensor();
   EndHookPrepare(thread);
   // Where tfmon follows the subgraphs, they count the interpreters.
   if (Load(g_recorder.header().route) == Route::kHooks && !g_graphs.runtimes().HasHooked()) {

@@ -6,6 +6,7 @@
 #include "hooks/heap/scopes.h"
 
 namespace tfmon {
+namespace {
 
 struct DelegateCall {
   OwnerId owner = 0;
@@ -17,7 +18,7 @@ struct DelegateCall {
   std::vector<std::vector<Usage>> freed_tables;
 };
 
-namespace {
+[[gnu::tls_model("initial-exec")]] constinit thread_local DelegateCall* g_delegate_call = nullptr;
 
 constexpr size_t kMostFreedTables = 4;
 
@@ -38,9 +39,7 @@ void Keep(std::vector<std::vector<Usage>>& tables, std::vector<Usage> table) {
   tables.push_back(std::move(table));
 }
 
-bool IsWhole(const ThreadState& thread) {
-  return thread.watch.delegate_call->is_whole && !IsPaused(thread);
-}
+bool IsWhole(const ThreadState& thread) { return g_delegate_call->is_whole && !IsPaused(thread); }
 
 }  // namespace
 
@@ -49,9 +48,9 @@ bool IsXnnpack(BlobId name) { return g_recorder.storage.Blob(name) == "TfLiteXNN
 void BeginDelegateCall(ThreadState& thread, OwnerId owner, Phase phase) {
   AbandonDelegateCall(thread);
   if (IsPaused(thread) || !HasRoomFor(sizeof(DelegateCall))) return;
-  thread.watch.delegate_call = new DelegateCall{.owner = owner, .phase = phase};
-  thread.watch.is_on = true;
-  thread.recorder.SetShowsFrees(true);
+  g_delegate_call = new DelegateCall{.owner = owner, .phase = phase};
+  thread.recorder.Set(kBlocksObserved);
+  thread.recorder.Set(kFreesObserved);
 }
 
 bool BeginPartitionsPrepare(ThreadState& thread, Graph& graph, size_t node) {
@@ -75,8 +74,8 @@ bool BeginPartitionsPrepare(ThreadState& thread, Graph& graph, size_t node) {
   return true;
 }
 
-void LogAllocation(ThreadState& thread, const void* address, Block block, const Call& call) {
-  DelegateCall& log = *thread.watch.delegate_call;
+void LogAllocation(const void* address, Block block, const Call& call) {
+  DelegateCall& log = *g_delegate_call;
   // XNNPACK has no calloc or new[], which come the same way.
   const bool is_aligned = call.origin == Origin::kRuntimeBuffer;
   log.is_whole = log.is_whole && log.blocks.Add({reinterpret_cast<uintptr_t>(address),
@@ -84,8 +83,8 @@ void LogAllocation(ThreadState& thread, const void* address, Block block, const 
                                                  log.next_order++, log.phase, is_aligned});
 }
 
-void LogFree(ThreadState& thread, const void* address) {
-  DelegateCall& log = *thread.watch.delegate_call;
+void LogFree(const void* address) {
+  DelegateCall& log = *g_delegate_call;
   const auto start = reinterpret_cast<uintptr_t>(address);
   const LoggedBlock* block = log.blocks.Find(start);
   if (block == nullptr) {
@@ -102,12 +101,12 @@ void LogFree(ThreadState& thread, const void* address) {
 
 bool IsInDelegateCall(const ThreadState& thread) {
   const Scope* scope = Innermost(thread);
-  return scope != nullptr && scope->id == thread.watch.delegate_call->owner;
+  return scope != nullptr && scope->id == g_delegate_call->owner;
 }
 
 void EndDelegateInit(ThreadState& thread, Graph& graph, size_t node,
                      std::span<const int> replaced_nodes) {
-  DelegateCall* call = thread.watch.delegate_call;
+  DelegateCall* call = g_delegate_call;
   const NodeState& state = graph.nodes[node];
   // Only a wrapped kernel shows its free, which ends the reading of its blocks.
   if (call != nullptr && call->owner == state.OwnerOf(Phase::kInit) && IsWhole(thread) &&
@@ -120,7 +119,7 @@ void EndDelegateInit(ThreadState& thread, Graph& graph, size_t node,
 }
 
 void EndDelegateCall(ThreadState& thread, Graph& graph, size_t node) {
-  DelegateCall* call = thread.watch.delegate_call;
+  DelegateCall* call = g_delegate_call;
   const auto found = graph.partitions.find(node);
   if (found == graph.partitions.end()) return AbandonDelegateCall(thread);
   Partition& partition = found->second;
@@ -148,9 +147,9 @@ void EndDelegateCall(ThreadState& thread, Graph& graph, size_t node) {
 }
 
 void AbandonDelegateCall(ThreadState& thread) {
-  if (thread.watch.delegate_call == nullptr) return;
-  delete std::exchange(thread.watch.delegate_call, nullptr);
-  thread.recorder.SetShowsFrees(false);
+  if (g_delegate_call == nullptr) return;
+  delete std::exchange(g_delegate_call, nullptr);
+  thread.recorder.Clear(kFreesObserved);
 }
 
 }  // namespace tfmon

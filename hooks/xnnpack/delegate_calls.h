@@ -20,10 +20,14 @@ void BeginDelegateCall(ThreadState& thread, OwnerId owner, Phase phase);
 // The same for a prepare, in its scope. False if it can say nothing new, and needs no end.
 bool BeginPartitionsPrepare(ThreadState& thread, Graph& graph, size_t node);
 
+inline bool HasDelegateCall(const ThreadState& thread) {
+  return thread.recorder.Has(kFreesObserved);
+}
+
 // These three need a call to be under way.
-void LogAllocation(ThreadState& thread, const void* address, Block block, const Call& call);
+void LogAllocation(const void* address, Block block, const Call& call);
 // Before the block is freed.
-void LogFree(ThreadState& thread, const void* address);
+void LogFree(const void* address);
 bool IsInDelegateCall(const ThreadState& thread);
 
 // These give the thread's log, if it has one, to the node. With the registry locked.

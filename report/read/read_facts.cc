@@ -103,9 +103,10 @@ void ReadFigures(Snapshot& snapshot, Facts& facts) {
 
 void ReadThreads(const Snapshot& snapshot, Facts& facts) {
   for (const ThreadSlot& thread : snapshot.threads) {
-    if (thread.thread == 0 || (thread.owner == kApplicationOwner && thread.requested_bytes == 0))
+    if (thread.thread == 0 ||
+        (thread.running.owner == kApplicationOwner && thread.requested_bytes == 0))
       continue;
-    facts.in_flight.push_back({static_cast<int>(thread.thread), thread.owner,
+    facts.in_flight.push_back({static_cast<int>(thread.thread), thread.running.owner,
                                static_cast<int64_t>(thread.requested_bytes)});
   }
   if (const Refusal& refusal = snapshot.header.refusal; refusal.count != 0) {

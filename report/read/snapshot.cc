@@ -2,8 +2,8 @@
 #include "report/read/snapshot.h"
 
 #include <algorithm>
+#include <memory>
 
-#include "buffer/ledger/invariants.h"
 #include "buffer/ledger/ledger.h"
 
 namespace tfmon::report {
@@ -68,6 +68,7 @@ Snapshot::Snapshot(const Tables& source, Mutex<LockRank::kLedger>* ledger, Undec
 
 void Snapshot::CopyTables() {
   threads = Items<Table::kThreads>();
+  pending = Items<Table::kPending>();
   CopyHeaderOf(source_, header);
   accounts = Items<Table::kAccounts>();
   models = Items<Table::kModels>();
@@ -90,12 +91,20 @@ std::string Snapshot::Copy(BlobId blob) {
 }
 
 void Snapshot::SettleAll(Undecided undecided) {
-  Tables copy{.header = &header};
-  std::array<uint64_t, 3> counts{};
+  // These are large, and in the library this runs on the host's stack.
+  const auto tables = std::make_unique<Tables>();
+  Tables& copy = *tables;
+  copy.header = &header;
+  std::array<uint64_t, 4> counts{};
+  PointAtItems(copy[Table::kPending], pending, counts[3]);
   PointAtItems(copy[Table::kThreads], threads, counts[0]);
   PointAtItems(copy[Table::kAccounts], accounts, counts[1]);
   PointAtItems(copy[Table::kModels], models, counts[2]);
   RollBack(copy);
+  // A publication that was under way ends before any other change, as it would have.
+  uint16_t& publishing = header.totals.publishing_slot;
+  Require(publishing <= threads.size(), publishing, 0);
+  if (publishing != 0) PublishSlot(copy, publishing - 1);
   for (uint32_t slot = 0; slot < threads.size(); ++slot) {
     if (undecided == Undecided::kLeftOut) threads[slot].undecided.account = 0;
     SettleSlot(copy, slot);

@@ -23,6 +23,9 @@ void PointAtItems(Chunks& table, std::vector<Item>& items, uint64_t& count) {
 // Nothing in the result is checked.
 Header ReadHeader(const Tables& tables);
 
+// False if a table of records has lost a mark. Formats 1 and 2 have none to lose.
+bool HasItsMarks(const Tables& tables, Table table);
+
 // What becomes of a thread's latest block, which may yet turn out to be a tensor or an arena.
 enum class Undecided : uint8_t { kInHeap, kLeftOut };
 
@@ -37,6 +40,7 @@ class Snapshot {
   // Every id and enumeration in these is valid.
   Header header{};
   std::vector<ThreadSlot> threads;
+  std::vector<PendingCounts> pending;
   std::vector<OwnerRecord> owners;
   std::vector<Account> accounts;
   std::vector<Model> models;
@@ -74,13 +78,18 @@ class Snapshot {
   void SettleAll(Undecided undecided);
 
   void Check();
-  void CheckMarks();
+  void CheckThreads();
+  void CheckEntry(PendingCounts& entry);
   void CheckOwners();
   void CheckAccounts();
   void CheckJournal();
   void CheckAccount(AccountId& id);
   template <class Value>
-  void Require(bool is_valid, Value& field, std::type_identity_t<Value> replacement);
+  void Require(bool is_valid, Value& field, std::type_identity_t<Value> replacement) {
+    if (is_valid) return;
+    field = replacement;
+    is_damaged = true;
+  }
 
   const Tables& source_;
   std::map<std::pair<FactKey, uint32_t>, OptionalInt> facts_;

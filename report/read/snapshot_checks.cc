@@ -1,28 +1,20 @@
 // Checks a snapshot's marks, ids and enumerations. A wrong one is damage, and gets a harmless
 // value.
 #include <algorithm>
+#include <bit>
 
+#include "buffer/ledger/ledger.h"
 #include "report/read/snapshot.h"
 
 namespace tfmon::report {
 
-template <class Value>
-void Snapshot::Require(bool is_valid, Value& field, std::type_identity_t<Value> replacement) {
-  if (is_valid) return;
-  field = replacement;
-  is_damaged = true;
-}
-
-void Snapshot::CheckMarks() {
-  for (const Table table : kAllTables) {
-    const Chunks& chunks = source_[table];
-    // Tables that were upgraded from an older format have no marks.
-    if (SpecOf(table).kind != TableKind::kRecords || chunks.stride == chunks.item_bytes) continue;
-    const uint64_t count = Available(table);
-    for (uint64_t index = 0; index < count; ++index) {
-      if (chunks.MarkAt(index) != MarkOf(index)) is_damaged = true;
-    }
+bool HasItsMarks(const Tables& tables, Table table) {
+  const Chunks& chunks = tables[table];
+  if (SpecOf(table).kind != TableKind::kRecords || chunks.stride == chunks.item_bytes) return true;
+  for (uint64_t index = 0, count = tables.Available(table); index < count; ++index) {
+    if (chunks.MarkAt(index) != MarkOf(index)) return false;
   }
+  return true;
 }
 
 void Snapshot::CheckOwners() {
@@ -68,9 +60,49 @@ void Snapshot::CheckAccounts() {
 
 void Snapshot::CheckAccount(AccountId& id) { Require(id < accounts.size(), id, 0); }
 
+void Snapshot::CheckEntry(PendingCounts& entry) {
+  constexpr PendingCounts kUnused{.key = PendingCounts::kMarkBit};
+  const AccountId id = entry.account();
+  const bool is_valid =
+      (entry.key & PendingCounts::kMarkBit) != 0 && id < accounts.size() &&
+      (entry.IsEmpty() ? entry.allocator() < kAllocatorCount
+                       : HasPendingCounts(accounts[id].kind) &&
+                             AllocatorOf(accounts[id].kind) == Allocator(entry.allocator()));
+  Require(is_valid, entry, kUnused);
+}
+
+// Which entries are in use is worked out again, since only the counts are sure to be whole.
+void Snapshot::CheckThreads() {
+  // A slot whose run is not there gets this one entry.
+  const auto spare = static_cast<uint32_t>(pending.size());
+  pending.push_back({.key = PendingCounts::kMarkBit});
+  size_t entries_left = spare;
+  for (ThreadSlot& thread : threads) {
+    Require(thread.running.owner < owners.size(), thread.running.owner, kApplicationOwner);
+    CheckAccount(thread.undecided.account);
+    Require(AccountIn(thread.peak) < accounts.size(), thread.peak, PendingCounts::kOneStamp);
+    Require(AccountIn(thread.latest_tag) < accounts.size(), thread.latest_tag, 0);
+    const uint32_t count = thread.entry_count;
+    if (!std::has_single_bit(count) || count > ThreadSlot::kMostEntries || count > entries_left ||
+        thread.first_entry > spare - count) {
+      Require(false, thread.first_entry, spare);
+      thread.entry_count = 1;
+    } else {
+      entries_left -= count;
+    }
+    thread.used_words = 0;
+    thread.used = {};
+    for (uint32_t place = 0; place < thread.entry_count; ++place) {
+      PendingCounts& entry = pending[thread.first_entry + place];
+      CheckEntry(entry);
+      if (!entry.IsEmpty()) thread.MarkUsed(place);
+    }
+  }
+}
+
 void Snapshot::CheckJournal() {
   Journal& journal = header.journal;
-  if (was_moving) journal.version = 0;
+  if (was_moving) journal.version = header.totals.publishing_slot = 0;
   if (journal.version % 2 == 0) return;
   Require(journal.account_count <= Journal::kMaxAccounts, journal.account_count, 0);
   for (uint32_t saved = 0; saved < journal.account_count; ++saved) {
@@ -79,24 +111,21 @@ void Snapshot::CheckJournal() {
   Require(journal.slot == Journal::kNoSlot || journal.slot < threads.size(), journal.slot,
           Journal::kNoSlot);
   if (journal.slot == Journal::kNoSlot) return;
-  Require(journal.entry_index < ThreadSlot::kEntries, journal.entry_index, 0);
-  CheckAccount(journal.entry.account);
+  ThreadSlot& thread = threads[journal.slot];
+  Require(journal.entry_place < thread.entry_count, journal.entry_place, 0);
+  CheckEntry(journal.entry);
+  thread.MarkUsed(journal.entry_place);
   CheckAccount(journal.undecided.account);
 }
 
 void Snapshot::Check() {
-  CheckMarks();
+  for (const Table table : kAllTables) is_damaged = is_damaged || !HasItsMarks(source_, table);
   CheckOwners();
   CheckAccounts();
   for (Model& model : models) {
     Require(model.weights_owner < owners.size(), model.weights_owner, kRuntimeOwner);
   }
-  for (ThreadSlot& thread : threads) {
-    Require(thread.owner < owners.size(), thread.owner, kApplicationOwner);
-    Require(thread.open_entry < ThreadSlot::kEntries, thread.open_entry, 0);
-    for (PendingCounts& entry : thread.pending) CheckAccount(entry.account);
-    CheckAccount(thread.undecided.account);
-  }
+  CheckThreads();
   Require(header.route <= Route::kKernels, header.route, Route::kNone);
   Require(header.when_full <= WhenFull::kGrow, header.when_full, WhenFull::kOverwrite);
   Require(header.refusal.owner < owners.size(), header.refusal.owner, kApplicationOwner);

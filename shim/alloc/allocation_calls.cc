@@ -2,61 +2,44 @@
 
 #include <utility>
 
-#include "hooks/attach/runtime_watch.h"
 #include "hooks/heap/scopes.h"
+#include "shim/alloc/link_maps.h"
 
 namespace tfmon {
 namespace {
 
-// Pending counts for the call's account are often all that the hot path lacked.
-[[gnu::always_inline]] inline bool TryOpenQuickPath(ThreadState& thread, size_t bytes,
-                                                    const Call& call) {
-  OpenDeferredScope(thread);
-  if (bytes >= Load(g_recorder.quick_bytes) || call.frame > thread.stack_limit ||
-      thread.is_inside_tfmon || thread.new_link_maps.count != 0 || thread.watch.is_on ||
-      thread.is_paused || thread.recorder.HasUndecided() || thread.new_call.site != nullptr ||
-      thread.new_stack_bytes != 0 || MayBeTensorOrArena(thread, bytes, call)) {
-    return false;
+// An entry that is up to date is often all that the hot path lacked.
+[[gnu::always_inline]] inline Tallied TallySmall(void* block, size_t bytes, const Call& call) {
+  ThreadState& thread = g_thread;
+  uint32_t* cell = g_recorder.blocks.QuickCell(block);
+  if (cell == nullptr || *cell != CellPage::kEmpty || !thread.recorder.IsQuick(g_recorder, bytes) ||
+      call.frame > thread.stack_limit || g_recorder.IsPaused() ||
+      MayBeTensorOrArena(thread, bytes, call)) {
+    return Tallied::kNo;
   }
-  const Scope* scope = Innermost(thread);
-  const AccountId account = PayerOf(thread, scope, IsRuntimes(call)).heap_account;
-  if (account == 0 || g_recorder.histories.growth_sampler.WantsSmallBlocks(account) ||
-      !thread.recorder.TryOpenPending(g_recorder, account))
-    return false;
-  thread.has_allocated = true;
-  const bool is_for_all = scope != nullptr && !TellsCallersApart(*scope);
-  if (is_for_all || account == kApplicationAccount) {
-    thread.recorder.OpenQuickPath(g_recorder, Caller::kAnyone);
-  }
-  if (is_for_all || account == kRuntimeAccount) {
-    thread.recorder.OpenQuickPath(g_recorder, Caller::kRuntime);
-  }
-  return true;
-}
-
-[[gnu::noinline]] void* CountWatched(void* block, size_t bytes, const Call& call) {
-  BeforeWatchedBlock(g_thread, bytes, call);
-  OnAllocated(block, bytes, call);
-  AfterWatchedBlock(g_thread, block, bytes, call);
-  return block;
+  const Caller caller = IsRuntimes(call) ? Caller::kRuntime : Caller::kAnyone;
+  const AccountId account = AccountIn(thread.recorder.running().tags[static_cast<size_t>(caller)]);
+  if (account == 0 || g_recorder.histories.growth_sampler.WantsSmallBlocks(account))
+    return Tallied::kNo;
+  return thread.recorder.AddSmall(g_recorder, *cell, {account, bytes});
 }
 
 [[gnu::noinline]] void* CountInFull(void* block, size_t bytes, uintptr_t frame, const void* site,
                                     Origin origin) {
   ThreadState& thread = g_thread;
-  if (thread.new_call.site != nullptr && !thread.is_inside_tfmon) {
-    const Call call = std::exchange(thread.new_call, {});
-    return CountSlowly(block, bytes, frame, call.site, call.origin);
+  if (thread.recorder.Has(kCallMarked) && !IsInsideTfmon(thread)) {
+    thread.recorder.Clear(kCallMarked);
+    return CountSlowly(block, bytes, frame, g_marked_call.site, g_marked_call.origin);
   }
-  if (IsWatched(thread, bytes)) [[unlikely]]
-    return CountWatched(block, bytes, {frame, site, origin});
+  if (thread.recorder.Has(kLoadingObjects)) [[unlikely]]
+    ReadLinkMapsIfLoaded(thread, site);
   OnAllocated(block, bytes, {frame, site, origin});
   return block;
 }
 
 // The most that an uncounted block held, if its end may be taken for another's growth.
 uint64_t ReplacedBytesOf(void* block) {
-  if (!MayBeReplacing(g_thread) || std::exchange(g_thread.frees_hooks_block, false)) return 0;
+  if (!MayBeReplacing(g_thread) || std::exchange(g_thread.is_free_announced, false)) return 0;
   // glibc's would misread the block of an allocator that has none.
   constexpr uint64_t kAnySize = 1 << 30;
   const bool can_ask =
@@ -86,17 +69,14 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 
 [[gnu::noinline]] void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site,
                                     Origin origin) {
-  uint32_t* cell = EmptyCellOf(block);
-  if (cell != nullptr && TryOpenQuickPath(g_thread, bytes, {frame, site, origin})) [[likely]]
-    return AddToPending(block, *cell, bytes);
+  const Tallied tallied = TallySmall(block, bytes, {frame, site, origin});
+  if (tallied != Tallied::kNo) return tallied == Tallied::kYes ? block : FlushAndReturn(block);
   return CountInFull(block, bytes, frame, site, origin);
 }
 
 [[gnu::noinline]] void* FlushAndReturn(void* block) {
   ThreadState& thread = g_thread;
-  // It may hold the ledger. The next block will bring it here again.
-  if (thread.is_inside_tfmon) return block;
-  const InsideTfmon inside(thread);
+  const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
   thread.recorder.Flush(g_recorder);
   NoteGrowth();
   return block;
@@ -105,15 +85,10 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 [[gnu::noinline]] void FlushAndFree(void* block) { g_real.free(FlushAndReturn(block)); }
 
 void FreeSlowly(void* block, uint32_t* cell) {
-  ThreadState& thread = g_thread;
-  if (cell == nullptr || *cell <= CellPage::kEmpty) return FreeInFull(block, cell);
-  if (thread.recorder.TryRemoveFromOtherPending(*cell)) return g_real.free(block);
-  if (!thread.is_inside_tfmon && !thread.recorder.HasUndecided() &&
-      thread.recorder.TryOpenPending(g_recorder, *cell >> BlockMap::kSizeBits)) [[likely]] {
-    const uint64_t tally = thread.recorder.TallyOf(*cell);
-    if (ThreadRecorder::IsOfOpenPending(tally)) return RemoveFromPending(block, *cell, tally);
-  }
-  FreeInFull(block, cell);
+  const Tallied tallied =
+      cell != nullptr ? g_thread.recorder.RemoveSmall(g_recorder, *cell) : Tallied::kNo;
+  if (tallied == Tallied::kYes) return g_real.free(block);
+  tallied == Tallied::kNo ? FreeInFull(block, cell) : FlushAndFree(block);
 }
 
 // One free and one allocation. The old block leaves the map first, since once the real call has

@@ -21,42 +21,46 @@ void FreeSlowly(void* block, uint32_t* cell);
 void FlushAndFree(void* block);
 void* Reallocate(void* block, size_t bytes, const Call& call);
 
-// Whether the block belongs in the thread's open pending counts.
+// A runtime's call of operator new, or of a program's wrapper, that has yet to reach malloc.
+TFMON_THREAD_LOCAL Call g_marked_call;
+
+constexpr Caller CallerOf(Origin origin) {
+  return origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
+}
+
+// Whether the block is simply for whoever the thread's slot shows as running.
 [[gnu::always_inline]] inline bool IsQuick(size_t bytes, const Call& call) {
   const ThreadState& thread = g_thread;
-  const Caller caller = call.origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
-  if (!thread.recorder.IsQuick(caller, bytes) || call.frame > thread.stack_limit) return false;
-  return caller == Caller::kAnyone ||
+  if (!thread.recorder.IsQuick(bytes) || call.frame > thread.stack_limit) return false;
+  return call.origin == Origin::kAnyone ||
          (!MayBeTensorOrArena(thread, bytes, call) && (thread.depth != 0 || IsRuntimes(call)));
 }
 
-// Null if the hot path cannot count the block. Another process may have set the pause.
-[[gnu::always_inline]] inline uint32_t* EmptyCellOf(const void* block) {
+// The hot path, for a call that IsQuick. Another process may have set the pause.
+template <class Otherwise>
+[[gnu::always_inline]] inline void* CountQuickly(void* block, size_t bytes, Origin origin,
+                                                 Otherwise otherwise) {
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell == nullptr) return nullptr;
-  return *cell - Load(g_recorder.header().is_paused) == CellPage::kEmpty ? cell : nullptr;
-}
-
-[[gnu::always_inline]] inline void* AddToPending(void* block, uint32_t& cell, size_t bytes) {
-  if (g_thread.recorder.AddToPending(cell, bytes)) [[likely]]
+  if (cell == nullptr || *cell != CellPage::kEmpty) [[unlikely]]
+    return otherwise();
+  const Tallied tallied = g_thread.recorder.AddQuickly(*cell, bytes, CallerOf(origin),
+                                                       LoadInPlace(g_recorder.header().is_paused));
+  if (tallied == Tallied::kYes) [[likely]]
     return block;
-  return FlushAndReturn(block);
+  return tallied == Tallied::kNo ? otherwise() : FlushAndReturn(block);
 }
 
 [[gnu::always_inline]] inline void* Count(void* block, size_t bytes, const Call& call) {
-  uint32_t* cell = IsQuick(bytes, call) ? EmptyCellOf(block) : nullptr;
-  if (cell != nullptr) [[likely]]
-    return AddToPending(block, *cell, bytes);
-  return CountSlowly(block, bytes, call.frame, call.site, call.origin);
+  const auto slowly = [&] { return CountSlowly(block, bytes, call.frame, call.site, call.origin); };
+  return IsQuick(bytes, call) ? CountQuickly(block, bytes, call.origin, slowly) : slowly();
 }
 
 // For a call that IsQuick. It is a function of its own, so that the one that asks needs no frame.
 template <Origin kOrigin>
 [[gnu::noinline]] void* MallocQuickly(size_t bytes) {
   void* block = g_real.malloc(bytes);
-  if (uint32_t* cell = EmptyCellOf(block)) [[likely]]
-    return AddToPending(block, *cell, bytes);
-  return CountSlowly(block, bytes, 0, nullptr, kOrigin);
+  return CountQuickly(block, bytes, kOrigin,
+                      [&] { return CountSlowly(block, bytes, 0, nullptr, kOrigin); });
 }
 
 template <class Forward>
@@ -89,18 +93,14 @@ template <class Forward>
   return error;
 }
 
-[[gnu::always_inline]] inline void RemoveFromPending(void* block, uint32_t& cell, uint64_t tally) {
-  if (g_thread.recorder.RemoveFromPending(cell, tally)) [[likely]]
-    return g_real.free(block);
-  FlushAndFree(block);
-}
-
 [[gnu::always_inline]] inline void FreeBlock(void* block) {
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
   if (cell != nullptr) [[likely]] {
-    const uint64_t tally = g_thread.recorder.TallyOf(*cell);
-    if (ThreadRecorder::IsOfOpenPending(tally)) [[likely]]
-      return RemoveFromPending(block, *cell, tally);
+    const Tallied tallied = g_thread.recorder.RemoveQuickly(*cell);
+    if (tallied == Tallied::kYes) [[likely]]
+      return g_real.free(block);
+    if (tallied == Tallied::kOverAllowance) return FlushAndFree(block);
+    if (*cell > CellPage::kEmpty) return FreeSlowly(block, cell);
   }
   const Header* header = g_recorder.storage.header;
   if (g_recorder.blocks.IsAbsent(block, cell) &&

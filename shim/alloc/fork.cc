@@ -41,14 +41,13 @@ enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon };
 
 void Prepare() {
   ThreadState& thread = g_thread;
-  g_fork = !IsRecording()           ? Fork::kUnseen
-           : thread.is_inside_tfmon ? Fork::kInsideTfmon
-                                    : Fork::kLocked;
+  g_fork = !IsRecording()          ? Fork::kUnseen
+           : IsInsideTfmon(thread) ? Fork::kInsideTfmon
+                                   : Fork::kLocked;
   if (g_fork == Fork::kUnseen) return;
   const int saved_errno = errno;
   if (g_fork == Fork::kLocked) {
-    thread.recorder.CloseQuickPath();
-    thread.is_inside_tfmon = true;
+    thread.recorder.Set(kInsideTfmon);
     // fork takes this lock next, and its holder may be waiting for a thread that is allocating.
     _IO_list_lock();
     ForEachLock([](auto& mutex) { mutex.lock(); });
@@ -64,7 +63,7 @@ void Unlock(ThreadState& thread) {
   g_recorder.blocks.SetFrozen(false);
   ForEachLock([](auto& mutex) { mutex.unlock(); });
 
-  thread.is_inside_tfmon = false;
+  thread.recorder.Clear(kInsideTfmon);
 }
 
 void ResumeInParent() {

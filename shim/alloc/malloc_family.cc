@@ -5,25 +5,14 @@
 
 #include "hooks/tflite/subgraph_search.h"
 #include "shim/alloc/allocation_calls.h"
+#include "shim/alloc/link_maps.h"
 
 namespace tfmon {
 namespace {
 
-// Most objects announce themselves through __gmon_start__. For the others, the loader's calloc of a
-// link map is the sign, and the thread looks at its first allocation after the loader is done.
-[[gnu::always_inline]] inline bool MayBeLinkMap(size_t count, size_t size, const void* site) {
-  constexpr size_t kLeastLinkMapBytes = 100 * sizeof(void*);
-  return size == 1 && count >= kLeastLinkMapBytes && g_monitor.loader_code.Contains(site);
-}
-
 [[gnu::noinline]] void* AllocateLinkMap(size_t bytes, const Call& call) {
   void* block = AllocateZeroed(bytes, 1, call);
-  ThreadState& thread = g_thread;
-  NewLinkMaps& loaded = thread.new_link_maps;
-  if (block != nullptr && !thread.is_inside_tfmon && loaded.count < loaded.maps.size()) {
-    loaded.maps[loaded.count++] = static_cast<const link_map*>(block);
-    thread.recorder.CloseQuickPath();
-  }
+  NoteLinkMap(g_thread, block);
   return block;
 }
 
@@ -47,7 +36,9 @@ TFMON_EXPORT void* malloc(size_t bytes) noexcept {
   if (IsQuick(bytes, TFMON_CALL())) [[likely]]
     return MallocQuickly<Origin::kAnyone>(bytes);
   // An interpreter that is built during a pause is followed all the same.
-  const bool is_paused = IsProcessPaused() || g_thread.is_paused;
+  const bool is_paused = g_thread.recorder.Has(kProcessPaused)
+                             ? g_recorder.IsPaused()
+                             : g_thread.recorder.Has(kThreadPaused);
   if ((is_paused && bytes < kTensorReserveBytes) || g_is_beside_sanitizer)
     return g_real.malloc(bytes);
   return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kAnyone);

@@ -6,7 +6,7 @@
 
 #include <cstdarg>
 
-#include "hooks/attach/runtime_watch.h"
+#include "hooks/attach/observer.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/heap/mappings.h"
 #include "shim/alloc/allocation_calls.h"
@@ -37,8 +37,8 @@ void* CountMapping(void* mapped, const MapArguments& arguments, Call call) {
   if (IsAttachedCode(call.site) && !g_monitor.program_code.Contains(call.site)) {
     call.origin = Origin::kRuntimeBuffer;
   }
-  if (g_thread.watch.is_on && !g_monitor.allocator_code.Contains(call.site))
-    BeforeWatchedMapping(g_thread);
+  if (g_thread.recorder.Has(kBlocksObserved) && !g_monitor.allocator_code.Contains(call.site))
+    BeforeObservedMapping(g_thread);
   OnMapped(mapped, arguments, call);
   NoteMappingForMimalloc(RangeAt(mapped, bytes), call.site);
   return mapped;

@@ -37,7 +37,7 @@ bool g_was_reached = false;
 
 template <auto kFunction, class Result, class... Arguments>
 Result Noticing(Arguments... arguments) {
-  if (g_thread.is_inside_tfmon) g_was_reached = true;
+  if (IsInsideTfmon(g_thread)) g_was_reached = true;
   return (g_next.*kFunction)(arguments...);
 }
 
@@ -110,7 +110,7 @@ constinit AllocatorFunctions g_real = {
 void EnsureRecorderOpen() {
   ThreadState& thread = g_thread;
   const Stage stage = Load(g_stage, __ATOMIC_ACQUIRE);
-  if (stage == Stage::kOpen || (stage == Stage::kOpening && thread.is_inside_tfmon)) return;
+  if (stage == Stage::kOpen || (stage == Stage::kOpening && IsInsideTfmon(thread))) return;
   // No second thread can exist yet: making one allocates.
   Store(g_stage, Stage::kOpening);
   const InsideTfmon inside(thread);

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "hooks/attach/runtime_watch.h"
+#include "hooks/attach/observer.h"
 #include "hooks/attach/symbol_binding.h"
 #include "hooks/graph/graph_registry.h"
 #include "shim/alloc/allocation_calls.h"
@@ -69,14 +69,15 @@ constinit std::array<void*, kCalleeCount> g_callees{};
                                    Callee callee, const void* site, Origin origin) {
   const auto real = reinterpret_cast<void* (*)(uintptr_t, uintptr_t, uintptr_t)>(g_callees[callee]);
   ThreadState& thread = g_thread;
-  const bool is_like_anyones = callee < kMalloc && thread.depth != 0 &&
-                               !thread.innermost->IsInvoke() &&
-                               !MayBeTensorOrArena(thread, first, {0, site, origin});
-  if (is_like_anyones || thread.is_inside_tfmon) return real(first, second, third);
-  thread.recorder.CloseQuickPath();
-  thread.new_call = {0, site, origin};
+  const bool is_in_op =
+      thread.depth != 0 && (!thread.innermost->IsInvoke() || IsInDeferredCall(thread));
+  const bool is_like_anyones =
+      callee < kMalloc && is_in_op && !MayBeTensorOrArena(thread, first, {0, site, origin});
+  if (is_like_anyones || IsInsideTfmon(thread)) return real(first, second, third);
+  g_marked_call = {0, site, origin};
+  thread.recorder.Set(kCallMarked);
   void* block = real(first, second, third);
-  thread.new_call.site = nullptr;
+  thread.recorder.Clear(kCallMarked);
   return block;
 }
 
@@ -93,7 +94,7 @@ void* Marked(uintptr_t first, uintptr_t second, uintptr_t third) {
 // A wrapper may keep the block, so the sign of a subgraph's end is taken before it.
 void FreeToWrapper(void* block) {
   ThreadState& thread = g_thread;
-  if (block != nullptr && IsRecording() && !thread.is_inside_tfmon &&
+  if (block != nullptr && IsRecording() && !IsInsideTfmon(thread) &&
       g_graphs.MayBeWatchedBeforeWrapper(block)) {
     const InsideTfmon inside(thread);
     g_graphs.OnFreeToWrapper(thread, block);
@@ -112,10 +113,11 @@ void FreeToWrapper(void* block) {
 
 [[gnu::noinline]] void* NewQuickly(size_t bytes) {
   void* block = g_real.malloc(bytes);
-  if (uint32_t* cell = EmptyCellOf(block)) [[likely]]
-    return AddToPending(block, *cell, bytes);
-  if (block == nullptr) return NewSlowly(bytes, 0, __builtin_return_address(0));
-  return CountSlowly(block, bytes, 0, nullptr, Origin::kRuntimeObject);
+  const void* site = __builtin_return_address(0);
+  return CountQuickly(block, bytes, Origin::kRuntimeObject, [&] {
+    return block != nullptr ? CountSlowly(block, bytes, 0, nullptr, Origin::kRuntimeObject)
+                            : NewSlowly(bytes, 0, site);
+  });
 }
 
 [[gnu::noinline]] void* NewPlanCopy(size_t bytes, uintptr_t frame, const void* site) {

@@ -7,9 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "hooks/attach/nodes.h"
+#include "hooks/attach/observer.h"
 #include "hooks/attach/runtime_search.h"
-#include "hooks/attach/runtime_watch.h"
 #include "hooks/attach/symbol_binding.h"
 #include "hooks/heap/thread_state.h"
 #include "shim/alloc/mimalloc.h"
@@ -116,9 +115,7 @@ void Listen(const Settings& settings) {
   listener.on_dump = Dump;
   listener.on_call_after_exit = UnsealCapture;
   listener.on_trouble = AnnounceTrouble;
-  listener.on_watched_call = CatchUpWithRuntime;
-  listener.on_unsettled_nodes = SettleNodes;
-  listener.on_object_loaded = ExamineObject;
+  ObserveHeap();
   if (settings.log_level <= LogLevel::kDebug) listener.on_debug = SayDebug;
 }
 

@@ -3,6 +3,7 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/heap/thread_state.h"
 #include "hooks/stacks/cpython.h"
+#include "shim/alloc/link_maps.h"
 #include "shim/alloc/real_allocator.h"
 #include "shim/process/process_exit.h"
 
@@ -14,20 +15,19 @@ extern "C" {
 TFMON_EXPORT void __gmon_start__() {
   ThreadState& thread = g_thread;
   EnsureRecorderOpen();
-  if (!IsRecording() || thread.is_inside_tfmon) return;
+  if (!IsRecording() || IsInsideTfmon(thread)) return;
   const InsideTfmon inside(thread);
   // Before the start, this is the moment ahead of every constructor.
   if (!HasStarted()) return WatchExit();
-  if (g_monitor.objects.AddAtInit(__builtin_return_address(0),
-                                  g_monitor.listener.on_object_loaded)) {
-    thread.new_link_maps.count = 0;
+  if (g_monitor.objects.AddAtInit(__builtin_return_address(0), ExamineObject)) {
+    ForgetLinkMaps(thread);
   }
 }
 
 TFMON_EXPORT int dlclose(void* library) noexcept {
   ThreadState& thread = g_thread;
   EnsureRecorderOpen();
-  if (!IsRecording() || thread.is_inside_tfmon) return g_next_calls.close_library(library);
+  if (!IsRecording() || IsInsideTfmon(thread)) return g_next_calls.close_library(library);
   {
     const InsideTfmon inside(thread);
     g_monitor.objects.BeforeDlclose();

@@ -25,7 +25,7 @@ int Drop(std::optional<uid_t> user, int (*&next)(Arguments...), Arguments... arg
   if (Load(next) == nullptr) FindNextPrivilegeFunctions();
   // After vfork or a raw clone, the capture is another process's.
   if (HasStarted() && g_recorder.header().pid == static_cast<uint32_t>(getpid()) &&
-      !g_thread.is_inside_tfmon && user != kUnchanged && user != 0 && user != geteuid()) {
+      !IsInsideTfmon(g_thread) && user != kUnchanged && user != 0 && user != geteuid()) {
     const InsideTfmon inside(g_thread);
     PrepareToLoseAccess(user);
   }

@@ -25,11 +25,11 @@ void AtExit(void* /*unused*/, int status) {
   ThreadState& thread = g_thread;
   if (!RecordEnd(Exit::kNormal, status)) return;
   // A signal handler has interrupted tfmon, which may hold its locks. The capture is whole anyway.
-  if (thread.is_inside_tfmon) return;
+  if (IsInsideTfmon(thread)) return;
   const InsideTfmon inside(thread);
   if (thread.recorder.HasUndecided()) DecideBlock(thread);
   // Between two ops the runtime does not exit: the invoke was cancelled.
-  if (thread.depth != 0 && TellsCallersApart(*thread.innermost)) PopScope(thread);
+  if (thread.depth != 0 && thread.innermost->tells_callers_apart) PopScope(thread);
   g_graphs.EndDying(thread);
   g_sampler.OnMoment(Moment::kExit);
   if (IsWritingResults()) LookForUnusedRuntime();

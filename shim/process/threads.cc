@@ -46,7 +46,7 @@ void* RunThread(void* given) {
 // Null if the thread is to start without tfmon.
 ThreadStart* PrepareStart(ThreadStart start, uintptr_t frame) {
   ThreadState& thread = g_thread;
-  if (!HasStarted() || thread.is_inside_tfmon) return nullptr;
+  if (!HasStarted() || IsInsideTfmon(thread)) return nullptr;
   const InsideTfmon inside(thread);
   auto* prepared = new (std::nothrow) ThreadStart(start);
   if (prepared != nullptr && Load(g_monitor.is_active))
@@ -73,10 +73,11 @@ size_t StackBytesOf(const pthread_attr_t* attributes) {
 int CreateThread(pthread_t* id, const pthread_attr_t* attributes, void* (*routine)(void*),
                  void* argument, size_t stack_bytes) {
   ThreadState& thread = g_thread;
-  thread.recorder.CloseQuickPath();
+  thread.recorder.Set(kCreatingThread);
   thread.new_stack_bytes = stack_bytes;
   const int error = g_next_calls.create_thread(id, attributes, routine, argument);
   thread.new_stack_bytes = 0;
+  thread.recorder.Clear(kCreatingThread);
   return error;
 }
 

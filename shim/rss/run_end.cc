@@ -13,7 +13,7 @@ namespace {
 template <class Work>
 void UnlessInsideTfmon(Work work) {
   ThreadState& thread = g_thread;
-  if (thread.is_inside_tfmon || !IsWritingResults()) return;
+  if (IsInsideTfmon(thread) || !IsWritingResults()) return;
   const InsideTfmon inside(thread);
   work();
 }

@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass
 
 MAGIC = b"TFMON\r\n\x1a"
+VERSION = 4
 PREAMBLE = struct.Struct("<8sIIQIIII24x")
 ENTRY = struct.Struct("<16sIII4xQQ24Q")
 CHECKSUM_OFFSET = 36
@@ -34,7 +35,7 @@ def marked(name, item_bytes, items):
 
 def read(capture):
     magic, version, _, start, table_count, entry_bytes, _, _ = PREAMBLE.unpack_from(capture)
-    assert (magic, version) == (MAGIC, 3)
+    assert magic == MAGIC and 3 <= version <= VERSION
     tables = []
     for place in range(start, start + table_count * entry_bytes, entry_bytes):
         name, item_bytes, stride, _, first, count, *offsets = ENTRY.unpack_from(capture, place)
@@ -60,7 +61,7 @@ def seal(tables, new_field=b""):
         sizes = (table.item_bytes, table.stride, zlib.crc32(table.data), table.capacity)
         entries += ENTRY.pack(table.name.encode(), *sizes, table.count, *offsets) + new_field
         content += table.data
-    fields = (MAGIC, 3, preamble_bytes, preamble_bytes, len(tables), entry_bytes, 1, 0)
+    fields = (MAGIC, VERSION, preamble_bytes, preamble_bytes, len(tables), entry_bytes, 1, 0)
     front = PREAMBLE.pack(*fields) + new_field + entries
     content[: len(front)] = front
     struct.pack_into("<I", content, CHECKSUM_OFFSET, zlib.crc32(front))

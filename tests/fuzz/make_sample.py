@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.fuzz import directory
 from tests.support import ROOT, Build
 
-VERSION = 3
+VERSION = directory.VERSION
 SAMPLE = Path(__file__).with_name(f"sample_v{VERSION}.tfmon.gz")
 INVOKES = 14
 # Each model with whether it runs on builtin kernels alone.

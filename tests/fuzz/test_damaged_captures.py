@@ -19,7 +19,9 @@ HEADER_BYTES_OFFSET = 12
 TABLES, TABLE_BYTES = 9, 26 * 8
 
 
-@pytest.fixture(scope="module", params=[*range(1, VERSION + 1), "3_killed"], ids="v{}".format)
+@pytest.fixture(
+    scope="module", params=[*range(1, VERSION + 1), "3_killed", "4_killed"], ids="v{}".format
+)
 def sample(request):
     return gzip.decompress(SAMPLE.with_name(f"sample_v{request.param}.tfmon.gz").read_bytes())
 

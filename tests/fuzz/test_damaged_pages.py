@@ -94,7 +94,7 @@ def test_one_bit_of_any_table_of_a_finished_run(play, verdicts):
             assert verdicts(copy, *LIMITS) in ([], ["CANNOT JUDGE"] * 3), (table.name, place)
 
 
-@pytest.mark.parametrize("name", ["v1", "v2", "v3_killed"])
+@pytest.mark.parametrize("name", ["v1", "v2", "v3_killed", "v4_killed"])
 def test_each_zeroed_page_of_a_real_runtimes_capture(verdicts, name):
     """UNIQUE allocates over 400 blocks in each invoke, and the other ops few."""
     content = gzip.decompress(SAMPLE.with_name(f"sample_{name}.tfmon.gz").read_bytes())

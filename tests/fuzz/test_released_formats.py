@@ -29,7 +29,8 @@ def read(tfmon, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "ended"), [*((version, "exit") for version in range(1, VERSION + 1)), (3, "killed")]
+    ("version", "ended"),
+    [*((version, "exit") for version in range(1, VERSION + 1)), (3, "killed"), (4, "killed")],
 )
 def test_a_real_run(read, version, ended):
     report = read(sample(f"sample_v{version}" + ("_killed" if ended == "killed" else "")))

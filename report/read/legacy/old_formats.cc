@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "report/read/legacy/old_slots.h"
 #include "report/read/snapshot.h"
 
 namespace tfmon::report {
@@ -81,40 +82,12 @@ struct OldAccount {
 };
 static_assert(sizeof(OldAccount) == 320);
 
-// In format 1 a thread has one batch of counts, with frees for four other accounts.
-constexpr size_t kOtherAccounts = 4;
-
-struct Batch {
-  uint64_t allocated;
-  uint64_t freed;
-  int32_t high;
-  int32_t earlier_high;
-  AccountId account;
-  uint32_t is_steady;
-  std::array<AccountId, kOtherAccounts> other_accounts;
-  std::array<uint64_t, kOtherAccounts> other_freed;
-};
-
-struct Slot {
-  uint32_t open_account;
-  int32_t allowance;
-  Batch batch;
-  UndecidedBlock undecided;
-  uint64_t requested_bytes;
-  uint32_t thread;
-  OwnerId owner;
-  uint64_t unused;
-};
-
-static_assert(sizeof(Slot) == 128 &&
-              sizeof(Batch) == offsetof(Journal, undecided) - offsetof(Journal, entry));
-
 FoundEntry OldEntryOf(std::byte* file, uint32_t version, Table table) {
   const auto* place = std::find(kOldTables.begin(), kOldTables.end(), table);
   OldTableHeader& old = reinterpret_cast<OldHeader*>(file)->tables[place - kOldTables.begin()];
   uint32_t item_bytes = SpecOf(table).required_bytes;
   if (table == Table::kAccounts) item_bytes = sizeof(OldAccount);
-  if (version == 1 && table == Table::kThreads) item_bytes = sizeof(Slot);
+  if (table == Table::kThreads) item_bytes = OldSlotBytes(version);
   return FoundEntry{{.item_bytes = item_bytes,
                      .stride = item_bytes,
                      .first_chunk_items = old.first_chunk_items,
@@ -157,31 +130,6 @@ Header ReadOldHeader(const Tables& tables) {
   return header;
 }
 
-// A thread's slot in today's form, as it was before the change that `journal` shows under way.
-ThreadSlot ReadVersion1Slot(const Tables& tables, const Journal& journal, uint64_t index) {
-  Slot old = tables[Table::kThreads].Read<Slot>(index);
-  if (journal.version % 2 != 0 && journal.slot == index) {
-    std::memcpy(&old.batch, reinterpret_cast<const char*>(&journal) + offsetof(Journal, entry),
-                sizeof old.batch);
-    old.undecided = journal.undecided;
-  }
-  const Batch& batch = old.batch;
-  ThreadSlot slot{.open_entry = kOtherAccounts,
-                  .is_steady = batch.is_steady,
-                  .undecided = old.undecided,
-                  .requested_bytes = old.requested_bytes,
-                  .thread = old.thread,
-                  .owner = old.owner,
-                  .allowance = old.allowance};
-  for (size_t other = 0; other < kOtherAccounts; ++other) {
-    slot.pending[other] = {.freed = batch.other_freed[other],
-                           .account = batch.other_accounts[other]};
-  }
-  slot.pending[kOtherAccounts] = {batch.allocated, batch.freed, batch.high, batch.earlier_high,
-                                  batch.account};
-  return slot;
-}
-
 std::vector<Account> ReadOldAccounts(const Tables& tables) {
   std::vector<Account> accounts;
   const uint64_t count = tables.Available(Table::kAccounts);
@@ -204,10 +152,17 @@ std::vector<Account> ReadOldAccounts(const Tables& tables) {
 struct UpgradedTables {
   std::vector<Process> process;
   std::vector<Breakdown> breakdowns;
-  std::vector<ThreadSlot> threads;
+  ConvertedSlots slots;
   std::vector<Account> accounts;
-  std::array<uint64_t, 4> counts{};
+  std::array<uint64_t, 5> counts{};
 };
+
+std::vector<Account> ReadThirdAccounts(const Tables& tables) {
+  std::vector<Account> accounts(tables.Available(Table::kAccounts));
+  for (size_t id = 0; id < accounts.size(); ++id)
+    accounts[id] = tables[Table::kAccounts].Read<Account>(id);
+  return accounts;
+}
 
 }  // namespace
 
@@ -228,21 +183,23 @@ FoundTables FindStoredTables(std::span<const std::byte> bytes) {
 
 FoundTables Upgraded(FoundTables found) {
   Tables& tables = found.tables;
-  if (tables.format_version >= 3) return found;
+  if (tables.format_version == kFormatVersion || !found.packed.empty()) return found;
   const auto upgraded = std::make_shared<UpgradedTables>();
   found.upgraded = upgraded;
-  Header header = ReadOldHeader(tables);
-  if (tables.format_version == 1) {
-    for (uint64_t index = 0; index < tables.Available(Table::kThreads); ++index)
-      upgraded->threads.push_back(ReadVersion1Slot(tables, header.journal, index));
-    if (header.journal.slot < upgraded->threads.size()) header.journal.slot = Journal::kNoSlot;
-    PointAtItems(tables[Table::kThreads], upgraded->threads, upgraded->counts[0]);
-  }
+  const bool is_third = tables.format_version == 3;
+  Header header = is_third ? ReadHeader(tables) : ReadOldHeader(tables);
+  upgraded->accounts = is_third ? ReadThirdAccounts(tables) : ReadOldAccounts(tables);
+  upgraded->slots = ConvertOldSlots(tables, header.journal, upgraded->accounts);
+  // The converted copies have no marks.
+  found.is_damaged = found.is_damaged || upgraded->slots.is_damaged ||
+                     !HasItsMarks(tables, Table::kThreads) ||
+                     !HasItsMarks(tables, Table::kAccounts);
   upgraded->process = {static_cast<const Process&>(header)};
   for (const auto kept : kKeptBreakdowns) {
     for (const Breakdown& copy : (header.*kept).copies) upgraded->breakdowns.push_back(copy);
   }
-  upgraded->accounts = ReadOldAccounts(tables);
+  PointAtItems(tables[Table::kThreads], upgraded->slots.threads, upgraded->counts[0]);
+  PointAtItems(tables[Table::kPending], upgraded->slots.pending, upgraded->counts[4]);
   PointAtItems(tables[Table::kProcess], upgraded->process, upgraded->counts[1]);
   PointAtItems(tables[Table::kBreakdowns], upgraded->breakdowns, upgraded->counts[2]);
   PointAtItems(tables[Table::kAccounts], upgraded->accounts, upgraded->counts[3]);

@@ -2,7 +2,8 @@
 //
 // The tables of an older capture are converted in memory, so the rest of the reader knows only
 // today's. Formats 1 and 2 have a fixed header and nine fixed tables in place of a directory. Their
-// items are the first bytes of today's, except the accounts and format 1's threads.
+// items are the first bytes of today's, except the accounts and the threads. Format 3 differs from
+// today's only in its threads.
 #pragma once
 
 #include <span>

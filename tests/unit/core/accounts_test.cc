@@ -14,7 +14,7 @@
 namespace tfmon {
 namespace {
 
-// More than there are entries. Every fourth op's blocks are a tensor's.
+// More than a thread has entries at first. Every fourth op's blocks are a tensor's.
 constexpr size_t kOps = 80;
 constexpr Allocator AllocatorOfOp(size_t op) {
   return op % 4 == 3 ? Allocator::kDynamic : Allocator::kHeap;
@@ -61,27 +61,28 @@ class AccountsTest : public RecorderTest {
   // As the shim does it: the hot path, and the slow one if that declines.
   void Toggle(ThreadRecorder& thread, Held& held, void* address, size_t op, size_t bytes) {
     uint32_t* cell = recorder_.blocks.QuickCell(address);
+    Tallied tallied = Tallied::kNo;
     if (held.op == kOps) {
-      if (cell == nullptr || *cell != CellPage::kEmpty || bytes >= BlockMap::kSmallLimit ||
-          !thread.TryOpenPending(recorder_, accounts_[op])) {
-        EXPECT_TRUE(thread.Add(recorder_, address, {accounts_[op], bytes}));
-      } else if (!thread.AddToPending(*cell, bytes)) {
-        thread.Flush(recorder_);
-      }
-      thread.OpenQuickPath(recorder_, Caller::kAnyone);
       held = {op, bytes};
-      return;
+      const Block block{accounts_[op], bytes};
+      if (cell != nullptr && *cell == CellPage::kEmpty && thread.IsQuick(recorder_, bytes)) {
+        thread.ShowRunning({.tags = {TagOf(block.account)}});
+        tallied = thread.AddQuickly(*cell, bytes, Caller::kAnyone, 0);
+        if (tallied != Tallied::kNo) ++quick_calls_;
+        if (tallied == Tallied::kNo) tallied = thread.AddSmall(recorder_, *cell, block);
+      }
+      if (tallied == Tallied::kNo) thread.Add(recorder_, address, block);
+    } else {
+      if (held.bytes < BlockMap::kSmallLimit) {
+        tallied = thread.RemoveQuickly(*cell);
+        if (tallied != Tallied::kNo) ++quick_calls_;
+        if (tallied == Tallied::kNo) tallied = thread.RemoveSmall(recorder_, *cell);
+      }
+      if (tallied == Tallied::kNo)
+        thread.Remove(recorder_, address, recorder_.blocks.Take(address));
+      held = {};
     }
-    const bool is_small = held.bytes < BlockMap::kSmallLimit && *cell != 0;
-    if (is_small && !ThreadRecorder::IsOfOpenPending(thread.TallyOf(*cell)) &&
-        thread.TryRemoveFromOtherPending(*cell)) {
-      ++frees_to_other_entries_;
-    } else if (!is_small || !thread.TryOpenPending(recorder_, accounts_[held.op])) {
-      thread.Remove(recorder_, address, recorder_.blocks.Take(address));
-    } else if (!thread.RemoveFromPending(*cell, thread.TallyOf(*cell))) {
-      thread.Flush(recorder_);
-    }
-    held = {};
+    if (tallied == Tallied::kOverAllowance) thread.Flush(recorder_);
   }
 
   void Drive(unsigned seed, int steps, size_t first_place, size_t places, bool is_ordered) {
@@ -102,6 +103,13 @@ class AccountsTest : public RecorderTest {
       if (!is_ordered) lock.unlock();
       Toggle(thread, held, Address(place), op, bytes);
     }
+  }
+
+  // As a history reads it.
+  int64_t LiveBytesOf(AccountId id) {
+    PendingLevels& pending = recorder_.histories.pending;
+    pending.Refresh(recorder_.storage);
+    return recorder_.storage.account(id).counters.live_bytes + pending.Of(id).bytes;
   }
 
   report::Figures FiguresOf(const report::Facts& report, size_t op) {
@@ -147,7 +155,7 @@ class AccountsTest : public RecorderTest {
 
   std::array<AccountId, kOps> accounts_{};
   std::array<Held, 400> held_;
-  std::atomic<int> frees_to_other_entries_ = 0;
+  std::atomic<int> quick_calls_ = 0;
   std::mutex mutex_;
   BruteForce expected_;
 };
@@ -159,7 +167,7 @@ TEST_P(OneThreadTest, EveryFigureIsExactThoughPendingCountsAreNeverPublished) {
   const report::Facts report = Read();
   ExpectCounts(report);
   ExpectPeaks(report);
-  EXPECT_GT(frees_to_other_entries_, 100);
+  EXPECT_GT(quick_calls_, 200);
 }
 INSTANTIATE_TEST_SUITE_P(Seeds, OneThreadTest, testing::Range(0U, 20U));
 
@@ -187,18 +195,26 @@ TEST_F(AccountsTest, AChangeThatAKillInterruptsIsUndone) {
 
 TEST_F(AccountsTest, AKillAnywhereInAPublicationLosesNothing) {
   Drive(2, 5000, 0, 50, true);
-  const ThreadSlot& slot = recorder_.storage.At<Table::kThreads>(0);
-  int entries_published = 0;
-  for (uint32_t step = 1; step <= ThreadSlot::kEntries; ++step) {
-    const uint32_t entry = (slot.open_entry + step) % ThreadSlot::kEntries;
-    if (slot.pending[entry].IsEmpty()) continue;
-    Transaction unfinished(recorder_.storage);
-    unfinished.PublishEntry(0, entry);
-    const report::Facts report = Read();
+  const auto expect_exact = [&] {
+    const auto report = Read();
     ExpectCounts(report);
     ExpectPeaks(report);
+  };
+  // Each step is read while its transaction is open, and again after that.
+  const auto take_step = [&](auto step) {
+    {
+      Transaction unfinished(recorder_.storage);
+      step(unfinished);
+      expect_exact();
+    }
+    expect_exact();
+  };
+  take_step([](Transaction& transaction) { transaction.PublishTotals(0); });
+  int entries_published = 0;
+  recorder_.storage.At<Table::kThreads>(0).ForEachUsedPlace([&](uint32_t place) {
+    take_step([&](Transaction& transaction) { transaction.PublishEntry(0, place); });
     ++entries_published;
-  }
+  });
   EXPECT_GT(entries_published, 3);
 }
 
@@ -210,7 +226,7 @@ TEST_F(AccountsTest, ACountThatWouldOverflowItsEntryIsPublished) {
   Held held;
   for (int step = 0; step < 2; ++step) Toggle(thread, held, Address(0), 0, 0);
   ThreadSlot& slot = recorder_.storage.At<Table::kThreads>(0);
-  PendingCounts& entry = slot.pending[slot.open_entry];
+  PendingCounts& entry = EntriesOf(recorder_.storage, slot)[slot.PlaceOf(accounts_[0])];
   entry.allocated = entry.freed = kEarlierPairs * Tally::kOneBlock;
   for (int step = 0; step < 2 * 30; ++step) Toggle(thread, held, Address(0), 0, 0);
   EXPECT_LT(Tally::Blocks(entry.allocated), 30U);
@@ -218,28 +234,54 @@ TEST_F(AccountsTest, ACountThatWouldOverflowItsEntryIsPublished) {
   EXPECT_EQ(Read().total.frees, kEarlierPairs + 30);
 }
 
-TEST_F(AccountsTest, TwoAccountsWithTheSamePlacesNeedNoPublication) {
-  constexpr size_t kRival = ThreadSlot::kEntries;
-  ASSERT_EQ(accounts_[kRival] - accounts_[0], ThreadSlot::kEntries);
+TEST_F(AccountsTest, AThreadSoonHasAnEntryForEachOfItsAccounts) {
   ThreadRecorder thread;
   thread.TakeSlot(recorder_, 1);
-  std::array<Held, 2> held;
-  const auto take_turns = [&](int steps) {
-    for (int step = 0; step < steps; ++step) {
-      Toggle(thread, held[0], Address(0), 0, 100);
-      Toggle(thread, held[1], Address(1), kRival, 30);
-    }
+  const auto take_turns = [&](int rounds) {
+    for (size_t turn = 0; turn < rounds * kOps; ++turn)
+      Toggle(thread, held_[turn % kOps], Address(turn % kOps), turn % kOps, 8);
   };
-  take_turns(10);
+  take_turns(40);
   const uint64_t version = recorder_.header().journal.version;
   take_turns(101);
   EXPECT_EQ(recorder_.header().journal.version, version);
-  const PendingLevels pending(recorder_.storage);
-  const auto live_bytes_of = [&](AccountId id) {
-    return recorder_.storage.account(id).counters.live_bytes + pending.Of(id).bytes;
+  for (const AccountId account : accounts_) EXPECT_EQ(LiveBytesOf(account), 8);
+}
+
+TEST_F(AccountsTest, MorePeaksThanThereAreStampsStayExact) {
+  ThreadRecorder thread;
+  thread.TakeSlot(recorder_, 1);
+  const auto toggle = [&](size_t place, size_t bytes) {
+    Held& held = held_[place];
+    const bool is_allocation = held.op == kOps;
+    expected_.Change(place, static_cast<int64_t>(is_allocation ? bytes : held.bytes),
+                     is_allocation);
+    Toggle(thread, held, Address(place), place, bytes);
   };
-  EXPECT_EQ(live_bytes_of(accounts_[0]), 100);
-  EXPECT_EQ(live_bytes_of(accounts_[kRival]), 30);
+  for (size_t bytes = 1; bytes < 10; ++bytes) {
+    toggle(0, bytes);
+    if (bytes == 5)
+      recorder_.storage.At<Table::kThreads>(0).peak |= 0xFFF8 * PendingCounts::kOneStamp;
+    toggle(1, bytes);
+    toggle(0, 0);
+    toggle(1, 0);
+  }
+  EXPECT_LT(recorder_.storage.At<Table::kThreads>(0).peak, 10 * PendingCounts::kOneStamp);
+  EXPECT_EQ(Read().total.peak_bytes, 18);
+  ExpectCounts(Read());
+}
+
+TEST_F(AccountsTest, AReadingSkipsThreadsThatSleepAndStillCountsThem) {
+  std::vector<ThreadRecorder> threads(400);
+  for (size_t index = 0; index < threads.size(); ++index) {
+    threads[index].TakeSlot(recorder_, syscall(SYS_gettid));
+    Toggle(threads[index], held_[index], Address(index), 0, 100);
+  }
+  EXPECT_LT(recorder_.histories.pending.Refresh(recorder_.storage), 50U);
+  EXPECT_EQ(LiveBytesOf(accounts_[0]), 400 * 100);
+  for (size_t index = 0; index < 300; ++index)
+    Toggle(threads[index], held_[index], Address(index), 0, 0);
+  EXPECT_EQ(LiveBytesOf(accounts_[0]), 100 * 100);
 }
 
 TEST_F(AccountsTest, AnUndecidedBlockCountsAsHeapUntilATensorClaimsIt) {

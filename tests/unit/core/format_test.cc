@@ -5,7 +5,7 @@
 
 #include "buffer/format/checksum.h"
 #include "buffer/format/packing.h"
-#include "buffer/ledger/invariants.h"
+#include "buffer/ledger/ledger.h"
 #include "tests/unit/core/recorder_fixture.h"
 
 namespace tfmon {

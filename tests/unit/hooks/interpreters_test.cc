@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include "hooks/attach/block_classifier.h"
 #include "hooks/graph/graph_registry.h"
 #include "tests/unit/hooks/monitored_process.h"
 #include "tests/unit/hooks/scripted_interpreter.h"
@@ -173,7 +174,7 @@ TEST_F(InterpretersTest, ASubgraphWhoseDeleteIsNotSeenIsLetGoAndEnded) {
   const ModelId model = interpreter->model();
   const void* volatile stale_address = &interpreter->subgraph();
   interpreter->Prepare();
-  const GraphHandle planning = g_thread.classification.planning;
+  const GraphHandle planning = g_classification.planning;
   interpreter.reset();
   {
     const Lock lock(g_graphs.mutex());

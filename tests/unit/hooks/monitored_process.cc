@@ -5,8 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "hooks/attach/nodes.h"
-#include "hooks/attach/runtime_watch.h"
+#include "hooks/attach/observer.h"
 #include "hooks/graph/graph_registry.h"
 #include "shim/alloc/allocation_calls.h"
 #include "shim/alloc/runtime_imports.h"
@@ -44,9 +43,8 @@ void Start() {
       .on_moment = [](Moment moment) { g_sampler.OnMoment(moment); },
       .on_mapped = [](size_t bytes, int file) { g_sampler.OnMapped(bytes, file); },
       .on_interpreter_end = WriteLogsSoon,
-      .on_trouble = [] {},
-      .on_watched_call = CatchUpWithRuntime,
-      .on_unsettled_nodes = SettleNodes};
+      .on_trouble = [] {}};
+  ObserveHeap();
   g_monitor.has_started = g_monitor.is_active = true;
   g_runtime_malloc = RuntimeImports({}).front().replacement;
 
@@ -62,7 +60,7 @@ void Start() {
   ASSERT_TRUE(runtime != nullptr && runtime->has_layout);
   runtime->code = ExtentAtStart(runtime->key);
   runtime->is_redirected = runtime->is_malloc_known = true;
-  g_thread.watch.StopLookingForNodes();
+  StopLookingForNodes();
 }
 
 }  // namespace
