@@ -11,7 +11,7 @@
 #pragma once
 
 #include "report/analysis/analyze.h"
-#include "report/analysis/leaks/measure_verdict.h"
+#include "report/analysis/leaks/leaks.h"
 #include "report/model/names.h"
 #include "report/read/folder.h"
 #include "report/read/read_facts.h"

@@ -2,7 +2,7 @@
 #include <span>
 #include <sstream>
 
-#include "report/analysis/remedies/budget.h"
+#include "report/analysis/remedies/remedies.h"
 #include "report/cli/commands.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "report/analysis/leaks/measure_verdict.h"
+#include "report/analysis/leaks/leaks.h"
 #include "report/model/frames.h"
 #include "report/model/names.h"
 #include "report/render/views.h"
@@ -95,7 +95,7 @@ std::string SummaryOf(const Measure& measure) {
 }
 
 std::string LeaksOf(const Measure& measure) {
-  const LeakVerdict verdict = leaks::VerdictOf(measure);
+  const LeakVerdict verdict = LeakVerdictOf(measure);
   return "Leaks: " + std::string(NameOf(verdict.answer)) + "; " + verdict.reason + '.';
 }
 

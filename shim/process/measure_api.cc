@@ -89,7 +89,7 @@ void Read(tfmon_measure* measure, size_t size, int ends) {
     const Measure& figures = handle->measure;
     result = Failure(handle, ErrorOf(figures));
     if (result.error != nullptr) return 0;
-    const report::Leaks answer = report::leaks::VerdictOf(figures).answer;
+    const report::Leaks answer = report::LeakVerdictOf(figures).answer;
     result = {handle, nullptr, figures.peak_bytes, figures.live_bytes,
               answer == report::Leaks::kFound  ? TFMON_LEAKS_FOUND
               : answer == report::Leaks::kNone ? TFMON_LEAKS_NONE

@@ -1,11 +1,11 @@
-// Runs a pattern on a count of bytes, through the writer's own windows, and judges its time series.
+// Runs a pattern on a count of bytes, through the writer's own windows, and finds its trend.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "buffer/history/windows.h"
-#include "report/analysis/leaks/judgement.h"
+#include "report/analysis/leaks/trend.h"
 #include "tests/leaks/patterns.h"
 
 namespace tfmon::patterns {
@@ -38,8 +38,8 @@ class Simulation : public Program {
 
   // A leak that keeps no blocks for good is a buffer that grows, in the first slot.
   int64_t LeakedBytes() const { return kept_bytes != 0 ? kept_bytes : slots_[0]; }
-  report::leaks::Judgement Judge() const {
-    return report::leaks::Judge(series, {.least_bytes = 4096, .least_span = 8});
+  report::leaks::Trend FindTrend() const {
+    return report::leaks::FindTrend(series, {.least_bytes = 4096, .least_span = 8});
   }
 
   report::TimeSeries series;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "report/analysis/leaks/kinds.h"
+#include "report/analysis/leaks/leak_findings.h"
+#include "report/analysis/remedies/proposals.h"
 #include "report/analysis/remedies/remedies.h"
-#include "report/analysis/remedies/wording.h"
 #include "report/model/names.h"
 #include "report/model/report.h"
 #include "report/strings/units.h"
@@ -34,7 +34,7 @@ std::vector<Finding> FindAllocatorRetention(const Report& report) {
            .evidence = "Of " + FormatBytes(rss_bytes) + " resident, about " +
                        FormatBytes(freed_bytes) + " had been freed, and only " +
                        FormatBytes(live_bytes) + " was in live blocks.",
-           .advice = advice::TrimAllocator(report).how}};
+           .advice = advice::HowToTrimAllocator(report).how}};
 }
 
 // The fork itself is sound: a model that was loaded before it stays shared.

@@ -108,6 +108,8 @@ std::optional<Finding> FindResizing(const Report& report, int index) {
 }  // namespace
 
 std::vector<Finding> FindSteadyAllocation(const Report& report) {
+  // The advice depends on whose op it is, which formats 1 and 2 do not say.
+  if (report.format_version < 3) return {};
   std::map<Node, CallsByPhase> calls;
   for (const Owner& owner : report.owners) {
     if (owner.allocating_invokes != 0) calls[NodeOf(owner)] = {};

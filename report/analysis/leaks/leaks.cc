@@ -3,24 +3,22 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/analysis/leaks/culprits.h"
-#include "report/analysis/leaks/kinds.h"
-#include "report/analysis/leaks/wording.h"
+#include "report/analysis/leaks/leak_findings.h"
 #include "report/model/names.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
 namespace {
 
-using leaks::Growth;
-using leaks::Survey;
+using leaks::AccountTrend;
+using leaks::RunTrends;
 
 std::string TextOf(const Cycles& cycles) {
   return FormatCountOf(cycles.invokes, "invoke") + " and " +
          FormatCountOf(cycles.interpreters_ended, "ended interpreter");
 }
 
-// Why finding nothing would prove nothing; empty if it would.
+// Why a run without a finding does not rule a leak out. Empty if it does.
 std::string WhyUnproven(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
   if (report.Has(Limitation::kWasPaused))
@@ -40,23 +38,23 @@ std::string WhyUnproven(const Report& report) {
   return "";
 }
 
-LeakVerdict VerdictOfDoubt(const Report& report, const Growth& doubt) {
-  const leaks::Judgement& judgement = doubt.judgement;
+LeakVerdict VerdictOfDoubt(const Report& report, const AccountTrend& doubt) {
+  const leaks::Trend& trend = doubt.trend;
   const AxisKind axis = doubt.axis->kind;
   const std::string who = doubt.account != nullptr
                               ? DisplayName(report, report.owners[KeeperOf(doubt)])
                               : "the total, with arenas and tensors,";
-  const bool is_backlog = judgement.outcome == leaks::Judgement::Outcome::kBacklog;
-  return {.reason = who + " grew by " + FormatBytes(Rounded(judgement.bytes)) + " over " +
-                    leaks::SpanText(axis, judgement.to - judgement.from) +
+  const bool is_backlog = trend.outcome == leaks::Trend::Outcome::kBacklog;
+  return {.reason = who + " grew by " + FormatBytes(Rounded(trend.bytes)) + " over " +
+                    leaks::SpanText(axis, trend.to - trend.from) +
                     (is_backlog ? " and then gave it back, so it may have no bound"
                                 : ", which may be a leak or may level off") +
-                    "; a run of about " + leaks::SpanText(axis, judgement.deciding_span) +
+                    "; a run of about " + leaks::SpanText(axis, trend.deciding_span) +
                     " would tell",
           .fit = FitOf(doubt)};
 }
 
-LeakVerdict VerdictOfNone(const Report& report, const Survey& survey) {
+LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends) {
   LeakVerdict verdict{.answer = Leaks::kNone};
   std::vector<std::string> rates;
   const auto rule_out = [&](double rate, std::optional<int64_t>& figure, const char* unit) {
@@ -64,26 +62,26 @@ LeakVerdict VerdictOfNone(const Report& report, const Survey& survey) {
     figure = RoundedUp(rate);
     rates.push_back(FormatBytes(*figure) + " per " + unit);
   };
-  rule_out(survey.ruled_out_per_invoke, verdict.ruled_out_per_invoke, "invoke");
-  rule_out(survey.ruled_out_per_load, verdict.ruled_out_per_interpreter, "interpreter");
+  rule_out(trends.ruled_out_per_invoke, verdict.ruled_out_per_invoke, "invoke");
+  rule_out(trends.ruled_out_per_load, verdict.ruled_out_per_interpreter, "interpreter");
   if (rates.empty())
     return {.reason = "the interpreters were alive together, and few were invoked"};
   verdict.reason = "no leak of " + Join(rates, " or ") + ", or more, in " + TextOf(report.cycles);
   return verdict;
 }
 
-LeakVerdict VerdictOf(const Report& report, const Survey& survey) {
+LeakVerdict VerdictOf(const Report& report, const RunTrends& trends) {
   const auto count = std::count_if(report.findings.begin(), report.findings.end(),
                                    [](const Finding& finding) { return finding.kind->is_leak; });
   if (count != 0) return {Leaks::kFound, "found " + FormatCountOf(count, "leak")};
   if (std::string reason = WhyUnproven(report); !reason.empty()) return {.reason = reason};
-  // Whatever was found is a backlog.
-  const std::vector<Growth>& doubts = survey.found.empty() ? survey.doubts : survey.found;
-  if (doubts.empty()) return VerdictOfNone(report, survey);
-  return VerdictOfDoubt(
-      report, *std::max_element(doubts.begin(), doubts.end(), [](const Growth& a, const Growth& b) {
-        return a.judgement.bytes < b.judgement.bytes;
-      }));
+  // No finding is a leak, so any trend that was found is a backlog.
+  const std::vector<AccountTrend>& doubts = trends.found.empty() ? trends.doubts : trends.found;
+  if (doubts.empty()) return VerdictOfNone(report, trends);
+  return VerdictOfDoubt(report, *std::max_element(doubts.begin(), doubts.end(),
+                                                  [](const AccountTrend& a, const AccountTrend& b) {
+                                                    return a.trend.bytes < b.trend.bytes;
+                                                  }));
 }
 
 std::optional<Fit> FitOfTotal(const Report& report) {
@@ -105,17 +103,42 @@ void JudgeLeaks(Report& report) {
     report.leaks = {.reason = "this capture has no history, since an older release wrote it"};
     return;
   }
-  const Survey survey = leaks::SurveyGrowth(report);
-  report.findings = leaks::FindingsOf(report, survey);
-  const auto order_of = [](const Finding& finding) {
-    return std::pair(std::find(leaks::kKinds.begin(), leaks::kKinds.end(), finding.kind),
-                     -finding.bytes);
-  };
-  std::stable_sort(report.findings.begin(), report.findings.end(),
-                   [&](const Finding& a, const Finding& b) { return order_of(a) < order_of(b); });
-  report.leaks = VerdictOf(report, survey);
+  const RunTrends trends = leaks::FindRunTrends(report);
+  report.findings = leaks::FindingsOf(report, trends);
+  report.leaks = VerdictOf(report, trends);
   if (report.leaks.answer != Leaks::kFound && !report.leaks.fit)
     report.leaks.fit = FitOfTotal(report);
+}
+
+// A measure has one series, which gets the test of any account. It has no exit, so what it left at
+// its end tells a leak from garbage.
+LeakVerdict LeakVerdictOf(const Measure& measure) {
+  using Outcome = leaks::Trend::Outcome;
+  const std::string invokes = FormatCountOf(static_cast<int64_t>(measure.invokes), "invoke");
+  if (measure.invokes < kCyclesToJudgeLeaks) {
+    const std::string left = FormatBytes(measure.live_bytes) + " was left";
+    if (static_cast<double>(measure.live_bytes) < leaks::kFirstUseBytes)
+      return {Leaks::kNone,
+              left + ", and a first use may keep " + FormatBytes(Rounded(leaks::kFirstUseBytes))};
+    return {.reason = left + " after " + invokes + "; it takes " +
+                      std::to_string(kCyclesToJudgeLeaks) + " to tell a leak from a first use"};
+  }
+  const leaks::Trend trend = leaks::FindTrend(TimeSeriesOf(measure.over_invokes, 1),
+                                              {leaks::kLeastBytes, leaks::kLeastInvokes});
+  if (trend.outcome == Outcome::kLevel)
+    return {Leaks::kNone, "no leak of " + FormatBytes(RoundedUp(trend.ruled_out)) +
+                              " per invoke, or more, in " + invokes};
+  const bool was_freed = static_cast<double>(measure.heap_bytes) < leaks::kFreedShare * trend.bytes;
+  if (trend.outcome == Outcome::kLeak && (!was_freed || trend.bytes >= leaks::kMostGarbageBytes)) {
+    return {Leaks::kFound, FormatAmountInUnits(trend.rate) + " per invoke in " + invokes +
+                               (was_freed ? ", kept until the end and then freed" : "")};
+  }
+  const std::string grew =
+      "the heap grew by " + FormatBytes(Rounded(trend.bytes)) + " in " + invokes;
+  if (was_freed && trend.bytes < leaks::kFirstUseBytes)
+    return {Leaks::kNone, grew + ", and gave it back"};
+  return {.reason = grew + ", which may be a leak or may level off; about " +
+                    FormatCountOf(Rounded(trend.deciding_span), "invoke") + " would tell"};
 }
 
 }  // namespace tfmon::report

@@ -32,26 +32,26 @@ bool DependsOnTheData(const Owner& maker, const DynamicTensor& tensor, const Mod
          static_cast<uint64_t>(tensor.figures.allocations) > model.cycles.interpreters_created;
 }
 
-void AddTraits(const Report& report, std::vector<ModelUsage>& usages) {
+void AddTraits(const Facts& facts, std::vector<ModelUsage>& usages) {
   ModelUsage of_no_model;
   const auto usage_of = [&](size_t owner) -> ModelUsage& {
-    const int model = report.owners[owner].model;
+    const int model = facts.owners[owner].model;
     return model < 0 ? of_no_model : usages[model];
   };
-  for (size_t index = 0; index < report.owners.size(); ++index) {
-    const Owner& owner = report.owners[index];
+  for (size_t index = 0; index < facts.owners.size(); ++index) {
+    const Owner& owner = facts.owners[index];
     // Every node has an init, also one that a delegate replaces.
     if (owner.IsOp() && owner.phase == Phase::kInit && !IsStockKernel(owner))
       usage_of(index).needs_own_kernels = true;
   }
-  for (const DynamicTensor& tensor : report.tensors) {
+  for (const DynamicTensor& tensor : facts.tensors) {
     ModelUsage& usage = usage_of(tensor.owner);
-    if (usage.info != nullptr && DependsOnTheData(report.owners[tensor.owner], tensor, *usage.info))
+    if (usage.info != nullptr && DependsOnTheData(facts.owners[tensor.owner], tensor, *usage.info))
       usage.has_varying_shapes = true;
   }
-  for (const PlanInfo& plan : report.plans)
+  for (const PlanInfo& plan : facts.plans)
     usage_of(plan.owner).preserves_tensors |= plan.is_preserved;
-  for (const HoldingInfo& holding : report.holdings) {
+  for (const HoldingInfo& holding : facts.holdings) {
     ModelUsage& usage = usage_of(holding.owner);
     if (holding.detail != Detail::kVariables && usage.info != nullptr)
       usage.api = WithTensorBuffers(usage.info->setup);
@@ -76,30 +76,28 @@ void DividePackedWeights(int64_t resident_bytes, std::vector<ModelUsage>& usages
     const auto packed_bytes = static_cast<double>(PackedByOneInterpreter(usage));
     if (packed_bytes == 0) continue;
     usage.interpreters *= static_cast<double>(resident_bytes) / expected_bytes;
-    usage.packed_bytes = ModelUsage::ClampedBytes(usage.interpreters * packed_bytes);
+    usage.packed_bytes = ClampedBytes(usage.interpreters * packed_bytes);
   }
 }
 
 }  // namespace
 
-int64_t ModelUsage::ClampedBytes(double bytes) {
-  return static_cast<int64_t>(std::clamp(bytes, 0.0, 1e14));
-}
+int64_t ClampedBytes(double bytes) { return static_cast<int64_t>(std::clamp(bytes, 0.0, 1e14)); }
 
 bool ModelUsage::CanBeReloaded() const {
   const bool is_in_archive = Has(kFileExists) && !Has(kFileIsTheModel);
   return !needs_own_kernels && !preserves_tensors && !is_in_archive && !Has(kFileWasPatched);
 }
 
-std::vector<ModelUsage> UsagesOf(const Report& report, const RssBreakdown& breakdown) {
+RunUsage::RunUsage(const Facts& of_run, const RssBreakdown& near_peak)
+    : facts(of_run), breakdown(near_peak) {
   std::map<std::string_view, int64_t> models_in_file;
-  for (const ModelInfo& model : report.models) ++models_in_file[model.path];
-  std::vector<ModelUsage> usages;
-  usages.reserve(report.models.size());
-  for (const ModelInfo& model : report.models) {
+  for (const ModelInfo& model : facts.models) ++models_in_file[model.path];
+  usages.reserve(facts.models.size());
+  for (const ModelInfo& model : facts.models) {
     const auto index = static_cast<int>(usages.size());
     const auto first_from = [&](int number) {
-      return std::partition_point(report.layers.begin(), report.layers.end(),
+      return std::partition_point(facts.layers.begin(), facts.layers.end(),
                                   [&](const LayerInfo& layer) { return layer.model < number; });
     };
     usages.push_back({.index = index,
@@ -108,9 +106,59 @@ std::vector<ModelUsage> UsagesOf(const Report& report, const RssBreakdown& break
                       .layers = {first_from(index), first_from(index + 1)},
                       .resident_bytes = model.setup.resident_bytes / models_in_file[model.path]});
   }
-  AddTraits(report, usages);
+  AddTraits(facts, usages);
   DividePackedWeights(breakdown.ResidentIn(Detail::kPackedWeights), usages);
-  return usages;
+  for (const ModelUsage& usage : usages) all.push_back(&usage);
+}
+
+Models RunUsage::ModelsWhere(const BytesOf& bytes_of, const Predicate& works_on) const {
+  Models models = all;
+  std::erase_if(models, [&](const ModelUsage* model) {
+    return bytes_of(*model) < kLeastBytesInAModel || !works_on(*model);
+  });
+  return models;
+}
+
+Models RunUsage::ModelsOfOneApi(const BytesOf& bytes_of, const Predicate& works_on) const {
+  Models models = ModelsWhere(bytes_of, works_on);
+  std::array<int64_t, static_cast<size_t>(kLastApi) + 1> bytes{};
+  for (const ModelUsage* model : models) bytes[static_cast<size_t>(model->api)] += bytes_of(*model);
+  const auto api = static_cast<Api>(std::max_element(bytes.begin(), bytes.end()) - bytes.begin());
+  std::erase_if(models, [&](const ModelUsage* model) { return model->api != api; });
+  return models;
+}
+
+std::vector<int> IndicesOf(const Models& models) {
+  std::vector<int> indices;
+  for (const ModelUsage* model : models) indices.push_back(model->index);
+  return indices;
+}
+
+int64_t Scaled(int64_t bytes, int64_t numerator, int64_t denominator) {
+  if (denominator <= 0) return 0;
+  return ClampedBytes(static_cast<double>(bytes) * static_cast<double>(numerator) /
+                      static_cast<double>(denominator));
+}
+
+// Until TensorFlow 2.14 XNNPACK makes its workspace in init, and lacks the options and kernels that
+// remedies need.
+bool IsOldXnnpack(const Facts& facts) {
+  int64_t in_prepare = 0;
+  int64_t planned = 0;
+  for (const Owner& owner : facts.owners) {
+    if (owner.kind == OwnerKind::kDelegate && owner.phase == Phase::kPrepare)
+      in_prepare += owner.heap.allocated_bytes;
+  }
+  for (const PlanInfo& plan : facts.plans)
+    planned += plan.kind == ListingKind::kWorkspace ? plan.bytes : 0;
+  return in_prepare == 0 || in_prepare < planned;
+}
+
+// A program in C or C++ can embed a Python, and still load its models itself.
+bool IsLoadedFromPython(const Facts& facts, const ModelUsage& model) {
+  return model.api == Api::kFramework || model.api == Api::kUnknown
+             ? facts.IsPython()
+             : IsPythonPackage(model.api) || model.api == Api::kCFromPython;
 }
 
 bool HasMovableIndirection(const LayerInfo& layer) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -9,14 +10,19 @@
 
 namespace tfmon::report::advice {
 
+// A damaged capture can hold any figure, and sums of such figures must not overflow.
+int64_t ClampedBytes(double bytes);
+// `bytes` times a fraction, or 0 if the denominator is not positive.
+int64_t Scaled(int64_t bytes, int64_t numerator, int64_t denominator);
+
 struct ModelUsage {
   int index = 0;
   const ModelInfo* info = nullptr;
   Api api = Api::kUnknown;
   std::span<const LayerInfo> layers;  // Of one interpreter.
 
-  // These are of the breakdown's moment.
-  double interpreters = 1;     // That held its weights, going by the packed ones that are resident.
+  // The next three are of the breakdown's moment.
+  double interpreters = 1;     // Estimated from the packed weights that are resident.
   int64_t packed_bytes = 0;    // Of all those interpreters.
   int64_t resident_bytes = 0;  // Of its file's mappings. Models in one file have equal shares.
 
@@ -40,18 +46,54 @@ struct ModelUsage {
   int64_t SumInAllInterpreters(BytesOf bytes_of) const {
     return ClampedBytes(static_cast<double>(Sum(bytes_of)) * interpreters);
   }
-
-  // A damaged capture can hold any figure, and sums of these must not overflow.
-  static int64_t ClampedBytes(double bytes);
 };
 
 using Models = std::vector<const ModelUsage*>;
 
-// In the order of the report's models. The report must outlive the result.
-std::vector<ModelUsage> UsagesOf(const Report& report, const RssBreakdown& breakdown);
+template <class BytesOf>
+int64_t SumOver(const Models& models, BytesOf bytes_of) {
+  int64_t sum = 0;
+  for (const ModelUsage* model : models) sum += std::invoke(bytes_of, *model);
+  return sum;
+}
+
+template <class BytesOf>
+int64_t InAllLayers(const Models& models, BytesOf bytes_of) {
+  return SumOver(models, [&](const ModelUsage& one) { return one.SumInAllInterpreters(bytes_of); });
+}
+
+std::vector<int> IndicesOf(const Models& models);
+
+// No remedy that saves less is offered.
+inline constexpr int64_t kLeastSavedBytes = 1'000'000;
+// A model that has less than this to give is not worth a change of its own.
+inline constexpr int64_t kLeastBytesInAModel = 100'000;
+
+// What each remedy works from. The facts and the breakdown must outlive it.
+struct RunUsage {
+  RunUsage(const Facts& of_run, const RssBreakdown& near_peak);
+  RunUsage(const RunUsage&) = delete;
+  RunUsage& operator=(const RunUsage&) = delete;
+
+  int64_t ResidentIn(auto part_or_detail) const { return breakdown.ResidentIn(part_or_detail); }
+
+  using BytesOf = std::function<int64_t(const ModelUsage&)>;
+  using Predicate = std::function<bool(const ModelUsage&)>;
+  // The models that a remedy works on, and that have enough to give.
+  Models ModelsWhere(const BytesOf& bytes_of, const Predicate& works_on) const;
+  // A remedy's code is for one API, so a program that uses several gets the one with most to give.
+  Models ModelsOfOneApi(const BytesOf& bytes_of, const Predicate& works_on) const;
+
+  const Facts& facts;
+  const RssBreakdown& breakdown;
+  std::vector<ModelUsage> usages;  // In the order of Facts::models.
+  Models all;
+};
 
 // Whether XNNPACK can move the layer's indirection buffer into its workspace.
 bool HasMovableIndirection(const LayerInfo& layer);
 bool IsPythonPackage(Api api);
+bool IsLoadedFromPython(const Facts& facts, const ModelUsage& model);
+bool IsOldXnnpack(const Facts& facts);
 
 }  // namespace tfmon::report::advice

@@ -1,6 +1,5 @@
 // The remedies' C and C++. Each API defines LoadedModel, open_model and close_model. The rest is C
 // that compiles as C++ too, and is the same for all of them.
-#include "report/analysis/remedies/code_text.h"
 #include "report/analysis/remedies/snippets.h"
 
 namespace tfmon::report::advice {

@@ -1,5 +1,4 @@
 // The remedies' Python. No function has an empty line in it, which would end it at a prompt.
-#include "report/analysis/remedies/code_text.h"
 #include "report/analysis/remedies/snippets.h"
 
 namespace tfmon::report::advice {

@@ -1,6 +1,8 @@
-// Works out from one run what each remedy would save. docs/advice.md has the rules and their proof.
+// Works out from one run what each remedy would save, and picks those that meet a budget.
+// docs/advice.md has the rules and their proof.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <vector>
 
@@ -8,12 +10,21 @@
 
 namespace tfmon::report {
 
-// Those that would help, largest saving of RSS first.
-std::vector<Remedy> RemediesOf(const Report& report);
-// The one of those that findings refer to.
-std::optional<Remedy> WeightCacheFor(const Report& report);
+// The remedies that would help, largest saving of RSS first.
+std::vector<Remedy> RemediesOf(const Facts& facts);
+// The remedy weight_cache, if RemediesOf would give it. Findings refer to it.
+std::optional<Remedy> WeightCacheFor(const Facts& facts);
 
 // What the concurrent workers' packed weights take beyond one copy, by ModelInfo::identity.
 std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers);
+
+struct Selection {
+  std::vector<const Remedy*> remedies;
+  int64_t saved_bytes = 0;
+};
+
+// Picks the fewest remedies that save `wanted_bytes`, or else the fewest that save the most. A
+// saving that is only an upper bound promises nothing, and is never picked.
+Selection Select(const std::vector<Remedy>& remedies, int64_t wanted_bytes);
 
 }  // namespace tfmon::report

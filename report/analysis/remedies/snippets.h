@@ -17,19 +17,23 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "buffer/format/model_facts.h"
+#include "report/analysis/remedies/model_usage.h"
 
 namespace tfmon::report::advice {
 
 struct ModelToLoad {
   std::string suffix;  // Of its variable or function: "_2", or nothing if it is the only one.
   std::string path;    // If it is empty, the snippet has a function that takes it.
-  std::optional<int64_t>
-      threads;  // If it is unknown, as it never is in Python, the function takes it too.
+  // If the number is unknown, as it never is in Python, the function takes it too.
+  std::optional<int64_t> threads;
   std::string cache_name;
 };
 
@@ -38,6 +42,12 @@ struct LoadOptions {
   bool has_transient_indirection = false;
   bool has_xnnpack = true;
 };
+
+// The versions of a model that were loaded from one path need one load between them.
+std::vector<ModelToLoad> LoadsOf(const Models& models);
+bool LacksAPath(const Models& models);
+// Adds code to a remedy that takes the place of the program's own load.
+void AddLoad(Remedy& remedy, Api api, const Models& models, const LoadOptions& options);
 
 // XNNPACK's options are there only for the two kinds of CompiledModel, and for kC, kCpp and
 // kStatic. Only an Interpreter of Python or C++ can do without XNNPACK.
@@ -50,5 +60,17 @@ std::string PythonThatDropsPages(const std::vector<std::string>& paths);
 std::string CThatDropsPages(const std::vector<std::string>& paths);
 
 std::string PythonThatQuantizes(const std::vector<ModelToLoad>& models);
+
+// The rest puts values into a snippet's text. A path can hold any bytes, so each goes in as a
+// literal of the snippet's language, with nothing left in it that a terminal would act on.
+
+// Replaces each `$name$` in one pass, so that a value's own text is never taken for a name.
+std::string Fill(std::string_view text,
+                 std::initializer_list<std::pair<std::string_view, std::string_view>> values);
+
+// A str, or else a bytes if the text is not printable UTF-8.
+std::string PythonLiteral(std::string_view text);
+// The result is also a literal of C++.
+std::string CLiteral(std::string_view text);
 
 }  // namespace tfmon::report::advice

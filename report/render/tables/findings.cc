@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "buffer/format/python_frame.h"
-#include "report/analysis/leaks/floors.h"
-#include "report/analysis/leaks/wording.h"
+#include "report/analysis/leaks/leak_findings.h"
+#include "report/analysis/leaks/shapes.h"
 #include "report/model/frames.h"
 #include "report/model/names.h"
 #include "report/render/rows/row.h"

@@ -13,7 +13,7 @@
 namespace tfmon {
 namespace {
 
-using GrowthOutcome = report::leaks::Judgement::Outcome;
+using TrendOutcome = report::leaks::Trend::Outcome;
 
 TEST(HistoryTest, EachWindowHasTheLowestAndHighestOfItsReadingsAtAnyLength) {
   for (unsigned seed = 0; seed < 60; ++seed) {
@@ -60,35 +60,34 @@ void ForEachSimulation(int seeds, bool is_any_length, Check check) {
         SCOPED_TRACE(testing::Message()
                      << pattern.name << ", " << invokes << " invokes, seed " << seed);
         const patterns::Simulation simulation(pattern, invokes, seed);
-        check(pattern, simulation, simulation.Judge());
+        check(pattern, simulation, simulation.FindTrend());
       }
     }
   }
 }
 
-TEST(JudgementTest, AccusesNoBoundedPatternAndPassesNoLargeLeak) {
-  ForEachSimulation(10, true, [](auto& pattern, auto& simulation, const auto& judgement) {
+TEST(TrendTest, AccusesNoBoundedPatternAndPassesNoLargeLeak) {
+  ForEachSimulation(10, true, [](auto& pattern, auto& simulation, const auto& trend) {
     if (!pattern.Leaks()) {
-      EXPECT_NE(judgement.outcome, GrowthOutcome::kLeak);
+      EXPECT_NE(trend.outcome, TrendOutcome::kLeak);
     } else if (simulation.LeakedBytes() >= 1'000'000) {
-      EXPECT_NE(judgement.outcome, GrowthOutcome::kLevel);
+      EXPECT_NE(trend.outcome, TrendOutcome::kLevel);
     }
   });
 }
 
-TEST(JudgementTest, DecidesNineteenInTwentyOfEachSortAt2000Invokes) {
+TEST(TrendTest, DecidesNineteenInTwentyOfEachSortAt2000Invokes) {
   std::array<int, 2> runs{};
   std::array<int, 2> right{};
   int rates = 0;
   int close_rates = 0;
-  ForEachSimulation(10, false, [&](auto& pattern, auto& /*simulation*/, const auto& judgement) {
-    const bool is_leak = judgement.outcome == GrowthOutcome::kLeak;
+  ForEachSimulation(10, false, [&](auto& pattern, auto& /*simulation*/, const auto& trend) {
+    const bool is_leak = trend.outcome == TrendOutcome::kLeak;
     ++runs[pattern.Leaks()];
-    right[pattern.Leaks()] +=
-        pattern.Leaks() ? is_leak : judgement.outcome == GrowthOutcome::kLevel;
+    right[pattern.Leaks()] += pattern.Leaks() ? is_leak : trend.outcome == TrendOutcome::kLevel;
     if (!is_leak || pattern.rate == 0) return;
     ++rates;
-    close_rates += std::abs(judgement.rate / pattern.rate - 1) <= 0.1;
+    close_rates += std::abs(trend.rate / pattern.rate - 1) <= 0.1;
   });
   EXPECT_GE(right[0], runs[0] * 19 / 20);
   EXPECT_GE(right[1], runs[1] * 19 / 20);
@@ -97,57 +96,72 @@ TEST(JudgementTest, DecidesNineteenInTwentyOfEachSortAt2000Invokes) {
 
 // The claim of a level time series: with a leak of twice the rate that it rules out, it is level no
 // more or rules out less.
-TEST(JudgementTest, NeverRulesOutALeakThatIsThere) {
-  ForEachSimulation(3, false, [](auto& pattern, auto& simulation, const auto& judgement) {
-    if (pattern.Leaks() || judgement.outcome != GrowthOutcome::kLevel ||
-        pattern.name == "ok_shrinking")
+TEST(TrendTest, NeverRulesOutALeakThatIsThere) {
+  ForEachSimulation(3, false, [](auto& pattern, auto& simulation, const auto& trend) {
+    if (pattern.Leaks() || trend.outcome != TrendOutcome::kLevel || pattern.name == "ok_shrinking")
       return;
-    const double rate = 2 * judgement.ruled_out;
+    const double rate = 2 * trend.ruled_out;
     report::TimeSeries series = simulation.series;
     for (size_t index = 0; index < series.windows.size(); ++index) {
       series.windows[index].low += rate * series.window_span * static_cast<double>(index);
       series.windows[index].high += rate * series.window_span * static_cast<double>(index + 1);
     }
     series.latest += rate * series.span;
-    const auto with_leak = report::leaks::Judge(series, {.least_bytes = 4096, .least_span = 8});
-    EXPECT_TRUE(with_leak.outcome != GrowthOutcome::kLevel || with_leak.ruled_out >= rate);
+    const auto with_leak = report::leaks::FindTrend(series, {.least_bytes = 4096, .least_span = 8});
+    EXPECT_TRUE(with_leak.outcome != TrendOutcome::kLevel || with_leak.ruled_out >= rate);
   });
 }
 
 template <class LevelAt>
-report::leaks::Judgement JudgeLevels(int64_t cycles, LevelAt level_at) {
+report::leaks::Trend TrendOfLevels(int64_t cycles, LevelAt level_at) {
   const auto history = std::make_unique<History>();
   Restart(*history, {level_at(0)});
   for (int64_t cycle = 0; cycle < cycles; ++cycle) AddReading(*history, cycle, {level_at(cycle)});
-  return report::leaks::Judge(report::TimeSeriesOf(*history, 1),
-                              {.least_bytes = 256, .least_span = 8});
+  return report::leaks::FindTrend(report::TimeSeriesOf(*history, 1),
+                                  {.least_bytes = 256, .least_span = 8});
 }
 
-TEST(JudgementTest, FindsALeakInTwelveCyclesWithoutItsWarmUp) {
-  const auto judgement =
-      JudgeLevels(12, [](int64_t cycle) { return (cycle > 1 ? 1'000'000 : 0) + 100 * cycle; });
-  EXPECT_EQ(judgement.outcome, GrowthOutcome::kLeak);
-  EXPECT_EQ(judgement.rate, 100);
+TEST(TrendTest, GivesTheFiguresOfTheManualsExample) {
+  const auto trend_with = [](int64_t lost_bytes) {
+    const auto history = std::make_unique<History>();
+    Restart(*history, {});
+    for (int64_t invoke = 0; invoke < 1024; ++invoke)
+      AddReading(*history, invoke, {50'000 * (invoke % 32) + lost_bytes * invoke});
+    const report::TimeSeries series = report::TimeSeriesOf(*history, 1);
+    EXPECT_EQ(series.windows.at(3).low, 1'200'000 + 24 * lost_bytes);
+    return report::leaks::FindTrend(series, {.least_bytes = 4096, .least_span = 8});
+  };
+  EXPECT_EQ(trend_with(1000).outcome, TrendOutcome::kLeak);
+  EXPECT_EQ(trend_with(1000).rate, 1000);
+  EXPECT_EQ(trend_with(0).outcome, TrendOutcome::kLevel);
+  EXPECT_DOUBLE_EQ(trend_with(0).ruled_out, 12);
 }
 
-TEST(JudgementTest, IsUndecidedOnGrowthThatHasJustBegunOrStoppedLate) {
+TEST(TrendTest, FindsALeakInTwelveCyclesWithoutItsWarmUp) {
+  const auto trend =
+      TrendOfLevels(12, [](int64_t cycle) { return (cycle > 1 ? 1'000'000 : 0) + 100 * cycle; });
+  EXPECT_EQ(trend.outcome, TrendOutcome::kLeak);
+  EXPECT_EQ(trend.rate, 100);
+}
+
+TEST(TrendTest, IsUndecidedOnGrowthThatHasJustBegunOrStoppedLate) {
   EXPECT_EQ(
-      JudgeLevels(3000, [](int64_t cycle) { return 500 * std::max<int64_t>(0, cycle - 2900); })
+      TrendOfLevels(3000, [](int64_t cycle) { return 500 * std::max<int64_t>(0, cycle - 2900); })
           .outcome,
-      GrowthOutcome::kUndecided);
+      TrendOutcome::kUndecided);
   const auto stopped = [](int64_t cycle) { return 10'000 * std::min<int64_t>(cycle, 600); };
-  const auto judgement = JudgeLevels(1000, stopped);
-  ASSERT_EQ(judgement.outcome, GrowthOutcome::kUndecided);
-  EXPECT_EQ(JudgeLevels(report::Rounded(judgement.deciding_span), stopped).outcome,
-            GrowthOutcome::kLevel);
+  const auto trend = TrendOfLevels(1000, stopped);
+  ASSERT_EQ(trend.outcome, TrendOutcome::kUndecided);
+  EXPECT_EQ(TrendOfLevels(report::Rounded(trend.deciding_span), stopped).outcome,
+            TrendOutcome::kLevel);
 }
 
-TEST(JudgementTest, AQueueThatIsWorkedOffIsABacklog) {
-  const auto judgement =
-      JudgeLevels(240, [](int64_t cycle) { return 400'000 * (120 - std::abs(cycle - 120)); });
-  EXPECT_EQ(judgement.outcome, GrowthOutcome::kBacklog);
+TEST(TrendTest, AQueueThatIsWorkedOffIsABacklog) {
+  const auto trend =
+      TrendOfLevels(240, [](int64_t cycle) { return 400'000 * (120 - std::abs(cycle - 120)); });
+  EXPECT_EQ(trend.outcome, TrendOutcome::kBacklog);
   // A window is two cycles.
-  EXPECT_NEAR(judgement.bytes_in_all, 400'000 * 120, 400'000);
+  EXPECT_NEAR(trend.bytes_in_all, 400'000 * 120, 400'000);
 }
 
 using HistorianTest = RecorderTest;

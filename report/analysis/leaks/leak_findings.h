@@ -1,9 +1,10 @@
-// The kinds of finding that come from growth.
+// The kinds of finding that come from growth, and how trends become such findings.
 #pragma once
 
-#include <array>
+#include <string>
+#include <vector>
 
-#include "report/model/report.h"
+#include "report/analysis/leaks/account_trends.h"
 
 namespace tfmon::report::leaks {
 
@@ -19,8 +20,13 @@ inline constexpr FindingKind kBacklog{"backlog", "Backlog"};
 inline constexpr std::array kKinds = {&kNotDestroyed, &kPerInvoke, &kPerInterpreter, &kOverTime,
                                       &kBacklog};
 
-inline bool IsOutsideTflite(const Owner& owner) {
-  return owner.kind == OwnerKind::kApplication || owner.kind == OwnerKind::kScope;
-}
+// By kind, and then by size.
+std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends);
+
+// The owner that keeps an account's growth.
+size_t KeeperOf(const AccountTrend& one);
+
+// "2,000 invokes", "5 loads", "1.50 s".
+std::string SpanText(AxisKind axis, double span);
 
 }  // namespace tfmon::report::leaks

@@ -1,0 +1,367 @@
+// Turns trends into findings: who keeps the bytes, how fast they grow, and what to do. The owner
+// that allocated a block is not always the one that keeps it.
+#include "report/analysis/leaks/leak_findings.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "buffer/os/padding.h"
+#include "report/analysis/leaks/account_trends.h"
+#include "report/strings/units.h"
+
+namespace tfmon::report::leaks {
+namespace {
+
+bool IsOutsideTflite(const Owner& owner) {
+  return owner.kind == OwnerKind::kApplication || owner.kind == OwnerKind::kScope;
+}
+
+// The number of threads whose stacks the growth is, or 0 for any other account.
+int64_t ThreadsOf(const AccountTrend& one) {
+  return one.account->kind == AccountKind::kThreadStacks ? Rounded(one.trend.blocks) : 0;
+}
+
+// "Live bytes rose by 20.0 MB in 2,000 blocks over 2,000 invokes."
+std::string RiseText(const AccountTrend& one) {
+  const Trend& trend = one.trend;
+  const AxisKind axis = one.axis->kind;
+  const std::string bytes = FormatBytes(Rounded(trend.bytes));
+  std::string span = " over " + SpanText(axis, trend.to - trend.from);
+  if (axis == AxisKind::kIdleTime) span += " with no invokes to account for it";
+  if (ThreadsOf(one) != 0) {
+    return "The stacks of " + FormatCountOf(ThreadsOf(one), "more thread") + " stayed mapped" +
+           span + ": " + bytes + " of address space, of which only the used pages are resident.";
+  }
+  const bool is_heap = one.account->kind == AccountKind::kHeap;
+  const int64_t blocks = Rounded(trend.blocks);
+  const bool is_in_new_blocks = blocks > 0 && trend.shape != Shape::kDoubling;
+  return (is_heap ? "Live bytes rose by " : "Mapped bytes rose by ") + bytes +
+         (is_in_new_blocks ? " in " + FormatCountOf(blocks, is_heap ? "block" : "mapping")
+                           : " in blocks that keep growing") +
+         span + '.';
+}
+
+constexpr double kHour = 3600;
+constexpr double kDay = 24 * kHour;
+
+// The factor by which padding enlarges the average block. Allocators other than glibc's round up,
+// and have no header.
+double PaddedShareOf(const Facts& facts, const Trend& trend) {
+  if (trend.blocks < 1) return 1;
+  const int64_t bytes = std::max<int64_t>(1, Rounded(trend.bytes / trend.blocks));
+  const int64_t padding = facts.host_allocator == "glibc"
+                              ? GlibcPaddingOf(bytes, facts.pointer_bytes)
+                              : -bytes & (bytes <= 8 ? 7 : 15);
+  return 1 + static_cast<double>(padding) / static_cast<double>(bytes);
+}
+
+// Gives 0 if the run does not tell.
+double CyclesInASecond(const AxisSeries& axis) {
+  if (axis.kind == AxisKind::kIdleTime) return 1;
+  return axis.seconds > 0 ? (axis.cycles - 1) / axis.seconds : 0;
+}
+
+std::string TextOf(const Room& room) {
+  constexpr std::array kWhose = {"the device's ", "the cgroup's limit of ",
+                                 "the limit on address space of "};
+  return kWhose[static_cast<size_t>(room.limit)] + FormatBytes(room.limit_bytes);
+}
+
+// Sets a leak's rate by the clock and its time before a limit, and adds them to its evidence.
+void AddPace(const Facts& facts, std::span<const AccountTrend> parts, Finding& finding) {
+  double heap = 0;  // Bytes a second.
+  double mapped = 0;
+  for (const AccountTrend& part : parts) {
+    const double rate = part.trend.rate * CyclesInASecond(*part.axis);
+    if (part.account == nullptr || part.account->kind == AccountKind::kHeap) {
+      heap += rate * PaddedShareOf(facts, part.trend);
+    } else {
+      mapped += rate;
+    }
+  }
+  const double all = heap + mapped;
+  if (all <= 0) return;
+  finding.bytes_per_hour = Rounded(all * kHour);
+  finding.evidence += " At this run's pace that is about " +
+                      (all * kHour < 10e6 ? FormatBytes(Rounded(all * kDay)) + " a day"
+                                          : FormatBytes(Rounded(all * kHour)) + " an hour");
+  if (heap > mapped) finding.evidence += " with the allocator's padding";
+
+  // Mappings need not be resident, and resident memory may grow elsewhere too: these are bounds.
+  const Room* first = nullptr;
+  for (const Room& room : facts.rooms) {
+    const bool is_address_space = room.limit == MemoryLimit::kAddressSpace;
+    if (!is_address_space && heap < mapped) continue;
+    const double seconds =
+        std::max(0.0, static_cast<double>(room.unused_bytes)) / (is_address_space ? all : heap);
+    if (finding.seconds_left && *finding.seconds_left <= seconds) continue;
+    finding.seconds_left = seconds;
+    first = &room;
+  }
+  if (first != nullptr) {
+    const double seconds = finding.seconds_left.value_or(0);
+    finding.evidence += ", which fills " + TextOf(*first) + " in about " +
+                        (seconds < 2 * kDay ? FormatSeconds(seconds)
+                                            : FormatCountOf(Rounded(seconds / kDay), "day"));
+  }
+  finding.evidence += '.';
+}
+
+using Parts =
+    std::vector<AccountTrend>;  // The accounts that one finding is made of, fastest first.
+
+const FindingKind& KindOf(const AccountTrend& one) {
+  if (one.trend.outcome == Trend::Outcome::kBacklog) return kBacklog;
+  if (one.axis->kind == AxisKind::kIdleTime) return kOverTime;
+  return one.axis->kind == AxisKind::kInvokes ? kPerInvoke : kPerInterpreter;
+}
+
+const GrowingSite* SiteOf(const AccountTrend& one) { return SiteOf(*one.account, one.trend); }
+StateAtExit StateAtExitOf(const AccountTrend& one) {
+  return StateAtExitOf(*one.account, one.trend);
+}
+
+// Outside invokes and loads, the runtime's library allocates for its caller: an output's copy, or
+// the queue and the state of a framework that is linked with it.
+bool IsForTheCaller(const AccountTrend& one) {
+  if (one.account->owner != kRuntimeOwner || one.axis->kind == AxisKind::kLoads) return false;
+  if (one.account->steady_bytes < one.trend.bytes / 2) return true;
+  const GrowingSite* site = SiteOf(one);
+  return site != nullptr && !site->is_in_invokes;
+}
+
+bool IsOfPythonsPools(const Facts& facts, const AccountTrend& one) {
+  return one.account->kind == AccountKind::kAnonymousMapping && facts.IsPython() &&
+         one.trend.bytes == one.trend.blocks * kPythonPoolBytes;
+}
+
+// What a Python program itself holds is freed at its exit, and the pools go with it.
+bool IsLostByAnExtension(const Facts& facts, const AccountTrend& one) {
+  return one.account->owner == kApplicationOwner && IsOfPythonsPools(facts, one) &&
+         facts.HasCleanedUp() && StateAtExitOf(one) == StateAtExit::kKept;
+}
+
+bool EqualsAModelsSize(const Facts& facts, const AccountTrend& one) {
+  constexpr int64_t kLeastModelBytes = 16'000;
+  return std::any_of(facts.models.begin(), facts.models.end(), [&](const ModelInfo& model) {
+    const auto bytes = static_cast<double>(model.bytes);
+    return model.bytes >= kLeastModelBytes && model.cycles.interpreters_created > 1 &&
+           std::abs(one.trend.rate - bytes) <= 0.03 * bytes + 4096;
+  });
+}
+
+std::string AdviceOutsideTflite(const FindingKind& kind) {
+  if (&kind == &kBacklog) return "Limit the queue, or drop or hold back input when it is full.";
+  if (&kind == &kOverTime)
+    return "Look at what the program keeps while it is not invoking, such as on a path for errors.";
+  if (&kind == &kPerInterpreter)
+    return "Look at what the program keeps from each load, or reuse one interpreter.";
+  return "Look at what the program keeps from each inference, and limit any queue.";
+}
+
+std::string AdviceInsideTflite(const Owner& owner, const AccountTrend& one) {
+  if (owner.kind == OwnerKind::kRuntime) {
+    return one.axis->kind == AxisKind::kLoads
+               ? "Check that the program deletes each load's model, options and delegates too, or "
+                 "reuse one interpreter."
+               : "It is allocated between the ops. Check what the program has asked the runtime to "
+                 "keep, such as a profile.";
+  }
+  const bool is_the_runtimes = owner.is_builtin || owner.name == "TfLiteXNNPackDelegate";
+  if (!is_the_runtimes) {
+    return std::string("Fix the ") + (owner.kind == OwnerKind::kDelegate ? "delegate" : "op") +
+           ", or tell whoever wrote it.";
+  }
+  if (one.axis->kind == AxisKind::kLoads) {
+    return "The runtime keeps this after its interpreter is destroyed. Reuse one interpreter, or "
+           "try other delegate options or another runtime version.";
+  }
+  return StateAtExitOf(one) != StateAtExit::kKept
+             ? "The op's state grows until its interpreter is destroyed. Reset the model's state, "
+               "or build a new interpreter from time to time."
+             : "One of the runtime's own kernels keeps this: reset the model's state, if it has "
+               "any, or update the runtime.";
+}
+
+// A finding with its figures, history and site, but no owner or advice yet.
+Finding Describe(const FindingKind& kind, const Parts& parts) {
+  const AccountTrend& main = parts[0];
+  double bytes = 0;
+  for (const AccountTrend& part : parts)
+    bytes += kind.cycle == Cycle::kNone ? part.trend.bytes_in_all : part.trend.rate;
+  Finding finding{.kind = &kind, .bytes = bytes, .evidence = RiseText(main), .fit = FitOf(main)};
+  if (const GrowingSite* site = SiteOf(main)) finding.site = site->frames;
+  return finding;
+}
+
+void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& finding) {
+  const size_t owner = main.account->owner;
+  const FindingKind& kind = *finding.kind;
+  if (IsLostByAnExtension(facts, main)) {
+    finding.owner = owner;
+    finding.evidence +=
+        " They are pools of Python objects that even the exit did not free, so a C extension "
+        "probably loses them, which may be the runtime's wrapper.";
+    finding.advice = "Leave calls out of the loop until sys.getallocatedblocks() stays level.";
+    if (facts.runtime_path.substr(0, facts.runtime_path.rfind('/')).ends_with("/tflite_runtime")) {
+      finding.advice +=
+          " tflite-runtime 2.14 loses objects in each get_signature_list(); ai-edge-litert does "
+          "not.";
+    }
+    return;
+  }
+  if (IsForTheCaller(main)) {
+    finding.evidence += " The runtime's library allocated them for its caller, outside any invoke.";
+  }
+  finding.owner = KeeperOf(main);
+  finding.is_outside_tflite = IsOutsideTflite(facts.owners[*finding.owner]);
+  if (&kind == &kBacklog) {
+    finding.evidence += " They were then freed: a backlog, which grew for as long as input came.";
+  } else if (StateAtExitOf(main) == StateAtExit::kFreed) {
+    finding.evidence +=
+        " They were freed at the end, so they were not lost: a backlog, or kept results.";
+  }
+  if (ThreadsOf(main) != 0) {
+    finding.advice = "End each thread, and join or detach it.";
+  } else {
+    finding.advice = finding.is_outside_tflite ? AdviceOutsideTflite(kind)
+                                               : AdviceInsideTflite(facts.owners[owner], main);
+  }
+}
+
+Finding FindingOf(const Facts& facts, const RunTrends& trends, const Parts& parts) {
+  const AccountTrend& main = parts[0];
+  Finding finding = Describe(KindOf(main), parts);
+  for (const AccountTrend& doubt : trends.doubts) {
+    if (doubt.account != nullptr && doubt.account->owner == main.account->owner &&
+        doubt.axis == main.axis && doubt.trend.bytes > main.trend.bytes) {
+      finding.evidence += " Another " + FormatBytes(Rounded(doubt.trend.bytes)) +
+                          " came in steps that are too few to judge, and is not in the rate.";
+    }
+  }
+  if (facts.IsPython() && KeeperOf(main) == kApplicationOwner &&
+      main.trend.bytes < kPythonPoolBytes / 4)
+    finding.evidence +=
+        " That leaves out Python's small objects, whose pools grow 1 MiB at a time.";
+  if (finding.kind == &kPerInterpreter && EqualsAModelsSize(facts, main))
+    finding.evidence += " That is the model's size for each load.";
+  SetOwnerAndAdvice(facts, main, finding);
+  if (IsOfPythonsPools(facts, main) && !finding.site.empty()) {
+    finding.evidence +=
+        " The site is where Python's pools filled up, which a temporary can do too; "
+        "PYTHONMALLOC=malloc gives the line whose objects stay.";
+  }
+  if (finding.kind->is_leak) AddPace(facts, parts, finding);
+  return finding;
+}
+
+double RiseOf(const TimeSeries& series, const Trend& over) {
+  return series.windows.empty() ? 0 : series.At(over.to).low - series.At(over.from).low;
+}
+
+std::string AndThreads(double threads) {
+  return threads >= 1 ? ", with " + FormatCountOf(Rounded(threads), "thread") : "";
+}
+
+// The number of threads that began while the axis was read.
+double NewThreadsOn(const AxisSeries& axis) {
+  double threads = 0;
+  for (const AccountSeries& account : axis.accounts) {
+    if (account.kind == AccountKind::kThreadStacks && account.stack_bytes > 0)
+      threads += (account.series.latest - account.series.windows[0].low) / account.stack_bytes;
+  }
+  return threads;
+}
+
+Finding FindingOfInterpreters(const Facts& facts, const AccountTrend& count) {
+  const double last_load = facts.AxisOf(-1, AxisKind::kLoads).last_seconds;
+  const double alive = count.series->latest;
+  double idle = alive;
+  for (const AxisSeries& axis : facts.axes) {
+    if (axis.last_seconds >= last_load) idle -= axis[Series::kUsedInterpreters].latest;
+  }
+  const TimeSeries& total = (*count.axis)[Series::kTotal];
+  const double bytes_each = std::max(0.0, RiseOf(total, count.trend) / count.trend.bytes);
+  AccountTrend one{count.axis, nullptr, &total, count.trend};
+  one.trend.rate *= bytes_each;
+  one.trend.blocks = 0;
+  one.trend.from_bytes = total.windows.empty() ? 0 : total.At(count.trend.from).low;
+  Finding finding{.kind = &kNotDestroyed,
+                  .bytes = bytes_each,
+                  .owner = kApplicationOwner,
+                  .is_outside_tflite = true,
+                  .evidence = "Interpreters keep piling up: " + FormatCount(Rounded(alive)) +
+                              " were alive" + AndThreads(NewThreadsOn(*count.axis)) + ", and " +
+                              FormatCount(Rounded(idle)) +
+                              " of them idle, with no invoke since the last was built.",
+                  .advice = "Destroy or close each interpreter when it is done with, or reuse one.",
+                  .fit = FitOf(one),
+                  .idle_interpreters = Rounded(idle)};
+  AddPace(facts, {&one, 1}, finding);
+  return finding;
+}
+
+// Whether delegates that are never deleted would explain the growth.
+bool IsOfDelegates(const Facts& facts, const AccountTrend& one) {
+  const OwnerKind kind = facts.owners[one.account->owner].kind;
+  return &KindOf(one) == &kPerInterpreter &&
+         (kind == OwnerKind::kRuntime || kind == OwnerKind::kDelegate || ThreadsOf(one) != 0);
+}
+
+std::optional<Finding> FindingOfDelegates(const Facts& facts, const AccountTrend& count,
+                                          Parts parts) {
+  std::erase_if(parts, [](const AccountTrend& part) { return ThreadsOf(part) != 0; });
+  if (parts.empty()) return std::nullopt;
+  Finding finding = Describe(kPerInterpreter, parts);
+  finding.owner = kApplicationOwner;
+  finding.is_outside_tflite = true;
+  finding.evidence = "The interpreters are destroyed, but not their delegates: " +
+                     FormatCount(Rounded(count.series->latest)) + " had piled up by the last load" +
+                     AndThreads(NewThreadsOn(*count.axis)) + ".";
+  finding.advice = "Delete each delegate after its interpreter, or use one for all.";
+  AddPace(facts, parts, finding);
+  return finding;
+}
+
+}  // namespace
+
+std::string SpanText(AxisKind axis, double span) {
+  if (axis == AxisKind::kIdleTime) return FormatSeconds(span);
+  return FormatCountOf(Rounded(span), axis == AxisKind::kInvokes ? "invoke" : "load");
+}
+
+size_t KeeperOf(const AccountTrend& one) {
+  return IsForTheCaller(one) ? kApplicationOwner : one.account->owner;
+}
+
+std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends) {
+  Parts found = trends.found;
+  std::stable_sort(found.begin(), found.end(), [](const AccountTrend& a, const AccountTrend& b) {
+    return a.trend.rate > b.trend.rate;
+  });
+  Parts of_delegates;
+  std::map<std::pair<size_t, std::string_view>, Parts> by_owner;
+  for (const AccountTrend& one : found) {
+    (trends.delegates && IsOfDelegates(facts, one) ? of_delegates
+                                                   : by_owner[{KeeperOf(one), KindOf(one).key}])
+        .push_back(one);
+  }
+  std::vector<Finding> findings;
+  if (trends.interpreters) findings.push_back(FindingOfInterpreters(facts, *trends.interpreters));
+  if (trends.delegates) {
+    if (auto finding = FindingOfDelegates(facts, *trends.delegates, of_delegates))
+      findings.push_back(std::move(*finding));
+  }
+  for (const auto& [key, parts] : by_owner) findings.push_back(FindingOf(facts, trends, parts));
+  const auto order_of = [](const Finding& finding) {
+    return std::pair(std::find(kKinds.begin(), kKinds.end(), finding.kind), -finding.bytes);
+  };
+  std::stable_sort(findings.begin(), findings.end(),
+                   [&](const Finding& a, const Finding& b) { return order_of(a) < order_of(b); });
+  return findings;
+}
+
+}  // namespace tfmon::report::leaks

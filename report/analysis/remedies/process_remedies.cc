@@ -1,0 +1,91 @@
+// The remedies that change the program itself: its interpreters' options, allocator or processes.
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "report/analysis/remedies/proposals.h"
+#include "report/analysis/remedies/remedies.h"
+
+namespace tfmon::report::advice {
+Remedy HowToTrimAllocator(const Facts& facts) {
+  Remedy remedy{.key = "trim_allocator",
+                .title = "Give freed memory back to the kernel",
+                .how = "Tune the allocator to give freed pages back sooner.",
+                .cost = "Pages that are needed again are faulted in again."};
+  if (facts.host_allocator != "glibc") return remedy;
+  remedy.how = "Set MALLOC_ARENA_MAX=1 or MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0).";
+  if (!facts.IsPython()) return remedy;
+  remedy.language = "python";
+  remedy.code = "import ctypes\nctypes.CDLL(None).malloc_trim(0)\n";
+  return remedy;
+}
+
+// Only whole pages can go back.
+std::optional<Remedy> TrimAllocator(const RunUsage& run) {
+  const int64_t bytes = run.ResidentIn(Part::kAllocatorFree);
+  if (bytes < run.breakdown.rss_bytes / 20) return {};
+  Remedy remedy = HowToTrimAllocator(run.facts);
+  remedy.anonymous_bytes = remedy[Pool::kFree] =
+      bytes + run.ResidentIn(Part::kAllocatorOverhead) + kLeastSavedBytes / 2;
+  remedy.is_bound = true;
+  return remedy;
+}
+
+std::optional<Remedy> StopPreservingTensors(const RunUsage& run) {
+  Models models = run.all;
+  std::erase_if(models, [](const ModelUsage* model) { return !model->preserves_tensors; });
+  if (models.empty()) return {};
+
+  Remedy remedy{.key = "stop_preserving_tensors",
+                .title = "Let the arena reuse the places of dead tensors",
+                .models = IndicesOf(models),
+                .how = IsLoadedFromPython(run.facts, *models[0])
+                           ? "Leave out experimental_preserve_all_tensors=True."
+                           : "Leave out InterpreterOptions::SetPreserveAllTensors.",
+                .cost = "Only the outputs can be read after an invoke."};
+
+  // The delegate's partitions change too, and with them what it keeps.
+  remedy.anonymous_bytes = remedy[Pool::kPlans] =
+      run.ResidentIn(Part::kArenas) + run.ResidentIn(Part::kDelegateWorkspace) +
+      run.ResidentIn(Part::kDelegateSetup) - run.ResidentIn(Detail::kPackedWeights) +
+      run.ResidentIn(Part::kAllocatorFree) + kLeastSavedBytes;
+  remedy.is_bound = true;
+  return remedy;
+}
+
+// A fork would wait for ever for the workers of an interpreter that has several threads.
+std::optional<Remedy> ShareBetweenProcesses(const RunUsage& run) {
+  // A runtime writes to this many pages of its own at its first load, whatever the model.
+  constexpr int64_t kFirstLoadBytes = 600'000;
+  std::map<int64_t, int64_t> repeated = RepeatedByIdentity(run.facts.workers);
+  const auto repeated_of = [&](const ModelUsage& model) {
+    return model.info->identity ? repeated[*model.info->identity] : 0;
+  };
+  const Models models = run.ModelsWhere(
+      repeated_of, [](const ModelUsage& model) { return model.info->setup.threads == 1; });
+
+  Remedy remedy{.key = "share_between_processes",
+                .title = "Pack the weights once for all the workers",
+                .models = IndicesOf(models),
+                .how =
+                    "Load the model on one thread and allocate its tensors in the parent, "
+                    "and then fork the workers.",
+                .cost =
+                    "The total PSS falls by as much, but no one process's RSS does. "
+                    "Threads do not survive a fork."};
+
+  // All that the load made is shared, but the parent gets a workspace that it never uses.
+  const int64_t loaded = run.ResidentIn(Part::kDelegateSetup) +
+                         run.ResidentIn(Detail::kIndirection) + run.ResidentIn(Part::kRuntime) +
+                         kFirstLoadBytes;
+  const int64_t packed_in_layers = SumOver(run.all, [](const ModelUsage& model) {
+    return model.Sum([](const LayerInfo& layer) { return layer.packed_bytes.value_or(0); });
+  });
+  remedy.anonymous_bytes =
+      Scaled(SumOver(models, repeated_of), loaded,
+             std::max(run.ResidentIn(Detail::kPackedWeights), packed_in_layers)) -
+      run.ResidentIn(Detail::kWorkspace);
+  return remedy;
+}
+
+}  // namespace tfmon::report::advice
