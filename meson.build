@@ -74,7 +74,7 @@ endif
 threads_dep = dependency('threads')
 # Headers only: libfmt.so and libspdlog.so would bring libstdc++.so into the host.
 packages = {'fmt/format.h': 'libfmt-dev', 'spdlog/logger.h': 'libspdlog-dev',
-            'xxhash.h': 'libxxhash-dev'}
+            'utf8/unchecked.h': 'libutfcpp-dev', 'xxhash.h': 'libxxhash-dev'}
 missing = []
 if not get_option('command').disabled()
   packages += {

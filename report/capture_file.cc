@@ -42,7 +42,8 @@ OpenCapture ReadPlain(const FoundTables& found, bool is_running, Undecided while
   Snapshot snapshot(found.tables, nullptr, is_running ? while_running : Undecided::kInHeap);
   // A running writer may have grown the file since it was mapped.
   if (found.is_damaged || (found.lacks_items && !is_running)) snapshot.is_damaged = true;
-  return {.report = Analyze(ReadFacts(snapshot, is_running)), .timeline = MakeTimeline(snapshot)};
+  return {.report = std::move(*Analyze(std::move(*ReadFacts(snapshot, is_running)))),
+          .timeline = MakeTimeline(snapshot)};
 }
 
 OpenCapture Read(const FoundTables& found, bool is_running, Undecided while_running) {

@@ -3,9 +3,9 @@
 // A report is made in three steps:
 //
 //   Snapshot snapshot(tables, &ledger);
-//   Facts facts = ReadFacts(snapshot, true);    // What the capture says.
-//   Report report = Analyze(std::move(facts));  // Adds the verdict, findings, remedies and notes.
-//   std::string text = RenderLog(report);       // Or RenderCsv, RenderJson, RenderOneLine.
+//   auto facts = ReadFacts(snapshot, true);    // What the capture says.
+//   auto report = Analyze(std::move(*facts));  // Adds the verdict, findings, remedies and notes.
+//   std::string text = RenderLog(*report);     // Or RenderCsv, RenderJson, RenderOneLine.
 //
 // The library also shares the command's reading of settings, and its escaping and units.
 #pragma once

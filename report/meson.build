@@ -61,7 +61,6 @@ capture_file_sources = files('capture_file.cc', 'read/legacy/old_formats.cc',
 subdir('python/tfmon')
 if not is_for_wheel
   subdir('python/tfmon.dist-info')
-  install_man('../docs/tfmon.1')
 endif
 if not get_option('command').disabled()
   capture_file_dep = declare_dependency(dependencies: report_dep,

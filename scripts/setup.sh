@@ -49,7 +49,7 @@ need_packages() {
 need_build_packages() {
   need_packages g++ meson ninja-build pkg-config libfmt-dev libspdlog-dev libmimalloc-dev \
     libcli11-dev nlohmann-json3-dev libprotozero-dev libdw-dev libelf-dev zlib1g-dev libxxhash-dev \
-    python3-pip
+    libutfcpp-dev python3-pip
 }
 
 # need_python REQUIREMENTS: makes the virtual environment satisfy that file.

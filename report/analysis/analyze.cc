@@ -313,8 +313,10 @@ std::string_view TextOf(Limitation limitation) {
   return kTexts[static_cast<size_t>(limitation)].text;
 }
 
-Report Analyze(Facts facts) {
-  Report report{std::move(facts)};
+std::unique_ptr<Report> Analyze(Facts&& facts) {
+  auto analyzed = std::make_unique<Report>();
+  Report& report = *analyzed;
+  static_cast<Facts&>(report) = std::move(facts);
   JudgeLeaks(report);
   for (Finding& finding : FindingsOf(report)) report.findings.push_back(std::move(finding));
   report.remedies = RemediesOf(report);
@@ -325,7 +327,7 @@ Report Analyze(Facts facts) {
   NoteMissingOps(report);
   NoteProcess(report);
   NoteStacks(report);
-  return report;
+  return analyzed;
 }
 
 }  // namespace tfmon::report

@@ -1,5 +1,4 @@
-// The kinds of flag that the commands share. Only main.cc includes this, as CLI11 is slow to
-// compile.
+// The kinds of flag that the commands share.
 #pragma once
 
 #include <CLI/CLI.hpp>

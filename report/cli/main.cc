@@ -6,6 +6,7 @@
 #include "report/cli/commands.h"
 #include "report/cli/flags.h"
 #include "report/cli/launch.h"
+#include "report/cli/man_page.h"
 #include "report/cli/terminal.h"
 #include "report/cli/usage.h"
 #include "report/strings/units.h"
@@ -44,6 +45,8 @@ int Main(std::vector<std::string> words) {
   CLI::App app("Shows what each op of a TensorFlow Lite or LiteRT program does with memory.",
                "tfmon");
   app.set_version_flag("-V,--version", "tfmon " TFMON_VERSION);
+  const CLI::Option* man_page =
+      app.add_flag("--man-page")->description("Print the man page, for 'man -l -'");
   app.require_subcommand(0, 1);
   RunOptions run;
   ReportOptions report;
@@ -59,7 +62,7 @@ int Main(std::vector<std::string> words) {
       {&AddTop(app, top), [&] { return ShowTop(top); }},
       {&AddPauseOrResume(app, "pause", "Stop counting new blocks in a running process", target),
        [&] { return SetPaused(target, true); }},
-      {&AddPauseOrResume(app, "resume", "Count them again", target),
+      {&AddPauseOrResume(app, "resume", "Count new blocks again, after a pause", target),
        [&] { return SetPaused(target, false); }},
       {&AddDiff(app, diff), [&] { return PrintDiff(diff); }},
       {&AddAdvise(app, advise), [&] { return PrintAdvice(advise); }},
@@ -93,6 +96,10 @@ int Main(std::vector<std::string> words) {
   } catch (const CLI::ParseError& error) {
     const std::string command = words[0].starts_with('-') ? "" : words[0] + " ";
     throw Error(std::string(error.what()) + " (see 'tfmon " + command + "--help')");
+  }
+  if (man_page->count() != 0) {
+    Print(ManPageOf(app));
+    return kFine;
   }
   for (const auto& [command, execute] : commands) {
     if (command->parsed()) return execute();

@@ -17,6 +17,7 @@ tfmon_command = executable('tfmon',
   'compare/layer_pairs.cc',
   'live_terminal.cc',
   'main.cc',
+  'man_page.cc',
   'output_file.cc',
   'pause.cc',
   'advise.cc',
@@ -41,5 +42,9 @@ tfmon_command = executable('tfmon',
   install: true,
   install_dir: bindir)
 
+if meson.can_run_host_binaries() and not is_for_wheel
+  custom_target('tfmon.1', output: 'tfmon.1', command: [tfmon_command, '--man-page'], capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif
 install_data('tfmon.bash', rename: 'tfmon',
   install_dir: datadir / 'bash-completion/completions')

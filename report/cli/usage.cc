@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "report/cli/man_page.h"
 #include "report/cli/terminal.h"
 #include "report/render/tables/catalog.h"
 #include "report/strings/setting_text.h"
@@ -51,7 +52,7 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
                std::string& list = settings["TFMON_FORMAT"];
                list += (list.empty() ? "" : ",") + formats[ParseChoice(flag, text, formats)];
              });
-  flags.Value("--stacks", "SIZE", "Record call stacks for blocks from this size; or off",
+  flags.Value("--stacks", "SIZE", "Record call stacks for blocks from this size (default: off)",
               [&](auto& flag, auto& text) {
                 settings["TFMON_STACKS"] =
                     IsOff(text) ? "off" : std::to_string(ParseBytes(flag, text));
@@ -61,7 +62,7 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
                [&] { settings["TFMON_START_PAUSED"] = "1"; });
   add_choice("--attach", "TFMON_ATTACH", "How to find ops", {"auto", "hooks", "off"});
   add_choice("--allocator", "TFMON_ALLOCATOR", "The program's allocator", {"system", "mimalloc"});
-  flags.Value("--buffer-events", "N", "Capacity of the event buffer; 0 for none",
+  flags.Value("--buffer-events", "N", "Capacity of the event buffer (default: 8192); 0 for none",
               [&](auto& flag, auto& text) {
                 const bool has_unit = text.find_first_of("kKmM") != std::string::npos;
                 settings["TFMON_BUFFER_EVENTS"] =
@@ -69,9 +70,9 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
                                 : std::to_string(has_unit ? ParseBytes(flag, text)
                                                           : ParseCount(flag, text));
               });
-  add_choice("--buffer-full", "TFMON_BUFFER_FULL", "When it is full",
+  add_choice("--buffer-full", "TFMON_BUFFER_FULL", "When the event buffer is full",
              {"overwrite", "drop", "grow"});
-  flags.Value("--event-min-bytes", "SIZE", "Smallest block that gets an event",
+  flags.Value("--event-min-bytes", "SIZE", "Smallest block that gets an event (default: 8K)",
               [&](auto& flag, auto& text) {
                 settings["TFMON_EVENT_MIN_BYTES"] = std::to_string(ParseBytes(flag, text));
               });
@@ -87,6 +88,9 @@ CLI::App& AddRun(CLI::App& app, RunOptions& options) {
               "stderr, and the exit status is the program's.\n\n"
               "Example:\n  tfmon run -o results -- python3 classify.py model.tflite");
   AddSettings(flags, options.settings);
+  for (CLI::Option* option : flags.app().get_options()) {
+    if (option != flags.app().get_help_ptr()) option->group(kSettingsGroup);
+  }
   flags.Value("--library", "PATH", "The libtfmon.so to preload",
               [&](auto& /*flag*/, auto& text) { options.library = text; });
   flags.Switch("-q,--quiet", "Print no summary", [&] { options.is_quiet = true; });
@@ -150,7 +154,7 @@ CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
   Flags flags(app, "diff", "Compare two runs by category and op, largest change first",
               "Example:\n  tfmon diff builtin/ xnnpack/ --group-by type");
   flags.Argument("BEFORE", kCaptureHelp, options.before);
-  flags.Argument("AFTER", "The same", options.after);
+  flags.Argument("AFTER", kCaptureHelp, options.after);
   flags.AddFormat(options.format);
   options.view.query.sort = "peak";
   flags.AddSort(options.view.query, "The figure to compare",
@@ -177,14 +181,14 @@ CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
               "be judged.\n\n"
               "Example:\n  tfmon check results --max-peak 64M --no-leaks");
   flags.Argument("CAPTURE", kRunHelp, options.capture);
-  flags.Value("--max-peak", "SIZE", "Of heap, arenas and dynamic tensors together",
+  flags.Value("--max-peak", "SIZE", "Limit the peak of heap, arenas and dynamic tensors together",
               [&](auto& flag, auto& text) { options.max_peak = ParseBytes(flag, text); });
-  flags.Value("--max-rss", "SIZE", "Of the highest resident memory",
+  flags.Value("--max-rss", "SIZE", "Limit the highest resident memory",
               [&](auto& flag, auto& text) { options.max_rss = ParseBytes(flag, text); });
-  flags.Value("--max-anonymous", "SIZE", "Of the resident memory that is not a file's",
+  flags.Value("--max-anonymous", "SIZE", "Limit the resident memory that is not a file's",
               [&](auto& flag, auto& text) { options.max_anonymous = ParseBytes(flag, text); });
   flags.Value(
-      "--max-invoke-allocations", "N", "Mean per invoke, after each interpreter's first",
+      "--max-invoke-allocations", "N", "Limit the mean per invoke, after each interpreter's first",
       [&](auto& flag, auto& text) { options.max_invoke_allocations = ParseCount(flag, text); });
   flags.Switch("--no-leaks", "The verdict on leaks must be none",
                [&] { options.forbids_leaks = true; });

@@ -264,17 +264,20 @@ void ReadPythonFunction(Snapshot& snapshot, uint64_t frame, Facts& facts) {
   if (!PythonFrame::IsOne(frame)) return;
   const auto [function, is_new] = facts.python_functions.try_emplace(PythonFrame::Of(frame).names);
   if (!is_new) return;
-  const std::string names = snapshot.Copy(function->first);
+  // A walk of a fiber's stack can end on any word, so a frame that names nothing is no damage.
+  const bool has_names = !snapshot.source().Blob(function->first).empty();
+  const std::string names = has_names ? snapshot.Copy(function->first) : "";
   const size_t end = names.find('\0');
   function->second = end != std::string::npos
                          ? PythonFunction{names.substr(0, end), names.substr(end + 1)}
                          : PythonFunction{"?", "?"};
 }
 
-Facts ReadFacts(Snapshot& snapshot, bool is_running) {
+std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   const Header& header = snapshot.header;
   const Ending unfinished = is_running ? Ending::kRunning : Ending::kKilled;
-  Facts facts{
+  // NOLINTNEXTLINE(modernize-make-unique): that would build it on the stack first.
+  std::unique_ptr<Facts> read(new Facts{
       .format_version = snapshot.source().format_version,
       .library_version = snapshot.Copy(snapshot.FactOf(FactKey::kLibraryVersion).value_or(0)),
       .program = snapshot.Copy(header.program),
@@ -288,7 +291,8 @@ Facts ReadFacts(Snapshot& snapshot, bool is_running) {
       .ended = header.has_exited != 0 ? Ending::kExit : unfinished,
       .attached = header.route,
       .is_paused = header.is_paused != 0,
-      .cycles = header.cycles};
+      .cycles = header.cycles});
+  Facts& facts = *read;
   if (header.stack_min_bytes >= 0) facts.stack_min_bytes = header.stack_min_bytes;
   facts.cache_folder = snapshot.Copy(snapshot.FactOf(FactKey::kCacheFolder).value_or(0));
   ReadLimitations(snapshot, facts);
@@ -312,7 +316,7 @@ Facts ReadFacts(Snapshot& snapshot, bool is_running) {
   // Last, since any part can come upon damage.
   facts.is_damaged = snapshot.is_damaged;
   facts.is_partial = snapshot.is_damaged || facts.Has(Limitation::kFileIncomplete);
-  return facts;
+  return read;
 }
 
 }  // namespace tfmon::report

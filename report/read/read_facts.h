@@ -10,7 +10,8 @@
 
 namespace tfmon::report {
 
-Facts ReadFacts(Snapshot& snapshot, bool is_running);
+// The result is on the heap, since in the library this runs on a host's stack, which may be tiny.
+std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running);
 
 // Adds the function of a Python frame to Facts::python_functions. A return address is skipped.
 void ReadPythonFunction(Snapshot& snapshot, uint64_t frame, Facts& facts);

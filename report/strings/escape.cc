@@ -1,9 +1,12 @@
 // Decodes UTF-8 to escape names and to measure their width.
 #include "report/strings/escape.h"
 
+#include <utf8/unchecked.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 namespace tfmon::report {
@@ -45,19 +48,29 @@ bool IsIn(std::span<const Range> ranges, uint32_t code) {
 }
 
 Character Decode(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text[0]);
-  const Character single{text.substr(0, 1), lead, lead < 0x80};
-  if (lead < 0xC2 || lead > 0xF4) return single;
-  const size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (text.size() < length) return single;
-  uint32_t code = lead & (0x7F >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return single;
-    code = (code << 6) | (next & 0x3F);
+  constexpr size_t kLongestCharacter = 4;
+  const char* const begin = text.data();
+  if (utf8::find_invalid(begin, begin + std::min(text.size(), kLongestCharacter)) == begin)
+    return {text.substr(0, 1), static_cast<uint8_t>(text[0]), false};
+  const char* end = begin;
+  const uint32_t code = utf8::unchecked::next(end);
+  return {{begin, end}, code, true};
+}
+
+// Whether all of the text is printable ASCII, as nearly every name and all of tfmon's own words
+// are. Such text needs no decoding: it is safe on a terminal, and each byte takes one column.
+bool IsPlain(std::string_view text) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t flags = 0;
+  for (uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    // Some byte of this has its top bit set if, and only if, one is below ' ' or above '~'.
+    flags |= word | (word + kOnes) | (word - ' ' * kOnes);
   }
-  const bool is_overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  if (is_overlong || (code >= 0xD800 && code <= 0xDFFF) || code > 0x10FFFF) return single;
-  return {text.substr(0, length), code, true};
+  for (const char letter : text) {
+    if (letter < ' ' || letter > '~') return false;
+  }
+  return (flags & 0x80 * kOnes) == 0;
 }
 
 Character Take(std::string_view& text) {
@@ -82,6 +95,7 @@ size_t WidthOf(const Character& character) {
 }  // namespace
 
 std::string ForTerminal(std::string_view text) {
+  if (IsPlain(text)) return std::string(text);
   std::string out;
   while (!text.empty()) {
     const auto [bytes, code, is_valid] = Take(text);
@@ -112,6 +126,8 @@ std::string ForCsv(std::string_view text) {
 
 std::string ForJson(std::string_view text) {
   std::string out = "\"";
+  if (IsPlain(text) && text.find_first_of("\"\\<") == std::string_view::npos)
+    return out.append(text) += '"';
   while (!text.empty()) {
     const auto [bytes, code, is_valid] = Take(text);
     const bool opens_markup = code == '<' && (text.starts_with('/') || text.starts_with('!'));
@@ -129,6 +145,7 @@ std::string ForJson(std::string_view text) {
 }
 
 size_t DisplayWidth(std::string_view text) {
+  if (IsPlain(text)) return text.size();
   size_t width = 0;
   while (!text.empty()) width += WidthOf(Take(text));
   return width;

@@ -90,19 +90,29 @@ void Screen::Heading(std::string_view text) {
 
 void Screen::Paragraph(std::string_view text, size_t indent, Tone tone) {
   const std::string escaped = ForTerminal(text);
+  const bool is_ascii = DisplayWidth(escaped) == escaped.size();
   const size_t later_indent = indent + 2;
+  const size_t longest_word = style_.width - std::min(style_.width, later_indent);
+  if (is_ascii && escaped.size() <= longest_word) return Put(escaped, indent, tone);
   std::string line;
-  for (size_t begin = 0; begin < escaped.size();) {
-    const size_t end = std::min(escaped.find(' ', begin), escaped.size());
-    const std::string word = Shorten(std::string_view(escaped).substr(begin, end - begin),
-                                     style_.width - std::min(style_.width, later_indent));
-    if (!line.empty() && indent + DisplayWidth(line) + DisplayWidth(word) > style_.width) {
+  size_t line_width = 0;
+  for (std::string_view rest = escaped; !rest.empty();) {
+    std::string_view word = rest.substr(0, rest.find(' '));
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+    size_t width = is_ascii ? word.size() : DisplayWidth(word);
+    std::string shortened;
+    if (width > longest_word) {
+      word = shortened = Shorten(word, longest_word);
+      width = DisplayWidth(word);
+    }
+    if (!line.empty() && indent + line_width + width > style_.width) {
       Put(line, indent, tone);
       line.clear();
+      line_width = 0;
       indent = later_indent;
     }
     line.append(word) += ' ';
-    begin = end + 1;
+    line_width += width + 1;
   }
   Put(line, indent, tone);
 }
@@ -116,20 +126,28 @@ void Screen::Table(TextTable table) {
     for (std::string& cell : row) cell = ForTerminal(cell);
   }
   const ColumnWidths widths(table, style_.width);
-  const auto put_row = [&](const auto& cell_at, Tone tone) {
-    std::string line;
+  std::string line;
+  const auto put_row = [&](std::vector<std::string>& row, Tone tone) {
+    line.clear();
     for (size_t column = 0; column < table.columns.size(); ++column) {
       if (widths[column] == 0) continue;
-      const std::string cell = Shorten(cell_at(column), widths[column]);
-      const size_t padding = widths[column] - DisplayWidth(cell);
+      std::string& cell = row[column];
+      size_t width = DisplayWidth(cell);
+      if (width > widths[column]) {
+        cell = Shorten(cell, widths[column]);
+        width = DisplayWidth(cell);
+      }
+      const size_t padding = widths[column] - width;
       const size_t before = table.columns[column].kind == Column::Kind::kFigure ? padding : 0;
       line.append(before, ' ').append(cell).append(padding - before + kColumnGap, ' ');
     }
     Put(line, kTableIndent, tone);
   };
-  put_row([&](size_t column) { return table.columns[column].heading; }, Tone::kFaint);
-  for (const auto& row : table.rows)
-    put_row([&](size_t column) { return row[column]; }, Tone::kPlain);
+  std::vector<std::string> headings;
+  headings.reserve(table.columns.size());
+  for (const Column& column : table.columns) headings.push_back(column.heading);
+  put_row(headings, Tone::kFaint);
+  for (auto& row : table.rows) put_row(row, Tone::kPlain);
 }
 
 void Screen::More(size_t shown, size_t total, std::string_view noun) {

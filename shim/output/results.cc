@@ -162,10 +162,11 @@ bool WriteLogs(bool is_exiting) {
     const auto snapshot =
         std::make_unique<report::Snapshot>(g_recorder.storage, &g_recorder.ledger);
     snapshot->header.limitations &= ~BitOf(Limitation::kFileIncomplete);
-    report::Facts facts = report::ReadFacts(*snapshot, true);
+    const auto facts = report::ReadFacts(*snapshot, true);
     // Removes the write errors that the previous attempt left.
-    facts.write_errors = {};
-    const report::Report report = report::Analyze(std::move(facts));
+    facts->write_errors = {};
+    const auto analyzed = report::Analyze(std::move(*facts));
+    const report::Report& report = *analyzed;
     is_written = WriteFiles(report);
     if (is_exiting) SayLastLine(report, is_written);
   } catch (const std::bad_alloc&) {

@@ -109,11 +109,11 @@ std::string Render(Handle& handle, bool as_json) {
   }
   if (const char* error = ErrorOf(*measure)) return error;
   const auto snapshot = std::make_unique<report::Snapshot>(g_recorder.storage, &g_recorder.ledger);
-  report::Facts names = report::ReadFacts(*snapshot, true);
+  const auto names = report::ReadFacts(*snapshot, true);
   for (const auto& [source, share] : measure->shares)
-    report::ReadPythonFunction(*snapshot, source.line, names);
-  return as_json ? report::RenderMeasureAsJson(names, *measure)
-                 : report::RenderMeasure(names, *measure);
+    report::ReadPythonFunction(*snapshot, source.line, *names);
+  return as_json ? report::RenderMeasureAsJson(*names, *measure)
+                 : report::RenderMeasure(*names, *measure);
 }
 
 const char* Report(void* opaque, int as_json) {

@@ -2,12 +2,13 @@
 
 import os
 import re
+import subprocess
 import sys
 
 import pytest
 
 from tests.install.tools import installed, output_of
-from tests.support import INFER, MODELS
+from tests.support import INFER, MODELS, ROOT
 
 INFERENCE = (*INFER, MODELS / "dynamic_where.tflite")
 
@@ -70,6 +71,23 @@ def test_man_page_has_every_command_option_and_setting(products):
         text = output_of(prefix / "bin/tfmon", command, "--help")
         words = set(re.findall(r"--[a-z][a-z-]+|TFMON_[A-Z_]+", text))
         assert {word for word in words if word not in page} == set()
+
+
+def test_man_page_has_each_setting_of_the_manual_and_draws_no_warning(build):
+    roff = output_of(build.command, "--man-page")
+    variables = os.environ | {"MANWIDTH": "100"}
+    shown = subprocess.run(
+        ["man", "--warnings", "-l", "-"],
+        input=roff,
+        env=variables,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert shown.stderr == ""
+    settings = re.findall(r"^\| `(TFMON_\w+)` \| `-", (ROOT / "docs/settings.md").read_text(), re.M)
+    assert "TFMON_OUTPUT" in settings
+    assert set(re.findall(r"TFMON_\w+", shown.stdout)) == set(settings)
 
 
 def test_package_depends_on_what_it_loads(products):

@@ -59,6 +59,19 @@ def test_exports_only_what_it_means_to(library):
     assert set(symbols.split()) == intended_exports("j" if is_32_bit else "m")
 
 
+def test_its_code_stays_small(library):
+    """Every host maps it. The limit is for an optimised build."""
+    sections = output_of("readelf", "--sections", "--wide", library)
+    # The figure that size(1) calls text: what is loaded and never written.
+    sizes = re.findall(r" ([0-9a-f]{6,}) [0-9a-f]{2} +A[A-Z]* ", sections)
+    assert 500_000 < sum(int(size, 16) for size in sizes) < 1_750_000
+
+
+def test_holds_no_reader_of_older_formats(build, library):
+    assert "FindStoredTables" in output_of("nm", build.command)
+    assert "FindStoredTables" not in output_of("nm", library)
+
+
 def test_has_no_assertions(library):
     assert assertion_handlers(library) == []
 

@@ -16,6 +16,7 @@ HOLDERS = {
     "nlohmann": "Niels Lohmann",
     "protozero": "Mapbox",
     "spdlog": "Gabi Melman",
+    "utf8": "Nemanja Trifunovic",
     "xxhash.h": "Yann Collet",
     "bokeh": "Anaconda, Inc.",
 }

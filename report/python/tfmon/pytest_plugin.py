@@ -68,6 +68,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
     yield
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    # Each measured test starts with a full collection. Nearly all that it would visit is what the
+    # imports made, which stays to the end, so that is set aside once.
+    is_measured = any(item.get_closest_marker("tfmon_limit") for item in session.items)
+    if is_measured and session.config.getoption("tfmon"):
+        gc.freeze()
+        session.config.add_cleanup(gc.unfreeze)
+
+
 def _limit_of(item: pytest.Item) -> Limit | None:
     """A test's own marker overrides its class's and its module's, argument by argument."""
     given: dict[str, Any] = {}

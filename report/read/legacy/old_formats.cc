@@ -66,9 +66,16 @@ OldHeader& HeaderOf(const Tables& tables) {
   return *reinterpret_cast<OldHeader*>(tables[Table::kProcess].starts[0]);
 }
 
+// What a leak test that is no longer made kept of an account.
+struct OldTrend {
+  uint64_t latest_cycle;  // The invoke or the interpreter in which the account last changed.
+  std::array<uint64_t, 10> unused;
+};
+
 struct OldAccount {
   Counters counters;
-  std::array<std::byte, 176> trends;  // For a leak test that is no longer made.
+  OldTrend per_invoke;
+  OldTrend per_interpreter;
   uint64_t steady_cycles;
   uint64_t last_steady_cycle;
   Shape shape;
@@ -149,6 +156,21 @@ std::vector<Account> ReadOldAccounts(const Tables& tables) {
   return accounts;
 }
 
+// Formats 1 and 2 have no marks or checksums. A lost page of models shows only in that some account
+// has seen more cycles than its model has.
+bool HasLostCycles(const Tables& tables, const Header& header) {
+  for (uint64_t index = 0; index < tables.Available(Table::kAccounts); ++index) {
+    const auto account = tables[Table::kAccounts].Read<OldAccount>(index);
+    const Cycles cycles = account.model < tables.Available(Table::kModels)
+                              ? tables[Table::kModels].Read<Model>(account.model).cycles
+                              : header.cycles;
+    if (account.per_invoke.latest_cycle > cycles.invokes ||
+        account.per_interpreter.latest_cycle > cycles.interpreters_ended)
+      return true;
+  }
+  return false;
+}
+
 struct UpgradedTables {
   std::vector<Process> process;
   std::vector<Breakdown> breakdowns;
@@ -191,9 +213,9 @@ FoundTables Upgraded(FoundTables found) {
   upgraded->accounts = is_third ? ReadThirdAccounts(tables) : ReadOldAccounts(tables);
   upgraded->slots = ConvertOldSlots(tables, header.journal, upgraded->accounts);
   // The converted copies have no marks.
-  found.is_damaged = found.is_damaged || upgraded->slots.is_damaged ||
-                     !HasItsMarks(tables, Table::kThreads) ||
-                     !HasItsMarks(tables, Table::kAccounts);
+  found.is_damaged =
+      found.is_damaged || upgraded->slots.is_damaged || !HasItsMarks(tables, Table::kThreads) ||
+      !HasItsMarks(tables, Table::kAccounts) || (!is_third && HasLostCycles(tables, header));
   upgraded->process = {static_cast<const Process&>(header)};
   for (const auto kept : kKeptBreakdowns) {
     for (const Breakdown& copy : (header.*kept).copies) upgraded->breakdowns.push_back(copy);

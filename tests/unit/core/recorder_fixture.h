@@ -17,7 +17,7 @@ class RecorderTest : public testing::Test {
 
   report::Facts Read() {
     report::Snapshot snapshot(recorder_.storage, nullptr);
-    return report::ReadFacts(snapshot, false);
+    return *report::ReadFacts(snapshot, false);
   }
 
   OwnerId Op(int node) {

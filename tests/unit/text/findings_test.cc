@@ -41,9 +41,9 @@ TEST(Findings, StartAtTheirFloorsAndStandInTheOrderOfTheirKinds) {
 TEST(Findings, ACaptureWithNoHistoryHasNoVerdict) {
   Report facts = SampleReport();
   facts.axes = {{.cycles = 21}};
-  EXPECT_EQ(Analyze(facts).leaks.answer, Leaks::kNone);
+  EXPECT_EQ(Analyze(Facts(facts))->leaks.answer, Leaks::kNone);
   facts.format_version = 2;
-  EXPECT_EQ(Analyze(facts).leaks.answer, Leaks::kUnknown);
+  EXPECT_EQ(Analyze(Facts(facts))->leaks.answer, Leaks::kUnknown);
 }
 
 // 8 bytes take 32 in glibc: at 30 invokes a second, 82,944,000 a day.
@@ -61,7 +61,7 @@ TEST(Findings, ALeakHasItsPaddedPaceAndTheTimeLeft) {
       {.model = 0, .cycles = kInvokes, .seconds = (kInvokes - 1) / 30.0, .accounts = {account}});
   report.rooms = {{MemoryLimit::kDevice, 4'000'000'000, 3'000'000'000},
                   {MemoryLimit::kCgroup, 512'000'000, 3 * 82'944'000}};
-  report = Analyze(report);
+  report = *Analyze(Facts(report));
   ASSERT_EQ(report.findings.size(), 1U);
   EXPECT_EQ(report.findings[0].bytes, 8);
   EXPECT_EQ(report.findings[0].bytes_per_hour, 82'944'000 / 24);
