@@ -56,6 +56,7 @@ enum class Moment : uint32_t {
   kExit,
   kGrowth,
   kLargeFree,
+  kModelFound,
 };
 
 struct PartBytes {
@@ -83,6 +84,7 @@ struct Breakdown {
   OptionalInt pss_bytes;
   OptionalInt swapped_bytes;
   OptionalInt private_bytes;
+  OptionalInt estimated_bytes;  // These were given to parts by the accounts, and not measured.
 
   PartBytes& operator[](Part part) { return parts[static_cast<size_t>(part)]; }
   const PartBytes& operator[](Part part) const { return parts[static_cast<size_t>(part)]; }

@@ -21,13 +21,13 @@ struct Kibibytes {
   int64_t swapped = 0;
 };
 
-// ru_maxrss is only the fallback: it carries over the peak of the program that ran before an exec.
 Kibibytes ReadStatus() {
   const auto text = ReadMemoryStatus();
-  rusage usage{};
-  const bool has_usage = getrusage(RUSAGE_SELF, &usage) == 0;
-  return {NumberAfter(text.data(), "\nVmHWM:")
-              .value_or(has_usage ? usage.ru_maxrss : MemoryUsage::kNotKnown),
+  std::optional<int64_t> highest = NumberAfter(text.data(), "\nVmHWM:");
+  // ru_maxrss is only the fallback. It carries over the peak of the program that ran before an
+  // exec, and getrusage visits every thread.
+  if (rusage usage{}; !highest && getrusage(RUSAGE_SELF, &usage) == 0) highest = usage.ru_maxrss;
+  return {highest.value_or(MemoryUsage::kNotKnown),
           NumberAfter(text.data(), "\nVmSwap:").value_or(MemoryUsage::kNotKnown)};
 }
 
@@ -55,13 +55,13 @@ MemoryUsage MemoryUsage::operator-(const MemoryUsage& other) const {
   return Combine(*this, -1, other);
 }
 
-MemoryUsage GetMemoryUsage(bool is_on_glibc_heap) {
+MemoryUsage GetMemoryUsage(bool reads_glibc_heap) {
   constexpr int64_t kNotKnown = MemoryUsage::kNotKnown;
   const Kibibytes status = ReadStatus();
   const int64_t footprint = Combine(status.highest_resident, 1, status.swapped);
   MemoryUsage usage{status.highest_resident, kNotKnown, kNotKnown,
                     footprint != kNotKnown ? footprint * 1024 : kNotKnown};
-  if (!is_on_glibc_heap) return usage;
+  if (!reads_glibc_heap) return usage;
   const auto take = [&](const auto& heap) {
     usage.total_allocated_bytes = static_cast<int64_t>(heap.arena);
     usage.in_use_allocated_bytes =

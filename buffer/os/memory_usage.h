@@ -22,8 +22,8 @@ struct MemoryUsage {
   bool operator==(const MemoryUsage& other) const = default;
 };
 
-// Takes glibc's arena locks and walks its free lists: never call it from inside the allocator.
-// If the program is not on glibc's heap, the heap's two figures are unknown.
-MemoryUsage GetMemoryUsage(bool is_on_glibc_heap = true);
+// Reading glibc's heap takes its locks and visits every free chunk, so the caller must not be
+// inside the allocator. Without that reading, the heap's two figures are unknown.
+MemoryUsage GetMemoryUsage(bool reads_glibc_heap = true);
 
 }  // namespace tfmon

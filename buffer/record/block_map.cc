@@ -201,6 +201,29 @@ Block BlockMap::Take(const void* address) {
   return block;
 }
 
+BlockMap::Found BlockMap::FindLargeBlock(uintptr_t from) const {
+  const size_t place = Find(from);
+  if (place == kNowhere) {
+    uintptr_t next = UINTPTR_MAX;
+    for (size_t index = 0; index < SpanCount(); ++index) {
+      if (const uintptr_t start = StartOf(used_places_[index]); start > from)
+        next = std::min(next, start);
+    }
+    return {next};
+  }
+  const uintptr_t last = from | (kPartBytes - 1);
+  if ((Load(directory_.used_parts[place]) & PartBitOf(from)) != 0) {
+    const Large* large = &LargeOf(place, from);
+    for (const Large* end = &LargeOf(place, last) + 1; large != end; ++large) {
+      const uint32_t tag = Load(large->tag, __ATOMIC_ACQUIRE);
+      if (tag == 0) continue;
+      const uintptr_t address = last + 1 - (end - large) * kSmallLimit + tag % kSmallLimit;
+      if (address >= from) return {address, {tag >> kSizeBits, Load(large->bytes)}};
+    }
+  }
+  return {last != UINTPTR_MAX ? last + 1 : last};
+}
+
 bool BlockMap::Owns(uintptr_t address) const {
   for (size_t index = 0; index < Load(span_count_, __ATOMIC_ACQUIRE); ++index) {
     const Large* leaf = LeafOf(used_places_[index]);

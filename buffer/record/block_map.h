@@ -147,18 +147,25 @@ class BlockMap {
       }
     }
   }
-  // The sizes of one small block in 256, on glibc's granule.
+  // Finds the first large block that starts at or after `from`, in a bounded time: it reads the
+  // records of at most 1 MiB of addresses. If it finds none, the search goes on at `address`, which
+  // is UINTPTR_MAX after the last span.
+  struct Found {
+    uintptr_t address;
+    Block block;
+  };
+  Found FindLargeBlock(uintptr_t from) const;
+  size_t SpanCount() const { return Load(span_count_, __ATOMIC_ACQUIRE); }
+  // Visits the sizes of one small block in 256, in the span with that index, on glibc's granule.
   template <class Visit>
-  void ForSomeSmallBlocks(Visit visit) const {
+  void ForSomeSmallBlocks(size_t span, Visit visit) const {
     constexpr uintptr_t kRunBytes = 2048;
     constexpr uintptr_t kStrideBytes = 256 * kRunBytes;
-    for (size_t index = 0; index < Load(span_count_, __ATOMIC_ACQUIRE); ++index) {
-      const size_t place = used_places_[index];
-      for (uintptr_t run = 0; run < kSpanBytes; run += kStrideBytes) {
-        for (uintptr_t offset = 0; offset < kRunBytes; offset += uintptr_t{1} << granule_shift_) {
-          const uint32_t cell = Load(*CellOf(place, StartOf(place) + run + offset));
-          if (cell > CellPage::kEmpty && cell >> kSizeBits < kWatched) visit(cell % kSmallLimit);
-        }
+    const size_t place = used_places_[span];
+    for (uintptr_t run = 0; run < kSpanBytes; run += kStrideBytes) {
+      for (uintptr_t offset = 0; offset < kRunBytes; offset += uintptr_t{1} << granule_shift_) {
+        const uint32_t cell = Load(*CellOf(place, StartOf(place) + run + offset));
+        if (cell > CellPage::kEmpty && cell >> kSizeBits < kWatched) visit(cell % kSmallLimit);
       }
     }
   }

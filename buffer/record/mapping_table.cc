@@ -40,18 +40,4 @@ bool MappingTable::RemoveFirstPart(AddressRange range, Mapping& part, bool& is_l
 
 void MappingTable::Close() { delete std::exchange(mappings_, nullptr); }
 
-std::vector<Mapping> MappingTable::Runs() const {
-  std::vector<Mapping> runs;
-  if (mappings_ == nullptr) return runs;
-  for (const auto& [end, mapping] : *mappings_) {
-    if (!runs.empty() && runs.back().range.end == mapping.range.begin &&
-        runs.back().account == mapping.account && runs.back().use == mapping.use) {
-      runs.back().range.end = mapping.range.end;
-    } else {
-      runs.push_back(mapping);
-    }
-  }
-  return runs;
-}
-
 }  // namespace tfmon

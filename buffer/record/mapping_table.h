@@ -43,15 +43,12 @@ class MappingTable {
   void Close();
 
   std::optional<Mapping> Find(uintptr_t address) const;
-  // In the order of their addresses, with neighbours that differ in nothing joined.
-  std::vector<Mapping> Runs() const;
+  std::optional<Mapping> FirstEndingAfter(uintptr_t address) const;
 
   Mutex<LockRank::kMappings>& mutex() { return mutex_; }
 
  private:
   using ByEnd = std::map<uintptr_t, Mapping>;
-
-  std::optional<Mapping> FirstEndingAfter(uintptr_t address) const;
 
   Mutex<LockRank::kMappings> mutex_;
   ByEnd* mappings_ = nullptr;

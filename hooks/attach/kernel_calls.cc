@@ -323,7 +323,7 @@ void RunFree(abi::Context* context, void* user_data, const Kernel& kernel, void*
   if (index == SIZE_MAX) return call();
   OpenDeferredScope(thread);
   CatchUpIfNeeded(thread, *graph, nullptr, TFMON_FRAME());
-  if (graph->invokes == 0 && thread.depth == 0) {
+  if (thread.depth == 0) {
     const InsideTfmon inside(thread);
     g_monitor.listener.on_moment(Moment::kInterpreterEnding);
   }

@@ -8,6 +8,7 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/graph/interpreter_use.h"
 #include "hooks/tflite/subgraph_search.h"
 
 namespace tfmon {
@@ -115,6 +116,7 @@ Graph* Follow(ThreadState& thread, Runtime* runtime, const abi::Context& context
   Graph* graph = g_graphs.Add(thread, *runtime, context);
   if (graph != nullptr && (seen.first != nullptr || graph->reader.NodeCount() > 1))
     g_recorder.storage.Note(Limitation::kLateAttachment);
+  if (graph != nullptr && graph->index == 0) NoteLoad(*graph);
   return graph;
 }
 

@@ -20,7 +20,7 @@ struct ExpectedSubgraph {
 
 struct GraphRegistry::Indexes {
   DenseMap<const void*, Graph*> graphs;  // By Subgraph, context and watched block.
-  std::unordered_map<const void*, Interpreter*> interpreters;
+  DenseMap<const void*, Interpreter*> interpreters;
   DenseMap<const void*, ExpectedSubgraph> expected;
   ModelTable models;
   // Neither is ever freed: an abandoned scope of some thread may still point into it.
@@ -151,23 +151,19 @@ void GraphRegistry::ForgetRuntimeIn(AddressRange code) {
   });
 }
 
-std::vector<NamedRange> GraphRegistry::NamedRanges() {
+bool GraphRegistry::AppendNamedRanges(size_t index, std::vector<NamedRange>& named) {
   mutex_.CheckHeld();
-  std::vector<NamedRange> named;
-  if (indexes_ == nullptr) return named;
-  for (const auto& [key, interpreter] : indexes_->interpreters) {
-    if (interpreter->model_bytes.size() != 0)
-      named.push_back({interpreter->model_bytes, Detail::kModelBuffer});
-    for (const Graph* graph : interpreter->graphs) {
-      if (graph == nullptr) continue;
-      named.insert(named.end(), graph->buffers.begin(), graph->buffers.end());
-      for (const auto& [node, partition] : graph->partitions)
-        named.insert(named.end(), partition.named.begin(), partition.named.end());
-    }
+  if (indexes_ == nullptr || index >= indexes_->interpreters.size()) return false;
+  const Interpreter& interpreter = *indexes_->interpreters.begin()[index].second;
+  if (interpreter.model_bytes.size() != 0)
+    named.push_back({interpreter.model_bytes, Detail::kModelBuffer});
+  for (const Graph* graph : interpreter.graphs) {
+    if (graph == nullptr) continue;
+    named.insert(named.end(), graph->buffers.begin(), graph->buffers.end());
+    for (const auto& [node, partition] : graph->partitions)
+      named.insert(named.end(), partition.named.begin(), partition.named.end());
   }
-  std::sort(named.begin(), named.end(),
-            [](const NamedRange& a, const NamedRange& b) { return a.range.begin < b.range.begin; });
-  return named;
+  return true;
 }
 
 bool GraphRegistry::HasInterpreterOf(const SubgraphReader& reader) {

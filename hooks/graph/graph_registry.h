@@ -74,7 +74,8 @@ class GraphRegistry {
   uintptr_t NextExpectedAmong(CallerWords& words);
 
   // With the registry locked. Of all live graphs, by address; one may have been freed since.
-  std::vector<NamedRange> NamedRanges();
+  // Adds the ranges of the live interpreter with that index. Returns false past the last one.
+  bool AppendNamedRanges(size_t index, std::vector<NamedRange>& named);
 
   // After a library is unloaded, frees its runtime's entry for the next.
   void ForgetRuntimeIn(AddressRange code);

@@ -58,14 +58,20 @@ int ThreadsInOptions(const Graph& graph, size_t node) {
 
 void RecordSetup(const Graph& graph, int threads) {
   const ModelId model = graph.interpreter->model->id;
-  if (model == kNoModel || !HasRoomFor(2 * sizeof(Fact))) return;
+  if (model == kNoModel || !HasRoomFor(sizeof(Fact))) return;
   if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kModelThreads, model))
     fact->value.Raise(std::max(threads, 0));
-  if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kRuntimeCode, model))
-    fact->value.Set(static_cast<int64_t>(reinterpret_cast<uintptr_t>(graph.runtime->key)));
 }
 
 }  // namespace
+
+void NoteLoad(const Graph& graph) {
+  const ModelId model = graph.interpreter->model->id;
+  if (model == kNoModel || !HasRoomFor(sizeof(Fact))) return;
+  if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kRuntimeCode, model))
+    fact->value.Set(static_cast<int64_t>(reinterpret_cast<uintptr_t>(graph.runtime->key)));
+  g_monitor.listener.on_moment(Moment::kModelFound);
+}
 
 void NoteFirstDelegate(const Graph& graph, size_t node, bool is_xnnpack) {
   // A delegate that the program has made has a count of its own, which the context does not show.

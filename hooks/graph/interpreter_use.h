@@ -6,6 +6,8 @@
 
 namespace tfmon {
 
+// Call it with no lock held, when an interpreter's main subgraph has been found.
+void NoteLoad(const Graph& graph);
 // Records the model's runtime and threads, for a graph whose first delegate has just got that node.
 // NoteUse does so for a graph that has none.
 void NoteFirstDelegate(const Graph& graph, size_t node, bool is_xnnpack);

@@ -100,9 +100,8 @@ class ContentHash {
     if (hashed_bytes_ > kMostHashedBytes) return false;
     if (range.size() < kLeastCheckedBytes) return true;
     const NoCancellation no_cancellation;
-    const auto present = PageMap().PresentIn(range);
-    return !present ||
-           static_cast<size_t>(present->private_bytes + present->shared_bytes) == range.size();
+    const auto present = PageMap().Count(range);
+    return !present || static_cast<size_t>(present->Present()) == range.size();
   }
 
   uint64_t hash_;
@@ -187,7 +186,7 @@ ModelIdentity IdentifyModel(const SubgraphReader& reader) {
 
 std::optional<uint64_t> HashOfFile(const MappedFile& file) {
   const NoCancellation no_cancellation;
-  struct stat64 status {};
+  struct stat64 status{};
   if (file.version.bytes > static_cast<int64_t>(kMostHashedBytes) ||
       fstat64(file.descriptor, &status) != 0 || FileVersion::Of(status) != file.version) {
     return std::nullopt;

@@ -32,7 +32,7 @@ Region FileRegionAt(const void* address) {
 }
 
 bool IsWrittenSinceMapping(const ModelState& state, const FileVersion& mapped) {
-  struct stat64 status {};
+  struct stat64 status{};
   if (stat64(state.source.path.c_str(), &status) != 0) return false;
   const FileVersion now = FileVersion::Of(status);
   return now.IsOfSameFileAs(mapped) && now != state.source.version;
@@ -69,7 +69,7 @@ ModelSource SourceOfModel(const ModelIdentity& identity, const Region& region) {
                      .path = region.name};
   if (!identity.mapping) return source;
   source.version = identity.mapping->file.version;
-  struct stat64 status {};
+  struct stat64 status{};
   if (stat64(source.path.c_str(), &status) == 0 &&
       FileVersion::Of(status).IsOfSameFileAs(source.version)) {
     source.version = FileVersion::Of(status);
@@ -92,8 +92,7 @@ void DescribeMappedModel(Model& model, const ModelIdentity& identity, const Mode
     model.file_bytes.Set(source.version.bytes);
   }
   // Parsing touches the start of each buffer, and the kernel maps from 4 kB to 2 MB round each.
-  if (const auto present = PageMap().PresentIn(mapping))
-    model.parsed_bytes.Set(present->private_bytes + present->shared_bytes);
+  if (const auto present = PageMap().Count(mapping)) model.parsed_bytes.Set(present->Present());
 }
 
 // Makes the record that of this model. One that has been another's keeps only what both share.

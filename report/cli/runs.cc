@@ -108,7 +108,8 @@ double FullestMoment(const std::vector<std::pair<double, double>>& lives, const 
   std::vector<std::pair<double, int64_t>> changes;
   for (size_t index = 0; index < lives.size(); ++index) {
     const auto& breakdown = run.processes[index].report.breakdown;
-    const int64_t bytes = breakdown ? breakdown->pss_bytes.value_or(0) : 0;
+    const int64_t bytes =
+        breakdown ? breakdown->pss_bytes.value_or(breakdown->private_bytes.value_or(0)) : 0;
     changes.insert(changes.end(), {{lives[index].first, bytes}, {lives[index].second, -bytes}});
   }
   std::sort(changes.begin(), changes.end());

@@ -180,6 +180,7 @@ struct RssBreakdown {
   std::optional<int64_t> pss_bytes;
   std::optional<int64_t> swapped_bytes;
   std::optional<int64_t> private_bytes;
+  int64_t estimated_bytes = 0;  // These were given to parts by the accounts, and not measured.
 
   int64_t ResidentIn(Part part) const { return parts[static_cast<size_t>(part)].resident_bytes; }
   int64_t ResidentIn(Detail detail) const {

@@ -45,6 +45,8 @@ std::string WhenOf(const Breakdown& stored) {
       return "before an interpreter was destroyed";
     case Moment::kInterpreterStarting:
       return "before an interpreter was built" + after;
+    case Moment::kModelFound:
+      return "as an interpreter was built" + after;
     case Moment::kLargeBlock:
       return "before a large request" + after;
     case Moment::kRequested:
@@ -69,7 +71,8 @@ std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakd
                          .anonymous_bytes = stored.anonymous_bytes.Get(),
                          .pss_bytes = stored.pss_bytes.Get(),
                          .swapped_bytes = stored.swapped_bytes.Get(),
-                         .private_bytes = stored.private_bytes.Get()};
+                         .private_bytes = stored.private_bytes.Get(),
+                         .estimated_bytes = stored.estimated_bytes.Get().value_or(0)};
   if (header.route == Route::kKernels) {
     breakdown.moment +=
         ", with " + FormatCountOf(stored.live_interpreters, "interpreter") + " alive";
@@ -80,6 +83,8 @@ std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakd
                                kNames[index].is_inferred});
     breakdown.rss_bytes += stored.parts[index].resident;
   }
+  if (breakdown.estimated_bytes > breakdown.rss_bytes / 100)
+    breakdown.moment += "; " + FormatBytes(breakdown.estimated_bytes) + " is estimated";
   for (const auto& [part, detail, bytes] : stored.details) {
     if (detail != Detail::kNone && static_cast<size_t>(detail) < kDetailCount && part < kPartCount)
       breakdown.details.push_back(

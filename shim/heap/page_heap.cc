@@ -27,6 +27,7 @@ std::byte* PageHeap::MapPages(size_t bytes, bool may_use_reserve) {
     auto* pages = new (start) Pages{nullptr, first_pages_, mapped_bytes};
     if (first_pages_ != nullptr) first_pages_->previous = pages;
     first_pages_ = pages;
+    Store(mapped_bytes_, mapped_bytes_ + mapped_bytes);
     return reinterpret_cast<std::byte*>(pages + 1);
   }
   const size_t rounded = (bytes + 15) & ~size_t{15};
@@ -40,6 +41,7 @@ void PageHeap::UnmapPages(void* start) {
   Pages* pages = static_cast<Pages*>(start) - 1;
   (pages->previous != nullptr ? pages->previous->next : first_pages_) = pages->next;
   if (pages->next != nullptr) pages->next->previous = pages->previous;
+  Store(mapped_bytes_, mapped_bytes_ - pages->bytes);
   SystemUnmap(pages, pages->bytes);
 }
 

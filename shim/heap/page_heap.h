@@ -23,6 +23,7 @@ class PageHeap {
   static size_t BytesOf(const void* block);
 
   bool HasUsedReserve() const { return Load(reserve_used_) != 0; }
+  size_t MappedBytes() const { return Load(mapped_bytes_); }
   // Fills in as many of its mappings as fit, and returns the number of them all.
   size_t ListMappings(std::span<AddressRange> ranges);
 
@@ -53,6 +54,7 @@ class PageHeap {
   std::byte* uncut_ = nullptr;
   size_t uncut_bytes_ = 0;
   Pages* first_pages_ = nullptr;
+  size_t mapped_bytes_ = 0;
   size_t reserve_used_ = 0;
   alignas(16) std::array<std::byte, kReserveBytes> reserve_{};
 };

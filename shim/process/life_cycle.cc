@@ -25,7 +25,7 @@
 #include "shim/process/privileges.h"
 #include "shim/process/process_exit.h"
 #include "shim/process/spawn.h"
-#include "shim/rss/file_status.h"
+#include "shim/rss/advice_facts.h"
 #include "shim/rss/sampler.h"
 
 namespace tfmon {
@@ -171,7 +171,6 @@ void StandAside() {
   if (parsed.settings.runs_host_on_mimalloc) objects = ListObjectsAtStart();
   ApplySettings(parsed.settings);
   OpenResults(parsed.settings, program_invocation_short_name);
-  Sampler::RecordUsage();
   RememberCacheFolders();
 
   g_monitor.objects.AddAtStart(objects, ExamineObject);

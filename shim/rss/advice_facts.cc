@@ -1,29 +1,83 @@
 #include "shim/rss/advice_facts.h"
 
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <optional>
+#include <string>
 
 #include "buffer/format/model_facts.h"
 #include "hooks/process/monitor.h"
-#include "shim/rss/file_status.h"
 #include "shim/rss/runtime_api.h"
 
 namespace tfmon {
 namespace {
 
+struct FileStatus {
+  int64_t bytes = 0;
+  bool is_in_memory = false;  // On tmpfs or the like.
+  bool is_writable_folder = false;
+};
+
+// The file is not opened for reading. That would wake the program's own watchers, and closing it
+// would drop the program's POSIX locks.
+std::optional<FileStatus> StatusOf(const std::string& path) {
+  const int file = open64(path.c_str(), O_PATH | O_CLOEXEC);
+  if (file < 0) return std::nullopt;
+  struct stat64 status{};
+  struct statfs64 disk{};
+  const bool is_known = fstat64(file, &status) == 0 && fstatfs64(file, &disk) == 0;
+  close(file);
+  if (!is_known) return std::nullopt;
+  const auto type = static_cast<uint32_t>(disk.f_type);
+  const uid_t user = geteuid();
+  return FileStatus{
+      .bytes = status.st_size,
+      .is_in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC,
+      .is_writable_folder =
+          S_ISDIR(status.st_mode) && (disk.f_flags & ST_RDONLY) == 0 &&
+          (user == 0 || (user == status.st_uid && (status.st_mode & S_IWUSR) != 0))};
+}
+
+struct CacheFolder {
+  const char* variable;
+  const char* below;
+  const std::string* value = nullptr;
+};
+constinit std::array g_cache_folders = {CacheFolder{"CACHE_DIRECTORY", ""},
+                                        CacheFolder{"XDG_CACHE_HOME", ""},
+                                        CacheFolder{"HOME", "/.cache"}};
+
+bool CanHoldCache(const std::string& folder) {
+  std::optional<FileStatus> status = StatusOf(folder);
+  if (!status) status = StatusOf(folder.substr(0, folder.rfind('/') + 1));
+  return status && status->is_writable_folder && !status->is_in_memory;
+}
+
+// Gives the first folder that is on a disk, and that this process can write to or make, if any.
+std::string ChooseCacheFolder() {
+  for (const CacheFolder& folder : g_cache_folders) {
+    if (folder.value != nullptr && CanHoldCache(*folder.value)) return *folder.value;
+  }
+  return CanHoldCache("/var/cache") ? "/var/cache" : "";
+}
+
 void SetFact(FactKey key, uint32_t subject, int64_t value) {
   Fact* fact = g_recorder.catalog.FindFact(key, subject);
-  // Even a store of the same value would have the page written to the disk.
-  if (fact != nullptr && fact->value.Get() != value) fact->value.Set(value);
+  if (fact != nullptr) fact->value.Set(value);
 }
 
 std::optional<int64_t> FactOf(FactKey key, uint32_t subject) {
   const Fact* fact = g_recorder.catalog.FindFact(key, subject);
   return fact != nullptr ? fact->value.Get() : std::nullopt;
-}
-
-std::string PathOfModel(uint32_t model) {
-  return std::string(g_recorder.storage.Blob(Load(g_recorder.storage.model(model).path)));
 }
 
 // Each runtime is examined once, when its first model is met.
@@ -53,46 +107,75 @@ void RecordApis(uint32_t model_count) {
   }
 }
 
+constexpr int64_t kFileStatusFlags = kFileExists | kFileIsTheModel | kFileIsInMemory;
+
+bool HasRoomForFacts(size_t models) {
+  constexpr size_t kBytesForEachModel = 512;
+  return HasRoomFor(models * kBytesForEachModel);
+}
+
+void RecordFileStatus(uint32_t id) {
+  const Model& model = g_recorder.storage.model(id);
+  const std::string path(g_recorder.storage.Blob(Load(model.path)));
+  if (path.empty()) return;
+  int64_t flags = FactOf(FactKey::kModelFile, id).value_or(0) & ~kFileStatusFlags;
+  if (const auto status = StatusOf(UnescapeMapsPath(path))) {
+    flags |= kFileExists | (status->is_in_memory ? kFileIsInMemory : 0) |
+             (model.file_bytes.Get() == status->bytes ? kFileIsTheModel : 0);
+  }
+  SetFact(FactKey::kModelFile, id, flags);
+}
+
 }  // namespace
 
-AdviceFacts::AdviceFacts() {
-  for (uint32_t model = 0; model < g_recorder.storage.Count(Table::kModels); ++model) {
-    if (std::string path = PathOfModel(model); !path.empty()) files_[std::move(path)] = {};
+void RememberCacheFolders() {
+  for (CacheFolder& folder : g_cache_folders) {
+    const char* value = secure_getenv(folder.variable);
+    // LiteRT passes a cache's path in a line of TOML, which has no escapes.
+    if (value != nullptr && *value == '/' && std::strpbrk(value, "\"\n\r") == nullptr)
+      folder.value = new std::string(std::string(value) + folder.below);
   }
 }
 
-void AdviceFacts::Add(const Region& region) {
-  const auto found = region.IsFile() ? files_.find(region.name) : files_.end();
-  if (found == files_.end()) return;
-  FileMappings& file = found->second;
-  file.mapped_bytes += static_cast<int64_t>(region.range.size());
-  file.resident_bytes += region.resident_bytes;
-  if (region.anonymous_bytes + region.swapped_bytes != 0) file.flags |= kFileWasPatched;
-  if (region.is_writable) file.flags |= kFileIsWritable;
-}
-
-void AdviceFacts::RecordFile(uint32_t model) const {
-  const auto found = files_.find(PathOfModel(model));
-  if (found == files_.end()) return;
-  const auto& [path, file] = *found;
-  int flags = file.flags;
-  if (const auto status =
-          file.mapped_bytes != 0 ? StatusOf(UnescapeMapsPath(path)) : std::nullopt) {
-    flags |= kFileExists | (status->is_in_memory ? kFileIsInMemory : 0);
-    if (g_recorder.storage.model(model).file_bytes.Get() == status->bytes) flags |= kFileIsTheModel;
-  }
-  SetFact(FactKey::kModelFile, model, flags);
-  SetFact(FactKey::kModelMappedBytes, model, file.mapped_bytes);
-  SetFact(FactKey::kModelResidentBytes, model, file.resident_bytes);
-}
-
-void AdviceFacts::Record() const {
-  constexpr size_t kBytesForEachModel = 512;
+void RecordModelSurroundings(uint32_t first_model) {
   const auto count = static_cast<uint32_t>(g_recorder.storage.Count(Table::kModels));
-  if (count == 0 || !HasRoomFor(count * kBytesForEachModel)) return;
-  for (uint32_t model = 0; model < count; ++model) RecordFile(model);
+  if (first_model >= count || !HasRoomForFacts(count - first_model)) return;
+  for (uint32_t model = first_model; model < count; ++model) RecordFileStatus(model);
   RecordApis(count);
-  SetFact(FactKey::kCacheFolder, 0, g_recorder.catalog.InternName(ChooseCacheFolder()));
+  if (first_model == 0)
+    SetFact(FactKey::kCacheFolder, 0, g_recorder.catalog.InternName(ChooseCacheFolder()));
+}
+
+void RecordModelFiles(const ScanResult& scan, const Breakdown& breakdown, WorkBudget& budget) {
+  constexpr int64_t kModelCost = 600;
+  constexpr int64_t kFileStatusCost = 10'000;
+  // Each file gets its share of what the estimate has added to all models, or taken from them.
+  const PartBytes measured = scan.breakdown[Part::kModelMappings];
+  const int64_t change = breakdown[Part::kModelMappings].resident - measured.resident;
+  const int64_t room = change > 0 ? measured.reserved - measured.resident : measured.resident;
+  const double share =
+      room > 0 ? std::min(static_cast<double>(change) / static_cast<double>(room), 1.0) : 0;
+
+  // If the budget runs out, the oldest models keep their earlier figures.
+  auto model = static_cast<uint32_t>(g_recorder.storage.Count(Table::kModels));
+  while (model-- != 0 && !budget.IsSpent() && HasRoomForFacts(1)) {
+    budget.Charge(kModelCost + (budget.IsStep() ? 0 : kFileStatusCost));
+    const BlobId path = Load(g_recorder.storage.model(model).path);
+    if (g_recorder.storage.Blob(path).empty()) continue;
+    const auto found = scan.model_files.find(path);
+    const ModelFileUse file = found != scan.model_files.end() ? found->second : ModelFileUse();
+    if (!budget.IsStep()) RecordFileStatus(model);
+    const int64_t status = FactOf(FactKey::kModelFile, model).value_or(0) & kFileStatusFlags;
+    SetFact(FactKey::kModelFile, model,
+            (file.mapped_bytes != 0 || budget.IsStep() ? status : 0) |
+                (file.was_patched ? kFileWasPatched : 0) |
+                (file.is_writable ? kFileIsWritable : 0));
+    const int64_t own_room =
+        change > 0 ? file.mapped_bytes - file.resident_bytes : file.resident_bytes;
+    SetFact(FactKey::kModelMappedBytes, model, file.mapped_bytes);
+    SetFact(FactKey::kModelResidentBytes, model,
+            file.resident_bytes + static_cast<int64_t>(static_cast<double>(own_room) * share));
+  }
 }
 
 }  // namespace tfmon

@@ -3,32 +3,20 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <unordered_map>
 
-#include "buffer/os/process_maps.h"
+#include "shim/rss/memory_scan.h"
 
 namespace tfmon {
 
-// One object serves one reading of smaps.
-class AdviceFacts {
- public:
-  AdviceFacts();
+// Call it at the start, since the environment cannot be read safely once there are threads.
+void RememberCacheFolders();
 
-  void Add(const Region& region);
-  // Call it if that reading has become the capture's breakdown, which the facts must agree with.
-  void Record() const;
+// Examines the files and the runtime of the models from `first_model` on. This may read every
+// loaded object's imports, so it must not run inside an invoke.
+void RecordModelSurroundings(uint32_t first_model);
 
- private:
-  struct FileMappings {
-    int64_t mapped_bytes = 0;
-    int64_t resident_bytes = 0;
-    int flags = 0;  // Of ModelFileFlag.
-  };
-
-  void RecordFile(uint32_t model) const;
-
-  std::unordered_map<std::string, FileMappings> files_;  // Of the models, by path.
-};
+// Records how much of each model's file is mapped and resident. Call it when `breakdown`, which was
+// made from `scan`, has become the capture's: the two must agree.
+void RecordModelFiles(const ScanResult& scan, const Breakdown& breakdown, WorkBudget& budget);
 
 }  // namespace tfmon

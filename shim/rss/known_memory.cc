@@ -1,11 +1,13 @@
 #include "shim/rss/known_memory.h"
 
 #include <algorithm>
+#include <mutex>
+#include <utility>
 
 #include "buffer/os/padding.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/xnnpack/delegate_calls.h"
-#include "shim/rss/named_claims.h"
+#include "shim/heap/private_heap.h"
 
 namespace tfmon {
 namespace {
@@ -23,7 +25,7 @@ Part PartOf(const Storage& storage, const Account& account) {
   if (owner.kind == OwnerKind::kOp) return Part::kKernelState;
   const bool is_runtimes = owner.kind == OwnerKind::kRuntime;
   // Models are known by their paths. What else the runtime maps is a delegate's weight cache,
-  // unless NameClaims finds constants in it.
+  // unless a model's constants lie in it.
   if (account.kind == AccountKind::kFileMapping)
     return is_runtimes ? Part::kDelegateSetup : Part::kOtherFiles;
   if (is_runtimes) return Part::kRuntime;
@@ -55,91 +57,313 @@ Detail DetailOf(const Storage& storage, const Mapping& mapping) {
                                                                     : Detail::kNone;
 }
 
-void AddBlocks(const Recorder& recorder, KnownMemory& known) {
-  const Storage& storage = recorder.storage;
-  for (AccountId id = 1; id < storage.Count(Table::kAccounts); ++id) {
-    const Account& account = storage.account(id);
-    if (account.parent != 0 || !AllocatorOf(account.kind)) continue;
-    known.small_bytes[static_cast<size_t>(PartOf(storage, account))] +=
-        Load(account.counters.live_bytes);
-    known.live_blocks +=
+using RangeKind = ClassifiedRange::Kind;
+
+// What each piece of work is charged, in nanoseconds.
+constexpr int64_t kAccountCost = 25;
+constexpr int64_t kLookupCost = 150;
+constexpr int64_t kSpanCost = 2;
+constexpr int64_t kPaddingSampleCost = 60'000;
+
+// These two hold most of what changes outside ops, so they are read afresh for every sum.
+constexpr std::array<AccountId, 2> kAlwaysCurrent = {kApplicationAccount, kRuntimeAccount};
+
+bool IsWithin(AddressRange inner, AddressRange outer) {
+  return outer.begin <= inner.begin && inner.end <= outer.end;
+}
+
+bool IsProgramsBuffer(Detail detail) {
+  return detail == Detail::kTensorBuffers || detail == Detail::kKvCache ||
+         detail == Detail::kModelBuffer;
+}
+
+// The program can put its buffers anywhere, but a delegate's are whole blocks of its own. A named
+// range that fits nothing has been freed.
+bool Fits(const NamedRange& named, const ClassifiedRange& holder) {
+  if (named.detail == Detail::kNone || !IsWithin(named.range, holder.range)) return false;
+  if (holder.kind == RangeKind::kObject) return named.detail == Detail::kModelBuffer;
+  if (IsProgramsBuffer(named.detail)) return holder.part != Part::kModelMappings;
+  return (holder.part == Part::kDelegateSetup || holder.part == Part::kDelegateWorkspace) &&
+         IsWithin(holder.range, named.range);
+}
+
+std::optional<ClassifiedRange> Classify(const BlockMap::Found& found) {
+  const Storage& storage = g_recorder.storage;
+  if (found.block.account == 0 || found.block.account >= storage.Count(Table::kAccounts))
+    return std::nullopt;
+  const Account& account = storage.account(found.block.account);
+  return ClassifiedRange{{found.address, static_cast<uintptr_t>(found.address + found.block.bytes)},
+                         PartOf(storage, account),
+                         DetailOfBlock(storage, account)};
+}
+
+void AddAccount(AccountId id, CountedMemory& sums) {
+  const Storage& storage = g_recorder.storage;
+  const Account& account = storage.account(id);
+  const int64_t bytes = Load(account.counters.live_bytes);
+  if (bytes == 0 || account.parent != 0) return;
+  const auto part = static_cast<size_t>(PartOf(storage, account));
+  if (account.kind == AccountKind::kFileMapping) {
+    sums.file_mappings[part] += bytes;
+  } else if (!AllocatorOf(account.kind)) {
+    sums.anonymous_mappings[part] += bytes;
+  } else {
+    sums.heap[part] += bytes;
+    if (bytes >= static_cast<int64_t>(BlockMap::kSmallLimit))
+      sums.named_blocks[static_cast<size_t>(DetailOfBlock(storage, account))][part] += bytes;
+    sums.live_blocks +=
         static_cast<int64_t>(Load(account.counters.allocations) - Load(account.counters.frees));
   }
-  recorder.blocks.ForEachLargeBlock([&](uintptr_t address, Block block) {
-    if (block.account >= storage.Count(Table::kAccounts)) return;
-    const Part part = PartOf(storage, storage.account(block.account));
-    known.claims.push_back({{address, static_cast<uintptr_t>(address + block.bytes)},
-                            part,
-                            DetailOfBlock(storage, storage.account(block.account))});
-    known.small_bytes[static_cast<size_t>(part)] -= static_cast<int64_t>(block.bytes);
-    known.large_block_starts.push_back(address);
-  });
-}
-
-// Millions of tiny blocks have twice the usual padding, which would pass for free memory.
-void MeasurePadding(const Recorder& recorder, KnownMemory& known) {
-  constexpr int64_t kLeastBlocks = 100'000;
-  if (known.live_blocks < kLeastBlocks) return;
-  int64_t blocks = 0;
-  int64_t padding = 0;
-  recorder.blocks.ForSomeSmallBlocks([&](int64_t bytes) {
-    ++blocks;
-    padding += GlibcPaddingOf(bytes, sizeof(void*));
-  });
-  if (blocks != 0) known.padding_per_block = (padding + blocks - 1) / blocks;
-}
-
-void AddMappings(const Storage& storage, MappingTable& mappings, KnownMemory& known) {
-  const Lock lock(mappings.mutex());
-  for (const Mapping& mapping : mappings.Runs()) {
-    (mapping.use == MappingUse::kAllocator ? known.allocator_mappings : known.claims)
-        .push_back({mapping.range, PartOf(storage, mapping), DetailOf(storage, mapping)});
-  }
-}
-
-void AddObjects(Monitor& monitor, KnownMemory& known) {
-  monitor.objects.ForEach([&](const KnownObject& object) {
-    const AddressRange extent = object.image.extent();
-    const Part part = monitor.own_code.Contains(extent.begin) ? Part::kTfmon : Part::kCode;
-    known.objects.push_back({{extent.begin & -PageBytes(), extent.end}, part});
-    if (object.anonymous_data.size() != 0) known.claims.push_back({object.anonymous_data, part});
-  });
 }
 
 }  // namespace
 
-KnownMemory GatherKnownMemory(Recorder& recorder, Monitor& monitor,
-                              const std::vector<AddressRange>& private_heap) {
-  const Storage& storage = recorder.storage;
-  KnownMemory known{
-      .is_next_glibc = monitor.is_next_glibc,
-      .are_blocks_whole = (Load(recorder.header().limitations) & kUncountedBlocks) == 0,
-      .is_tfmons =
-          [&](uintptr_t address) {
-            return recorder.blocks.Owns(address) || recorder.storage.Owns(address);
-          },
-      .has_had_blocks_near =
-          [&](uintptr_t address) {
-            return recorder.blocks.QuickCell(reinterpret_cast<void*>(address)) != nullptr;
-          }};
-  for (uint64_t id = 0; id < storage.Count(Table::kModels); ++id) {
-    known.model_paths.emplace(storage.Blob(storage.model(id).path));
+std::optional<NamedRange> NamedRangeCursor::Next(WorkBudget& budget) {
+  budget.Charge(kLookupCost);
+  if (ranges_.empty() && !is_at_end_) {
+    std::unique_lock lock(g_graphs.mutex(), std::defer_lock);
+    if (!budget.IsStep()) {
+      lock.lock();
+    } else if (!lock.try_lock()) {
+      budget.Abandon();
+      return std::nullopt;
+    }
+    is_at_end_ = !g_graphs.AppendNamedRanges(next_interpreter_++, ranges_);
+    // They are taken from the back, and the first name of a block is the one that counts.
+    std::reverse(ranges_.begin(), ranges_.end());
+    // Only large blocks are measured one by one.
+    std::erase_if(ranges_, [](const NamedRange& named) {
+      return named.detail != Detail::kNone && !IsProgramsBuffer(named.detail) &&
+             named.range.size() < BlockMap::kSmallLimit;
+    });
   }
-  AddBlocks(recorder, known);
-  if (monitor.is_on_glibc_heap) MeasurePadding(recorder, known);
-  AddMappings(storage, monitor.mappings, known);
-  AddObjects(monitor, known);
-  for (const AddressRange range : private_heap) known.claims.push_back({range, Part::kTfmon});
-  std::sort(known.claims.begin(), known.claims.end(),
-            [](const Claim& a, const Claim& b) { return a.range.begin < b.range.begin; });
-  const std::vector<NamedRange> named = [] {
-    const Lock lock(g_graphs.mutex());
-    return g_graphs.NamedRanges();
+  if (ranges_.empty()) return std::nullopt;
+  const NamedRange named = ranges_.back();
+  ranges_.pop_back();
+  return named;
+}
+
+void ProcessRanges::Restart() {
+  next_model_ = 0;
+  named_cursor_ = {};
+  named_.clear();
+  block_ = mapping_ = {};
+}
+
+bool ProcessRanges::ListObjects(WorkBudget& budget) {
+  objects_.clear();
+  const auto add = [&](const KnownObject& object) {
+    const AddressRange extent = object.image.extent();
+    objects_.push_back(
+        {.range = {extent.begin & -PageBytes(), RoundUpToPages(extent.end)},
+         .part = g_monitor.own_code.Contains(extent.begin) ? Part::kTfmon : Part::kCode,
+         .kind = RangeKind::kObject});
+  };
+  if (!g_monitor.objects.TryForEach(!budget.IsStep(), add)) return false;
+  for (const AddressRange range : PrivateHeapMappings())
+    objects_.push_back(
+        {.range = range, .part = Part::kTfmon, .kind = RangeKind::kAnonymousMapping});
+  std::sort(objects_.begin(), objects_.end(),
+            [](const auto& a, const auto& b) { return a.range.begin > b.range.begin; });
+  budget.Charge(std::ssize(objects_) * kLookupCost);
+  return true;
+}
+
+bool ProcessRanges::Prepare(WorkBudget& budget) {
+  const Storage& storage = g_recorder.storage;
+  for (; next_model_ < storage.Count(Table::kModels); ++next_model_) {
+    if (budget.IsSpent()) return false;
+    budget.Charge(2 * kLookupCost);
+    const BlobId name = Load(storage.model(next_model_).path);
+    if (const std::string_view path = storage.Blob(name); !path.empty() && ModelAt(path) == 0)
+      model_paths_.emplace(path, name);
+  }
+  while (!named_cursor_.IsAtEnd()) {
+    if (budget.IsSpent()) return false;
+    if (const auto named = named_cursor_.Next(budget)) named_.emplace(named->range.begin, *named);
+  }
+  return ListObjects(budget);
+}
+
+void ProcessRanges::FindBlock(uintptr_t from, WorkBudget& budget) {
+  const BlockMap::Found found = g_recorder.blocks.FindLargeBlock(from);
+  block_ = Classify(found).value_or(ClassifiedRange{{found.address, found.address}});
+  // An address that holds a block of no known account must not be found again.
+  if (block_.range.size() == 0 && found.block.account != 0)
+    block_.range = {found.address + 1, found.address + 1};
+  const size_t records = std::min<uintptr_t>((found.address - from) / BlockMap::kSmallLimit, 256);
+  const size_t spans = found.block.account == 0 ? g_recorder.blocks.SpanCount() : 0;
+  budget.Charge(kLookupCost + static_cast<int64_t>(records + spans) * kSpanCost);
+}
+
+void ProcessRanges::FindMapping(uintptr_t from, WorkBudget& budget) {
+  budget.Charge(2 * kLookupCost);
+  const std::optional<Mapping> mapping = [&] {
+    const Lock lock(g_monitor.mappings.mutex());
+    return g_monitor.mappings.FirstEndingAfter(from);
   }();
-  NameClaims(named, known.claims);
-  known.linked_models = LinkedModels(named, known.objects);
-  std::sort(known.large_block_starts.begin(), known.large_block_starts.end());
-  return known;
+  if (!mapping) {
+    mapping_ = {{UINTPTR_MAX, UINTPTR_MAX}};
+    return;
+  }
+  const Storage& storage = g_recorder.storage;
+  mapping_ = {
+      mapping->range,
+      mapping->use == MappingUse::kAllocator ? Part::kAllocatorFree : PartOf(storage, *mapping),
+      DetailOf(storage, *mapping),
+      mapping->use == MappingUse::kFile ? RangeKind::kFileMapping : RangeKind::kAnonymousMapping};
+  if (mapping_.kind != RangeKind::kFileMapping) return;
+  // A file that holds a model, or a model's constants, is no weight cache.
+  const auto named = named_.lower_bound(mapping->range.begin);
+  if (named == named_.end() || !IsWithin(named->second.range, mapping->range)) return;
+  if (named->second.detail == Detail::kModelBuffer ||
+      (named->second.detail == Detail::kNone && mapping_.detail == Detail::kWeightCache)) {
+    mapping_.part = Part::kModelMappings;
+    mapping_.detail = Detail::kNone;
+  }
+}
+
+// Cuts `piece` at the next named range in `whole`, or gives it that range's detail. Returns false
+// if the budget ran out first.
+bool ProcessRanges::ApplyName(const ClassifiedRange& whole, ClassifiedRange& piece,
+                              WorkBudget& budget) {
+  for (; !named_.empty() && named_.begin()->first < piece.range.end; named_.erase(named_.begin())) {
+    const NamedRange& named = named_.begin()->second;
+    if (named.range.end <= piece.range.begin || !Fits(named, whole)) {
+      if (budget.IsSpent()) return false;
+      budget.Charge(kLookupCost);
+    } else if (named.range.begin > piece.range.begin) {
+      piece.range.end = named.range.begin;
+      break;
+    } else {
+      const bool is_linked = whole.kind == RangeKind::kObject;
+      piece.range.end = std::min(piece.range.end, named.range.end);
+      piece.detail = is_linked ? Detail::kLinkedModel : named.detail;
+      if (is_linked) piece.part = Part::kModelMappings;
+      break;
+    }
+  }
+  return true;
+}
+
+std::optional<ClassifiedRange> ProcessRanges::Find(AddressRange& within, WorkBudget& budget) {
+  const uintptr_t from = within.begin;
+  if (block_.range.end <= from) FindBlock(from, budget);
+  if (mapping_.range.end <= from) FindMapping(from, budget);
+  while (!objects_.empty() && objects_.back().range.end <= from) objects_.pop_back();
+
+  // Earlier kinds lie within later ones: a block in its allocator's mapping, and a small mapping
+  // between an object's segments.
+  uintptr_t end = within.end;
+  for (const ClassifiedRange* whole :
+       {&block_, &mapping_, objects_.empty() ? nullptr : &objects_.back()}) {
+    if (whole == nullptr) continue;
+    if (whole->range.begin > from) {
+      end = std::min(end, whole->range.begin);
+      continue;
+    }
+    ClassifiedRange piece = *whole;
+    piece.range = {from, std::min(end, whole->range.end)};
+    return ApplyName(*whole, piece, budget) ? std::optional(piece) : std::nullopt;
+  }
+  within.begin = end;
+  return std::nullopt;
+}
+
+BlobId ProcessRanges::ModelAt(std::string_view path) const {
+  const auto found = model_paths_.find(path);
+  return found != model_paths_.end() ? found->second : 0;
+}
+
+bool ProcessRanges::IsTfmons(uintptr_t address, WorkBudget& budget) const {
+  budget.Charge(kLookupCost + static_cast<int64_t>(g_recorder.blocks.SpanCount()) * kSpanCost);
+  return g_recorder.blocks.Owns(address) || g_recorder.storage.Owns(address);
+}
+
+bool ProcessRanges::HasHadBlocksNear(uintptr_t address) const {
+  return g_recorder.blocks.QuickCell(reinterpret_cast<void*>(address)) != nullptr;
+}
+
+bool ProcessRanges::IsAllocatorGlibcs() const { return g_monitor.is_next_glibc; }
+
+// A file that the runtime has mapped counts as a weight cache, until constants are found in it.
+void AccountSums::AddConstant(uintptr_t address) {
+  const Lock lock(g_monitor.mappings.mutex());
+  const std::optional<Mapping> mapping = g_monitor.mappings.Find(address);
+  if (!mapping || mapping->use != MappingUse::kFile ||
+      DetailOf(g_recorder.storage, *mapping) != Detail::kWeightCache ||
+      !named_starts_.insert(mapping->range.begin).second)
+    return;
+  const auto bytes = static_cast<int64_t>(mapping->range.size());
+  partial_.file_mappings[static_cast<size_t>(Part::kDelegateSetup)] -= bytes;
+  partial_.file_mappings[static_cast<size_t>(Part::kModelMappings)] += bytes;
+}
+
+void AccountSums::AddNamed(const NamedRange& named) {
+  if (named.detail == Detail::kNone) return AddConstant(named.range.begin);
+  // A program's buffer may follow a header, as in Python's bytes, or be aligned within its block.
+  const uintptr_t slack = IsProgramsBuffer(named.detail) ? BlockMap::kSmallLimit - 1 : 0;
+  const auto block = Classify(g_recorder.blocks.FindLargeBlock(named.range.begin - slack));
+  if (!block || !Fits(named, *block) || !named_starts_.insert(named.range.begin).second) return;
+  partial_.named_blocks[static_cast<size_t>(named.detail)][static_cast<size_t>(block->part)] +=
+      static_cast<int64_t>(named.range.size());
+}
+
+CountedMemory AccountSums::Current() const {
+  constexpr auto kOwn = static_cast<size_t>(Part::kTfmon);
+  const Storage& storage = g_recorder.storage;
+  CountedMemory sums = whole_;
+  for (const AccountId id : kAlwaysCurrent) AddAccount(id, sums);
+  sums.are_blocks_whole = (Load(g_recorder.header().limitations) & kUncountedBlocks) == 0;
+  sums.anonymous_mappings[kOwn] = static_cast<int64_t>(g_private_heap.MappedBytes());
+  for (const Table table : kAllTables) {
+    const uint64_t items = std::min(storage.Count(table), storage.Capacity(table));
+    sums.file_mappings[kOwn] += static_cast<int64_t>(items * SpecOf(table).stride);
+  }
+  return sums;
+}
+
+bool AccountSums::Advance(WorkBudget& budget) {
+  const auto restart = [&] {
+    partial_ = {};
+    next_account_ = 1;
+    named_cursor_ = {};
+    named_starts_.clear();
+  };
+  if (!budget.IsStep()) restart();
+  for (; next_account_ < g_recorder.storage.Count(Table::kAccounts); ++next_account_) {
+    if (budget.IsSpent()) return false;
+    budget.Charge(kAccountCost);
+    if (std::count(kAlwaysCurrent.begin(), kAlwaysCurrent.end(), next_account_) == 0)
+      AddAccount(next_account_, partial_);
+  }
+  while (!named_cursor_.IsAtEnd()) {
+    if (budget.IsSpent()) return false;
+    if (const auto named = named_cursor_.Next(budget)) AddNamed(*named);
+  }
+  partial_.padding_per_block = whole_.padding_per_block;
+  whole_ = partial_;
+  restart();
+  return true;
+}
+
+bool AccountSums::MeasurePadding(WorkBudget& budget) {
+  constexpr int64_t kLeastBlocks = 100'000;
+  constexpr size_t kMostSampledSpans = 32;
+  if (Current().live_blocks < kLeastBlocks || !g_monitor.is_on_glibc_heap) return true;
+  const size_t spans = g_recorder.blocks.SpanCount();
+  for (; next_span_ < spans; next_span_ += spans / kMostSampledSpans + 1) {
+    if (budget.IsSpent()) return false;
+    g_recorder.blocks.ForSomeSmallBlocks(next_span_, [&](int64_t bytes) {
+      ++sampled_blocks_;
+      sampled_padding_ += GlibcPaddingOf(bytes, sizeof(void*));
+    });
+    budget.Charge(kPaddingSampleCost);
+  }
+  if (sampled_blocks_ != 0)
+    whole_.padding_per_block = (sampled_padding_ + sampled_blocks_ - 1) / sampled_blocks_;
+  next_span_ = sampled_blocks_ = sampled_padding_ = 0;
+  return true;
 }
 
 }  // namespace tfmon

@@ -4,7 +4,7 @@
 
 #include "hooks/heap/thread_state.h"
 #include "shim/output/results.h"
-#include "shim/rss/watermarks.h"
+#include "shim/rss/process_size.h"
 
 namespace tfmon {
 namespace {

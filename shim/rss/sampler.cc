@@ -1,19 +1,23 @@
 #include "shim/rss/sampler.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "hooks/heap/mappings.h"
+#include "hooks/heap/thread_state.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
 #include "shim/rss/advice_facts.h"
-#include "shim/rss/known_memory.h"
+#include "shim/rss/breakdown_estimate.h"
 #include "shim/rss/memory_limits.h"
-#include "shim/rss/rss_breakdown.h"
-#include "shim/rss/watermarks.h"
+#include "shim/rss/surroundings.h"
 
 namespace tfmon {
 
@@ -21,56 +25,272 @@ constinit Sampler g_sampler{};
 
 namespace {
 
-constexpr uint64_t kLookNanoseconds = 20'000'000;
+// In nanoseconds.
+constexpr uint64_t kReadingInterval = 20'000'000;
+constexpr uint64_t kUsageInterval = 100'000'000;
+constexpr uint64_t kForkScanInterval = 250'000'000;
+constexpr int64_t kAccountsBudget = 70'000;
+
+// The kernel walks the page tables at about 10 microseconds for each resident megabyte, and
+// mallinfo2 takes up to 0.4 microseconds for each free chunk. A load or an end makes those calls
+// only below these sizes.
+constexpr int64_t kMostBytesToWalk = 256 << 20;
+constexpr int64_t kMostFreeChunks = 128 << 10;
+constexpr int64_t kSmallestChunkBytes = 4 * sizeof(void*);
+// A program that never used TFLite, and is smaller than this, gets no breakdown at its exit.
+constexpr int64_t kLeastAnonymousBytesAtExit = 4 << 20;
+// A scan leaves one invoke in this many to the other readings, and to the capture's upkeep.
+constexpr int kCallsPerUpkeep = 4;
 
 int64_t NextGrowthAfter(int64_t peak_bytes) {
   return peak_bytes + std::max<int64_t>(peak_bytes / 25, 2 << 20);
 }
 
+// An invoke takes its one step when it ends, however many blocks it or its workers get.
+bool IsInsideInvoke() { return g_thread.open_invokes != 0 || g_thread.works_for != nullptr; }
+
+WorkBudget BudgetFor(Moment moment) {
+  if (NeedsWholeScan(moment)) return WorkBudget::Unlimited();
+  return IsLoadOrEnd(moment) && !IsInsideInvoke() ? WorkBudget::ForLoadOrEnd()
+                                                  : WorkBudget::ForStep();
+}
+
 }  // namespace
 
-void Sampler::RecordUsage() {
-  const MemoryUsage usage = GetMemoryUsage(g_monitor.is_on_glibc_heap);
-  if (usage.mem_footprint_kb == MemoryUsage::kNotKnown) return;
-  EventBuffer::AddUsage(g_recorder.storage, g_recorder.clock, usage);
+class Sampler::Readings {
+ public:
+  explicit Readings(SamplingPolicy& policy) : policy_(policy) {}
+
+  // Returns whether it took a step of a scan.
+  bool Take(Moment moment, bool has_new_model);
+  void AfterForkInChild();
+  Surroundings& surroundings() { return surroundings_; }
+
+ private:
+  // The state of one reading.
+  struct Reading {
+    Header& header;
+    WorkBudget budget;
+    uint64_t now;
+    ProcessSize size;
+    Breakdown sketch;
+    bool has_summed = false;
+    bool has_whole_sums = false;
+  };
+
+  CountedMemory SumAccounts(Reading& reading);
+  bool MayStep(Moment moment);
+  bool IsScanStale(const Reading& reading) const;
+  bool IsForkScanDue(const Reading& reading) const;
+  void StartScan(Reading& reading, MemoryScan::Listing listing);
+  bool AdvanceScan(Reading& reading);
+  bool ScanAtLength(Reading& reading);
+  void RecordBreakdown(Reading& reading, bool was_just_scanned);
+  void RecordUnshared(const Reading& reading);
+  void RecordUsage(const Reading& reading, bool has_breakdown);
+  void RecordRoom(const Reading& reading);
+
+  SamplingPolicy& policy_;
+  Surroundings surroundings_;
+  AccountSums accounts_;
+  ProcessRanges ranges_;
+  MemoryScan scan_{ranges_, {}};
+  ScanResult latest_scan_;
+
+  enum class ScanState : uint8_t { kIdle, kWalking, kSamplingPadding, kSummingAccounts };
+  ScanState scan_state_ = ScanState::kIdle;
+  Breakdown scan_start_{};  // The sketch when the latest scan began.
+  int64_t anonymous_at_scan_start_ = 0;
+  CountedMemory counted_at_scan_start_;
+  bool does_scan_outlast_load_ = false;
+  bool is_estimate_unconfirmed_ = false;
+  bool is_pagemap_closed_ = false;
+  bool has_stepped_for_block_ = false;
+  bool is_loading_ = false;
+  int steps_in_a_row_ = 0;
+  uint64_t next_fork_scan_ = 0;
+
+  uint64_t next_usage_ = 0;
+  MemoryUsage usage_{.total_allocated_bytes = MemoryUsage::kNotKnown,
+                     .in_use_allocated_bytes = MemoryUsage::kNotKnown};
+  std::optional<std::array<int64_t, kMemoryLimitCount>> limits_;
+};
+
+// A load or an end sums all accounts, whose number grows only with the models' nodes.
+CountedMemory Sampler::Readings::SumAccounts(Reading& reading) {
+  if (!std::exchange(reading.has_summed, true)) {
+    WorkBudget budget = reading.budget.IsStep() ? WorkBudget::ForStep(kAccountsBudget) : WorkBudget::Unlimited();
+    reading.has_whole_sums = accounts_.Advance(budget);
+  }
+  return accounts_.Current();
 }
 
-void Sampler::SampleBreakdown(Breakdown breakdown, uint64_t start) {
-  const bool is_needed =
-      breakdown.moment == Moment::kExit || breakdown.moment == Moment::kRequested;
-  const int64_t peak_before = Load(g_recorder.header().totals.all.peak_bytes);
-  std::optional<AdviceFacts> advice_facts;
-  try {
-    const AllowBadAlloc allow_bad_alloc;
-    advice_facts.emplace();
-    const KnownMemory known = GatherKnownMemory(g_recorder, g_monitor, PrivateHeapMappings());
-    PageMap pages;
-    RssSplitter splitter(known, pages, breakdown);
-    const auto add = [&](const Region& region) {
-      splitter.Add(region);
-      advice_facts->Add(region);
-    };
-    if (!ForEachRegion("/proc/self/smaps", add)) return;
-    if (splitter.is_torn() && !is_needed) return;
-    if (!splitter.Finish()) g_recorder.storage.Note(Limitation::kPagesUnknown);
-    if (splitter.has_zero_pages_among_shared())
-      g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
-  } catch (const std::bad_alloc&) {
+bool Sampler::Readings::MayStep(Moment moment) {
+  // One malloc can bring a large block's moment, and then that of growth.
+  const bool is_same_call =
+      std::exchange(has_stepped_for_block_, false) && moment == Moment::kGrowth;
+  if (is_same_call || is_pagemap_closed_ || IsInsideInvoke()) return false;
+  if (moment == Moment::kInvokeEnded) return steps_in_a_row_ < kCallsPerUpkeep - 1;
+  // What a load allocates would be out of date before the scan ends.
+  return !is_loading_ && (moment == Moment::kLargeBlock || moment == Moment::kGrowth);
+}
+
+bool Sampler::Readings::IsScanStale(const Reading& reading) const {
+  const Breakdown& sketch = reading.sketch;
+  return std::max(std::abs(sketch.rss_bytes - scan_start_.rss_bytes),
+                  std::abs(sketch.live_bytes - scan_start_.live_bytes)) >
+         SizeTolerance(sketch.rss_bytes);
+}
+
+// A page stops being shared when either side writes to it, which leaves the fork's RSS as it was.
+bool Sampler::Readings::IsForkScanDue(const Reading& reading) const {
+  return reading.header.inherited_bytes.Get() && reading.now >= next_fork_scan_;
+}
+
+void Sampler::Readings::StartScan(Reading& reading, MemoryScan::Listing listing) {
+  scan_.Start(listing, usage_.private_footprint_bytes > usage_.mem_footprint_kb * 1024);
+  scan_state_ = ScanState::kWalking;
+  scan_start_ = reading.sketch;
+  anonymous_at_scan_start_ = reading.size.anonymous_bytes;
+  counted_at_scan_start_ = SumAccounts(reading);
+  is_estimate_unconfirmed_ = false;
+  next_fork_scan_ = reading.now + kForkScanInterval;
+}
+
+// Returns true if the scan has finished.
+bool Sampler::Readings::AdvanceScan(Reading& reading) {
+  WorkBudget& budget = reading.budget;
+  const int64_t spent_before = budget.spent_nanoseconds();
+  if (scan_state_ == ScanState::kWalking) {
+    const MemoryScan::Progress progress = scan_.Advance(budget);
+    if (progress == MemoryScan::Progress::kFinished) scan_state_ = ScanState::kSamplingPadding;
+    if (progress == MemoryScan::Progress::kFailed) {
+      scan_state_ = ScanState::kIdle;
+      is_pagemap_closed_ = !PageMap().IsReadable();
+    }
+  }
+  if (scan_state_ == ScanState::kSamplingPadding && accounts_.MeasurePadding(budget))
+    scan_state_ = ScanState::kSummingAccounts;
+  if (!NeedsWholeScan(reading.sketch.moment))
+    policy_.OnScanWork(reading.now, budget.spent_nanoseconds() - spent_before);
+  if (scan_state_ != ScanState::kSummingAccounts) return false;
+  CountedMemory counted = SumAccounts(reading);
+  if (!reading.has_whole_sums) return false;
+
+  scan_state_ = ScanState::kIdle;
+  // Blocks that came during the scan may lie behind it, and those that went may lie ahead of it.
+  // Neither is a small block, so the scan accounts for the lower figure and the rest is estimated.
+  for (size_t part = 0; part < kPartCount; ++part)
+    counted.heap[part] = std::min(counted.heap[part], counted_at_scan_start_.heap[part]);
+  counted.live_blocks = std::min(counted.live_blocks, counted_at_scan_start_.live_blocks);
+  latest_scan_ =
+      scan_.Finish(counted, std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes));
+  latest_scan_.breakdown.invokes = reading.sketch.invokes;
+  if (latest_scan_.are_pages_unknown) g_recorder.storage.Note(Limitation::kPagesUnknown);
+  if (latest_scan_.are_zero_pages_unknown) g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
+  RecordUnshared(reading);
+  return true;
+}
+
+// Scans at a load, an end, an exit or a dump. Returns true if the scan has finished.
+bool Sampler::Readings::ScanAtLength(Reading& reading) {
+  using enum MemoryScan::Listing;
+  if (NeedsWholeScan(reading.sketch.moment)) {
+    StartScan(reading, kSmaps);
+    return AdvanceScan(reading);
+  }
+  if (!policy_.IsNewHigh(reading.sketch) && !policy_.CanAffordScan(reading.now)) return false;
+  // A scan from the start sees a single moment, but only a small process has time for one.
+  if (scan_state_ == ScanState::kIdle || !does_scan_outlast_load_) StartScan(reading, kMaps);
+  is_pagemap_closed_ = false;
+  bool has_finished = AdvanceScan(reading);
+  if (is_pagemap_closed_ && reading.size.resident_bytes <= kMostBytesToWalk) {
+    StartScan(reading, kSmaps);
+    has_finished = AdvanceScan(reading);
+  }
+  does_scan_outlast_load_ = does_scan_outlast_load_ || scan_state_ != ScanState::kIdle;
+  return has_finished;
+}
+
+void Sampler::Readings::RecordBreakdown(Reading& reading, bool was_just_scanned) {
+  Breakdown breakdown = reading.sketch;
+  const bool is_one_moment = was_just_scanned && scan_start_.ticks == breakdown.ticks;
+  ProcessSize size = reading.size;
+  if (is_one_moment && latest_scan_.is_from_smaps) {
+    size.resident_bytes = latest_scan_.breakdown.rss_bytes;
+    size.anonymous_bytes = latest_scan_.breakdown.anonymous_bytes.Get().value_or(0);
+    breakdown.pss_bytes = latest_scan_.breakdown.pss_bytes;
+  } else if (is_one_moment) {
+    // The first scan touches pages of tfmon's own.
+    size = MeasureProcess(reading.header);
+  }
+  if (size.resident_bytes == 0) return;
+  EstimateBreakdown(latest_scan_, SumAccounts(reading), size, breakdown);
+  is_estimate_unconfirmed_ = breakdown.estimated_bytes.Get() != 0;
+
+  const bool is_nearest_peak = SamplingPolicy::WouldBeNearestPeak(reading.header, breakdown);
+  // Only the kernel knows how many processes share each page.
+  if (is_nearest_peak && is_one_moment && !breakdown.pss_bytes.Get() && !reading.budget.IsStep() &&
+      reading.budget.IsHalfLeft() && breakdown.moment == Moment::kInterpreterEnding &&
+      size.resident_bytes <= kMostBytesToWalk) {
+    ForEachRegion("/proc/self/smaps_rollup", [&](const Region& all) {
+      breakdown.pss_bytes.Set(std::min(all.proportional_bytes, breakdown.rss_bytes));
+    });
+  }
+  policy_.Keep(reading.header, breakdown, reading.now);
+  if (!is_nearest_peak) return;
+  WorkBudget budget = reading.budget.IsStep() ? WorkBudget::ForStep(kAccountsBudget / 2)
+                                              : BudgetFor(breakdown.moment);
+  RecordModelFiles(latest_scan_, breakdown, budget);
+}
+
+void Sampler::Readings::RecordUnshared(const Reading& reading) {
+  Header& header = reading.header;
+  const Moment moment = reading.sketch.moment;
+  // A program that is ending writes to much of what it inherited, as Python does to every object,
+  // which says nothing of what its workers share. And once the parent is gone, the pages are
+  // private but no longer there twice.
+  if (!header.inherited_bytes.Get() || moment == Moment::kExit ||
+      moment == Moment::kInterpreterEnding ||
+      static_cast<uint32_t>(getppid()) != header.forked_from) {
     return;
   }
-  // Blocks that other threads got meanwhile would pass for free memory.
-  const Level& after = g_recorder.header().totals.all;
-  const int64_t most =
-      Load(after.peak_bytes) > peak_before ? Load(after.peak_bytes) : Load(after.live_bytes);
-  const int64_t unsure =
-      std::clamp<int64_t>(most - breakdown.live_bytes, 0, breakdown[Part::kAllocatorFree].resident);
-  if (unsure > breakdown.rss_bytes / 20 && !is_needed) return;
-  policy_.Keep(g_recorder.header(), breakdown, start, MonotonicNanoseconds());
-  if (g_recorder.header().near_peak.Get().ticks == breakdown.ticks) advice_facts->Record();
+  // Pages that the scan did not see are not known to be private.
+  const int64_t seen = latest_scan_.breakdown.anonymous_bytes.Get().value_or(0);
+  const int64_t unseen = std::max<int64_t>(anonymous_at_scan_start_ - seen, 0);
+  const int64_t inherited =
+      std::min(header.inherited_bytes.Get().value_or(0), anonymous_at_scan_start_);
+  header.unshared_bytes.Raise(
+      std::max<int64_t>(inherited - latest_scan_.shared_anonymous_bytes - unseen, 0));
 }
 
-void Sampler::RecordRoom(int64_t mapped_bytes, int64_t resident_bytes, Moment moment) {
-  if (resident_bytes == 0 || !HasRoomFor(sizeof(Fact))) return;
+// glibc's two figures stay those of the latest load, end or dump. An exit cannot read them: a
+// signal handler may call exit while its thread is inside malloc.
+void Sampler::Readings::RecordUsage(const Reading& reading, bool has_breakdown) {
+  const Moment moment = reading.sketch.moment;
+  const bool may_read_heap = moment == Moment::kRequested ||
+                             (has_breakdown && IsLoadOrEnd(moment) && !reading.budget.IsStep());
+  if (!may_read_heap && moment != Moment::kExit &&
+      (reading.now < next_usage_ || moment == Moment::kGrowth))
+    return;
+  next_usage_ = reading.now + kUsageInterval;
+  const Breakdown& latest = reading.header.latest.Get();
+  const int64_t free_bytes =
+      latest[Part::kAllocatorFree].resident + latest[Part::kUnexplained].resident;
+  const bool is_quick =
+      moment == Moment::kRequested || free_bytes / kSmallestChunkBytes <= kMostFreeChunks;
+  const MemoryUsage before = std::exchange(
+      usage_, GetMemoryUsage(may_read_heap && is_quick && g_monitor.is_on_glibc_heap));
+  if (!may_read_heap) {
+    usage_.total_allocated_bytes = before.total_allocated_bytes;
+    usage_.in_use_allocated_bytes = before.in_use_allocated_bytes;
+  }
+  if (usage_.mem_footprint_kb != MemoryUsage::kNotKnown)
+    EventBuffer::AddUsage(g_recorder.storage, g_recorder.clock, usage_);
+}
+
+void Sampler::Readings::RecordRoom(const Reading& reading) {
+  if (reading.size.resident_bytes == 0 || !HasRoomFor(sizeof(Fact))) return;
   if (!limits_) limits_ = ReadMemoryLimits();
   for (uint32_t kind = 0; kind < kMemoryLimitCount; ++kind) {
     const int64_t bytes = (*limits_)[kind];
@@ -80,21 +300,88 @@ void Sampler::RecordRoom(int64_t mapped_bytes, int64_t resident_bytes, Moment mo
     if (limit == nullptr || room == nullptr) return;
     const bool is_address_space = static_cast<MemoryLimit>(kind) == MemoryLimit::kAddressSpace;
     limit->value.Set(bytes);
-    const int64_t unused = bytes - (is_address_space ? mapped_bytes : resident_bytes);
+    const int64_t unused =
+        bytes - (is_address_space ? reading.size.mapped_bytes : reading.size.resident_bytes);
     // By its exit, a program may have freed what grew.
-    const int64_t before = room->value.Get().value_or(INT64_MAX);
-    if (unused < before || (unused > before && moment != Moment::kExit)) room->value.Set(unused);
+    if (reading.sketch.moment != Moment::kExit || unused < room->value.Get().value_or(INT64_MAX))
+      room->value.Set(unused);
   }
 }
 
+bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
+  Header& header = g_recorder.header();
+  Reading reading{header, BudgetFor(moment), MonotonicNanoseconds(), MeasureProcess(header)};
+  const Level level{Load(header.totals.all.live_bytes), Load(header.totals.all.peak_bytes)};
+  policy_.OnReading(moment, level);
+  reading.sketch = {
+      .ticks = g_recorder.clock.Ticks(),
+      .invokes = Load(header.cycles.invokes),
+      .rss_bytes = reading.size.resident_bytes,
+      .live_bytes = level.live_bytes,
+      .live_interpreters = static_cast<uint32_t>(Load(header.cycles.interpreters_created) -
+                                                 Load(header.cycles.interpreters_ended)),
+      .moment = moment};
+  if (struct stat64 status{};
+      reading.size.resident_bytes == 0 && stat64("/proc/self/statm", &status) != 0)
+    g_recorder.storage.Note(Limitation::kProcUnreadable);
+  if (moment == Moment::kModelFound) is_loading_ = true;
+  if (moment == Moment::kInvokeEnded || reading.sketch.live_interpreters == 0) is_loading_ = false;
+
+  const bool is_active = Load(g_monitor.is_active);
+  const bool is_trivial_exit = moment == Moment::kExit && !is_active && !header.worker_pid.Get() &&
+                               reading.size.anonymous_bytes < kLeastAnonymousBytesAtExit;
+
+  const bool is_wanted =
+      !is_trivial_exit && policy_.IsWorthABreakdown(header, reading.sketch, is_active, reading.now);
+  const auto needs_scan = [&](bool is_for_now) {
+    return scan_state_ != ScanState::kIdle ||
+           ((((is_for_now || is_estimate_unconfirmed_) && IsScanStale(reading)) ||
+             IsForkScanDue(reading)) &&
+            policy_.CanAffordScan(reading.now));
+  };
+  bool has_stepped = false;
+  bool has_scanned = false;
+  if (!reading.budget.IsStep()) {
+    // A scan at the start of a load knows the model's file, and gives later estimates their basis.
+    has_scanned = (is_wanted || has_new_model) && ScanAtLength(reading);
+  } else if (MayStep(moment) && needs_scan(is_wanted)) {
+    if (scan_state_ == ScanState::kIdle) StartScan(reading, MemoryScan::Listing::kMaps);
+    has_scanned = AdvanceScan(reading);
+    has_stepped = true;
+    has_stepped_for_block_ = moment == Moment::kLargeBlock;
+  }
+  if (moment == Moment::kInvokeEnded) steps_in_a_row_ = has_stepped ? steps_in_a_row_ + 1 : 0;
+  if (is_wanted || has_scanned) RecordBreakdown(reading, has_scanned);
+  // The step has used this call's time.
+  if (!has_stepped) {
+    WorkBudget budget = reading.budget.IsStep() ? reading.budget : BudgetFor(moment);
+    if (!is_trivial_exit) surroundings_.Read(header, reading.now, moment == Moment::kExit, budget);
+    if (g_recorder.histories.growth_sampler.HasAny()) RecordRoom(reading);
+    RecordUsage(reading, is_wanted || has_scanned);
+  }
+  policy_.ReadAgainAt(g_recorder.clock.Ticks() + g_recorder.clock.RoughTicks(kReadingInterval),
+                      !is_pagemap_closed_ && !is_loading_ && needs_scan(false));
+  return has_stepped;
+}
+
+// The parent's scan still describes the child's pages, none of which is private any more.
+void Sampler::Readings::AfterForkInChild() {
+  surroundings_ = {};
+  scan_state_ = ScanState::kIdle;
+  latest_scan_.breakdown.private_bytes.Set(0);
+  next_fork_scan_ = next_usage_ = 0;
+}
+
+// A reading that is refused memory is given up.
 template <class Use>
-void Sampler::WithSurroundings(Use use) {
+void Sampler::WithReadings(Use use) {
+  const NoCancellation no_cancellation;
   try {
     const AllowBadAlloc allow_bad_alloc;
-    if (surroundings_ == nullptr) surroundings_ = new Surroundings;
-    use(*surroundings_);
+    if (readings_ == nullptr) readings_ = new Readings(policy_);
+    use(*readings_);
   } catch (const std::bad_alloc&) {
-    return;
+    delete std::exchange(readings_, nullptr);
   }
 }
 
@@ -108,9 +395,8 @@ void Sampler::OnMapped(size_t bytes, int file) {
     Store(mapped_since_measuring_, 0);
     MeasureProcess(header);
   } else if (const std::unique_lock lock(mutex_, std::try_to_lock); lock.owns_lock()) {
-    const NoCancellation no_cancellation;
-    WithSurroundings([&](Surroundings& surroundings) {
-      surroundings.OnSharedMapping(header, file, MonotonicNanoseconds());
+    WithReadings([&](Readings& readings) {
+      readings.surroundings().OnSharedMapping(header, file, MonotonicNanoseconds());
     });
   }
 }
@@ -118,7 +404,7 @@ void Sampler::OnMapped(size_t bytes, int file) {
 void Sampler::AfterForkInChild(Header& process) {
   policy_ = {};
   for (const auto kept : kKeptBreakdowns) (process.*kept).Set({});
-  delete std::exchange(surroundings_, nullptr);
+  if (readings_ != nullptr) readings_->AfterForkInChild();
   for (OptionalInt* own :
        {&process.highest_seen_rss_bytes, &process.highest_seen_anonymous_bytes,
         &process.highest_shared_file_bytes, &process.shared_file_bytes, &process.unshared_bytes}) {
@@ -128,59 +414,34 @@ void Sampler::AfterForkInChild(Header& process) {
   process.inherited_bytes.Set(MeasureProcess(process).anonymous_bytes);
 }
 
-void Sampler::Look(Moment moment) {
-  const NoCancellation no_cancellation;
-  Header& header = g_recorder.header();
-  ApplyDeferredMappings();
-  g_thread.recorder.Publish(g_recorder);
-  g_recorder.clock.Calibrate(header);
-  Store(g_monitor.next_growth_bytes, NextGrowthAfter(Load(header.totals.all.peak_bytes)));
-  const Level level{Load(header.totals.all.live_bytes), Load(header.totals.all.peak_bytes)};
-  policy_.OnLook(moment, level);
-
-  // exit can be called by a signal handler that has interrupted malloc, which mallinfo would wait
-  // for.
-  if (const uint64_t now = MonotonicNanoseconds();
-      moment != Moment::kExit && moment != Moment::kGrowth && policy_.IsUsageDue(now)) {
-    RecordUsage();
-    policy_.OnUsageRead(now, MonotonicNanoseconds());
-  }
-  const ProcessSize size = MeasureProcess(header);
-  if (struct stat64 status{}; size.resident_bytes == 0 && stat64("/proc/self/statm", &status) != 0)
-    g_recorder.storage.Note(Limitation::kProcUnreadable);
-  WithSurroundings([&](Surroundings& surroundings) {
-    surroundings.Look(header, size, MonotonicNanoseconds(), moment);
-  });
-  if (g_recorder.histories.growth_sampler.HasAny())
-    RecordRoom(size.mapped_bytes, size.resident_bytes, moment);
-  const Breakdown sketch{
-      .ticks = g_recorder.clock.Ticks(),
-      .invokes = Load(header.cycles.invokes),
-      .rss_bytes = size.resident_bytes,
-      .live_bytes = level.live_bytes,
-      .live_interpreters = static_cast<uint32_t>(Load(header.cycles.interpreters_created) -
-                                                 Load(header.cycles.interpreters_ended)),
-      .moment = moment};
-  if (const uint64_t now = MonotonicNanoseconds();
-      policy_.IsWorthABreakdown(header, sketch, Load(g_monitor.is_active), now)) {
-    SampleBreakdown(sketch, now);
-  }
-  policy_.LookAgainAt(g_recorder.clock.Ticks() + g_recorder.clock.RoughTicks(kLookNanoseconds));
-}
-
 void Sampler::OnMoment(Moment moment) {
+  const uint64_t models =
+      IsLoadOrEnd(moment) || NeedsWholeScan(moment) ? g_recorder.storage.Count(Table::kModels) : 0;
+  const bool has_new_model = models > Load(described_models_) && !IsInsideInvoke();
+  Header& header = g_recorder.header();
   // A process that may never write a result does not pay for one.
-  if (!policy_.IsWorthALook(moment, g_recorder.header().totals.all, g_recorder.clock) ||
+  if ((!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock)) ||
       !IsWritingResults())
     return;
+  bool has_stepped = false;
   {
     std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock.owns_lock() && moment != Moment::kExit && moment != Moment::kRequested) return;
+    if (!lock.owns_lock() && !NeedsWholeScan(moment) && !has_new_model) return;
     if (!lock.owns_lock()) lock.lock();
-    Look(moment);
+    ApplyDeferredMappings();
+    g_thread.recorder.Publish(g_recorder);
+    g_recorder.clock.Calibrate(header);
+    Store(g_monitor.next_growth_bytes, NextGrowthAfter(Load(header.totals.all.peak_bytes)));
+    WithReadings([&](Readings& readings) {
+      if (has_new_model && models > described_models_) {
+        RecordModelSurroundings(static_cast<uint32_t>(described_models_));
+        Store(described_models_, models);
+      }
+      has_stepped = readings.Take(moment, has_new_model);
+    });
   }
   // The other moments are inside the allocator.
-  if (moment == Moment::kInvokeEnded || moment == Moment::kInterpreterStarting)
+  if (!has_stepped && (moment == Moment::kInvokeEnded || moment == Moment::kInterpreterStarting))
     KeepCaptureInPlace();
   AnnounceTrouble();
 }

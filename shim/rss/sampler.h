@@ -1,14 +1,14 @@
 // Takes the readings of the whole process, at the moments that its policy chooses.
+//
+// Every reading starts from the kernel's counters, which cost the same in any process. A breakdown
+// is an estimate from those, the accounts and the latest scan. A scan advances by a bounded step at
+// the end of an invoke or at a large block, and by a longer one at a load or an interpreter's end.
+// Only an exit and a dump read smaps, and take as long as that needs.
 #pragma once
 
-#include <array>
-#include <optional>
-
 #include "buffer/format/breakdown.h"
-#include "buffer/format/fact.h"
 #include "buffer/os/sync.h"
 #include "shim/rss/sampling_policy.h"
-#include "shim/rss/surroundings.h"
 
 namespace tfmon {
 
@@ -16,29 +16,24 @@ class Sampler {
  public:
   // The thread must be inside tfmon, and hold no lock.
   void OnMoment(Moment moment);
-
-  // The same, but it may be in a signal handler. `file` is -1 for anonymous memory.
+  // As OnMoment, but a signal handler may call it. `file` is -1 for anonymous memory.
   void OnMapped(size_t bytes, int file);
-  // The parent's readings are not this process's.
+  // Forgets the parent's readings, which are not this process's.
   void AfterForkInChild(Header& process);
-
-  // Adds a MemoryUsage to the capture.
-  static void RecordUsage();
 
   Mutex<LockRank::kSampler>& mutex() { return mutex_; }
 
  private:
-  void Look(Moment moment);
+  class Readings;
+
   template <class Use>
-  void WithSurroundings(Use use);
-  void RecordRoom(int64_t mapped_bytes, int64_t resident_bytes, Moment moment);
-  void SampleBreakdown(Breakdown breakdown, uint64_t start);
+  void WithReadings(Use use);
 
   Mutex<LockRank::kSampler> mutex_;
   SamplingPolicy policy_;
-  Surroundings* surroundings_ = nullptr;
+  Readings* readings_ = nullptr;  // Made at the first reading.
+  uint64_t described_models_ = 0;
   int64_t mapped_since_measuring_ = 0;
-  std::optional<std::array<int64_t, kMemoryLimitCount>> limits_;
 };
 
 [[gnu::visibility("hidden")]] extern constinit Sampler g_sampler;

@@ -6,15 +6,10 @@
 namespace tfmon {
 namespace {
 
-constexpr uint64_t kMillisecond = 1'000'000;
-
-constexpr uint64_t kUsageInterval = 100 * kMillisecond;
-constexpr uint64_t kLatestInterval = 1000 * kMillisecond;
-// A sample that is only due by the clock waits this many times its own cost.
-constexpr uint64_t kCostFactor = 500;
+constexpr uint64_t kLatestInterval = 1'000'000'000;
 constexpr int64_t kKibibyte = 1024;
 // The first invokes of a model touch its pages, which raises the RSS with no allocation.
-constexpr int kLooksAfterChange = 2;
+constexpr int kReadingsAfterChange = 2;
 
 bool Exceeds(int64_t value, int64_t base, int percent, int64_t margin) {
   return value > base + base / 100 * percent + margin;
@@ -24,57 +19,79 @@ bool HasInterpreter(const Breakdown& breakdown) {
   return breakdown.live_interpreters != 0 || breakdown.moment == Moment::kInvokeEnded;
 }
 
-// The program is in the middle of something.
-bool IsPassing(const Breakdown& breakdown) {
+// At these moments the program is in the middle of growing, or about to shrink.
+bool IsTransient(const Breakdown& breakdown) {
   return breakdown.moment == Moment::kGrowth || breakdown.moment == Moment::kLargeFree;
 }
 
 // An interpreter may end because the program does. If it goes on, a later moment will tell.
 bool CanShowRetention(const Breakdown& breakdown) {
-  return !IsPassing(breakdown) && breakdown.moment != Moment::kInterpreterEnding;
+  return !IsTransient(breakdown) && breakdown.moment != Moment::kInterpreterEnding &&
+         breakdown.moment != Moment::kModelFound;
 }
 
-// With an interpreter alive beats without; after an invoke beats before; then the higher RSS.
+// A moment with an interpreter alive beats one without, and one after an invoke beats one before.
 int RankOf(const Breakdown& breakdown) {
   if (breakdown.moment == Moment::kNever) return -1;
   return HasInterpreter(breakdown) ? (breakdown.invokes != 0 ? 2 : 1) : 0;
 }
 
-// The end of an invoke shows an interpreter whole, so it is worth a slightly lower RSS. A passing
-// moment must be clearly higher than any other.
+int64_t EstimatedBytesOf(const Breakdown& breakdown) {
+  return breakdown.estimated_bytes.Get().value_or(0);
+}
+
+int64_t InterpretersBytesOf(const Breakdown& breakdown) {
+  using enum Part;
+  int64_t bytes = 0;
+  for (const Part part :
+       {kDelegateSetup, kDelegateWorkspace, kArenas, kDynamicTensors, kKernelState})
+    bytes += breakdown[part].reserved;
+  return bytes;
+}
+
+// Within a rank the higher RSS wins, adjusted by a few percent for how much a moment tells. The end
+// of an invoke shows an interpreter whole. So does its end, an exit or a dump, which also have time
+// to measure all of it at once.
 std::pair<int, int64_t> MeritOf(const Breakdown& breakdown) {
-  if (IsPassing(breakdown))
-    return {RankOf(breakdown), breakdown.rss_bytes - breakdown.rss_bytes / 25};
-  return {RankOf(breakdown),
-          breakdown.rss_bytes +
-              (breakdown.moment == Moment::kInvokeEnded ? breakdown.rss_bytes / 50 : 0)};
+  const bool has_time =
+      NeedsWholeScan(breakdown.moment) || breakdown.moment == Moment::kInterpreterEnding;
+  const int percent = IsTransient(breakdown)                     ? -4
+                      : breakdown.moment == Moment::kInvokeEnded ? 2
+                      : has_time && HasInterpreter(breakdown)    ? 4
+                                                                 : 0;
+  const int64_t hundredth = breakdown.rss_bytes / 100;
+  return {RankOf(breakdown), breakdown.rss_bytes + percent * hundredth -
+                                 std::min(EstimatedBytesOf(breakdown), 4 * hundredth)};
 }
 
 }  // namespace
 
 bool SamplingPolicy::HasChanged(Moment moment, const Level& level) const {
-  if (moment == Moment::kExit || moment == Moment::kRequested) return true;
+  if (NeedsWholeScan(moment)) return true;
+  if (Load(has_scan_work_) && (moment == Moment::kInvokeEnded || moment == Moment::kLargeBlock))
+    return true;
+  if (Load(reads_next_end_) && moment == Moment::kInterpreterEnding) return true;
 
   const int64_t live = Load(level.live_bytes);
-  const int64_t before = Load(live_at_look_);
-  if (Exceeds(Load(level.peak_bytes), Load(peak_at_look_), 2, 32 * kKibibyte)) return true;
-  if (moment == Moment::kInvokeEnded && Load(invokes_to_look_at_) > 0) return true;
+  const int64_t before = Load(live_at_reading_);
+  if (Exceeds(Load(level.peak_bytes), Load(peak_at_reading_), 2, 32 * kKibibyte)) return true;
+  if (moment == Moment::kInvokeEnded && Load(invokes_to_read_) > 0) return true;
   return moment != Moment::kLargeBlock && moment != Moment::kLargeFree &&
          Exceeds(std::max(live, before), std::min(live, before), 2, 1024 * kKibibyte);
 }
 
-void SamplingPolicy::OnLook(Moment moment, const Level& level) {
-  if (Exceeds(level.peak_bytes, peak_at_look_, 2, 32 * kKibibyte)) {
-    Store(invokes_to_look_at_, kLooksAfterChange);
+void SamplingPolicy::OnReading(Moment moment, const Level& level) {
+  if (Exceeds(level.peak_bytes, peak_at_reading_, 2, 32 * kKibibyte)) {
+    Store(invokes_to_read_, kReadingsAfterChange);
   }
-  if (moment == Moment::kInvokeEnded)
-    Store(invokes_to_look_at_, std::max(0, invokes_to_look_at_ - 1));
-  Store(live_at_look_, level.live_bytes);
-  Store(peak_at_look_, level.peak_bytes);
+  if (moment == Moment::kInvokeEnded) Store(invokes_to_read_, std::max(0, invokes_to_read_ - 1));
+  if (moment == Moment::kInterpreterEnding) Store(reads_next_end_, false);
+  Store(live_at_reading_, level.live_bytes);
+  Store(peak_at_reading_, level.peak_bytes);
 }
 
-void SamplingPolicy::OnUsageRead(uint64_t start, uint64_t end) {
-  next_usage_ = end + std::max(kUsageInterval, kCostFactor * (end - start));
+void SamplingPolicy::OnScanWork(uint64_t now, int64_t nanoseconds) {
+  scan_debt_ends_ = std::max(scan_debt_ends_, now) + kTimePerScanTime * nanoseconds;
 }
 
 // Retention that has gone away while TFLite works on, as a converter's does, is not the problem.
@@ -92,22 +109,24 @@ void SamplingPolicy::ForgetPastRetention(Header& header, const Breakdown& sketch
 
 bool SamplingPolicy::WouldTellMore(const Header& header, const Breakdown& sketch, bool is_active,
                                    uint64_t now) const {
-  if (sketch.moment == Moment::kExit || sketch.moment == Moment::kRequested) return true;
+  if (NeedsWholeScan(sketch.moment)) return true;
 
   const Breakdown& near_peak = header.near_peak.Get();
   // Imports alone can take a process through many records.
   const bool is_before_tflite =
       !header.worker_pid.Get() && (!is_active || (RankOf(sketch) == 0 && sketch.invokes == 0));
-  const bool is_passing = IsPassing(sketch);
-  const int percent = is_before_tflite ? 100 : is_passing || now < next_refinement_ ? 10 : 1;
-  // An interpreter that is being built is measured when it is whole.
-  if (is_passing && RankOf(sketch) == 1 && sketch.rss_bytes < 2 * near_peak.rss_bytes) return false;
+  const bool is_transient = IsTransient(sketch);
+  const int percent = is_before_tflite ? 100 : is_transient ? 5 : 1;
   if (RankOf(sketch) > RankOf(near_peak) && !is_before_tflite) return true;
+  // The same RSS would give the same estimate.
+  if (sketch.rss_bytes == rss_at_latest_ && sketch.moment == Moment::kInvokeEnded &&
+      near_peak.moment == Moment::kInvokeEnded && EstimatedBytesOf(near_peak) != 0)
+    return false;
   if (RankOf(sketch) >= RankOf(near_peak) &&
       Exceeds(MeritOf(sketch).second, MeritOf(near_peak).second, percent, 64 * kKibibyte)) {
     return true;
   }
-  if (is_passing) return false;
+  if (is_transient) return false;
   if (CanShowRetention(sketch) && Exceeds(sketch.rss_bytes - sketch.live_bytes, most_rss_not_live_,
                                           is_before_tflite ? 100 : 2, 2048 * kKibibyte)) {
     return true;
@@ -125,22 +144,46 @@ bool SamplingPolicy::IsWorthABreakdown(Header& header, const Breakdown& sketch, 
   return true;
 }
 
-void SamplingPolicy::Keep(Header& header, const Breakdown& breakdown, uint64_t start,
-                          uint64_t end) {
-  header.latest.Set(breakdown);
+bool SamplingPolicy::WouldBeNearestPeak(const Header& header, Breakdown breakdown) {
   const Breakdown& near_peak = header.near_peak.Get();
-  if (MeritOf(breakdown) > MeritOf(near_peak)) {
+  // An interpreter frees some things, such as its variables, before its end can be seen.
+  if (breakdown.moment == Moment::kInterpreterEnding &&
+      Exceeds(InterpretersBytesOf(near_peak), InterpretersBytesOf(breakdown), 1, 64 * kKibibyte)) {
+    breakdown.moment = Moment::kLargeFree;
+  }
+  return MeritOf(breakdown) > MeritOf(near_peak);
+}
+
+bool SamplingPolicy::IsNewHigh(const Breakdown& sketch) {
+  const int64_t not_live = sketch.rss_bytes - sketch.live_bytes;
+  if (!Exceeds(sketch.rss_bytes, highest_scanned_rss_, 5, 0) &&
+      !Exceeds(not_live, highest_scanned_not_live_, 5, sketch.rss_bytes / 100))
+    return false;
+  highest_scanned_rss_ = std::max(highest_scanned_rss_, sketch.rss_bytes);
+  highest_scanned_not_live_ = std::max(highest_scanned_not_live_, not_live);
+  return true;
+}
+
+void SamplingPolicy::Keep(Header& header, const Breakdown& breakdown, uint64_t now) {
+  header.latest.Set(breakdown);
+  if (WouldBeNearestPeak(header, breakdown)) {
     header.near_peak.Set(breakdown);
+    Store(reads_next_end_, breakdown.moment != Moment::kInterpreterEnding);
+  }
+  const auto free_in = [](const Breakdown& one) { return one[Part::kAllocatorFree].resident; };
+  KeptBreakdown& retained = header.most_retained;
+  // An estimate takes freed blocks for retained ones if other pages were touched meanwhile. The
+  // next measurement corrects that.
+  if (EstimatedBytesOf(retained.Get()) > free_in(retained.Get()) / 10 &&
+      EstimatedBytesOf(breakdown) == 0 && breakdown.moment != Moment::kExit &&
+      (CanShowRetention(breakdown) || free_in(breakdown) < free_in(retained.Get()) / 2)) {
+    retained.Set({});
   }
   // What a program frees on its way out was never kept from anyone.
   const bool is_teardown = breakdown.moment == Moment::kExit && Load(header.route) != Route::kNone;
-  if (!is_teardown && CanShowRetention(breakdown) &&
-      breakdown[Part::kAllocatorFree].resident >
-          header.most_retained.Get()[Part::kAllocatorFree].resident) {
-    header.most_retained.Set(breakdown);
-  }
-  next_latest_ = end + std::max(kLatestInterval, kCostFactor * (end - start));
-  next_refinement_ = end + 20 * (end - start);
+  if (!is_teardown && CanShowRetention(breakdown) && free_in(breakdown) > free_in(retained.Get()))
+    retained.Set(breakdown);
+  next_latest_ = now + kLatestInterval;
 }
 
 }  // namespace tfmon

@@ -1,6 +1,6 @@
-// Decides when each of three readings is worth its cost, and which breakdowns the capture keeps.
-// Each is dearer than the last: the RSS (microseconds), a MemoryUsage (it walks glibc's free lists)
-// and the breakdown (it reads smaps). Times are in nanoseconds, unless they say ticks.
+// Decides when each reading is worth its cost, and which breakdowns the capture keeps. The size
+// from statm takes microseconds, an estimate of the breakdown some tens, and a scan grows with the
+// process. Times are in nanoseconds, unless they say ticks.
 #pragma once
 
 #include <cstdint>
@@ -10,36 +10,64 @@
 
 namespace tfmon {
 
-// One thread at a time, except for IsWorthALook. A sketch is a Breakdown without its parts.
+// Exit and a dump are measured whole, however long that takes.
+inline bool NeedsWholeScan(Moment moment) {
+  return moment == Moment::kExit || moment == Moment::kRequested;
+}
+
+inline bool IsLoadOrEnd(Moment moment) {
+  return moment == Moment::kInterpreterStarting || moment == Moment::kModelFound ||
+         moment == Moment::kInterpreterEnding;
+}
+
+// One thread at a time may use it, except for IsReadingDue. A sketch is a Breakdown without its
+// parts.
 class SamplingPolicy {
  public:
   template <class Clock>
-  bool IsWorthALook(Moment moment, const Level& level, const Clock& clock) const {
-    return HasChanged(moment, level) || clock.Ticks() >= Load(next_look_ticks_);
+  bool IsReadingDue(Moment moment, const Level& level, const Clock& clock) const {
+    return HasChanged(moment, level) || clock.Ticks() >= Load(next_reading_ticks_);
   }
-  void OnLook(Moment moment, const Level& level);
-  void LookAgainAt(uint64_t ticks) { Store(next_look_ticks_, ticks); }
+  void OnReading(Moment moment, const Level& level);
+  // With `has_scan_work`, each invoke and large block gets a reading, whatever the time.
+  void ReadAgainAt(uint64_t ticks, bool has_scan_work) {
+    Store(next_reading_ticks_, ticks);
+    Store(has_scan_work_, has_scan_work);
+  }
 
-  bool IsUsageDue(uint64_t now) const { return now >= next_usage_; }
-  void OnUsageRead(uint64_t start, uint64_t end);
-
-  // `is_active`: the process has used TFLite or tfmon.h.
+  // `is_active` says that the process has used TFLite or tfmon.h.
   bool IsWorthABreakdown(Header& header, const Breakdown& sketch, bool is_active, uint64_t now);
-  void Keep(Header& header, const Breakdown& breakdown, uint64_t start, uint64_t end);
+  static bool WouldBeNearestPeak(const Header& header, Breakdown breakdown);
+  void Keep(Header& header, const Breakdown& breakdown, uint64_t now);
+
+  // Scans may take a hundredth of the time, beyond an allowance that serves a program's start.
+  bool CanAffordScan(uint64_t now) const {
+    return scan_debt_ends_ <= now + kScanAllowance * kTimePerScanTime;
+  }
+  // A load or an end also scans each time that the RSS, or its part outside blocks, is a twentieth
+  // higher than ever before. This is true once for each such rise.
+  bool IsNewHigh(const Breakdown& sketch);
+  void OnScanWork(uint64_t now, int64_t nanoseconds);
 
  private:
+  static constexpr uint64_t kTimePerScanTime = 100;
+  static constexpr uint64_t kScanAllowance = 20'000'000;
+
   bool HasChanged(Moment moment, const Level& level) const;
   void ForgetPastRetention(Header& header, const Breakdown& sketch);
   bool WouldTellMore(const Header& header, const Breakdown& sketch, bool is_active,
                      uint64_t now) const;
 
-  uint64_t next_look_ticks_ = 0;
-  int64_t live_at_look_ = 0;
-  int64_t peak_at_look_ = 0;
-  int invokes_to_look_at_ = 0;
-  uint64_t next_usage_ = 0;
+  uint64_t next_reading_ticks_ = 0;
+  int64_t live_at_reading_ = 0;
+  int64_t peak_at_reading_ = 0;
+  int invokes_to_read_ = 0;
+  bool has_scan_work_ = false;
+  bool reads_next_end_ = false;
   uint64_t next_latest_ = 0;
-  uint64_t next_refinement_ = 0;
+  uint64_t scan_debt_ends_ = 0;
+  int64_t highest_scanned_rss_ = 0;
+  int64_t highest_scanned_not_live_ = 0;
   int64_t most_rss_not_live_ = 0;
   int64_t rss_at_latest_ = 0;
 };

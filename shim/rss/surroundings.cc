@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
-#include "buffer/os/process_maps.h"
 #include "buffer/os/short_file.h"
 #include "hooks/process/monitor.h"
 
@@ -17,19 +17,11 @@ constexpr uint64_t kMillisecondNanoseconds = 1'000'000;
 constexpr size_t kMostSharedFiles = 1 << 16;
 constexpr int64_t kDiskBlockBytes = 512;
 
-// A reading waits this many times its own cost.
-uint64_t NextAfter(uint64_t start, uint64_t least_wait) {
-  constexpr uint64_t kCostFactor = 200;
-  const uint64_t end = MonotonicNanoseconds();
-  return end + std::max(least_wait, kCostFactor * (end - start));
-}
-
-// A program that is ending writes to much of what it inherited, as Python does to every object. It
-// does so only for a moment, which says nothing of what its workers share.
-bool IsAtWork(Moment moment) {
-  return moment != Moment::kExit && moment != Moment::kInterpreterEnding &&
-         moment != Moment::kLargeFree;
-}
+// In nanoseconds.
+constexpr int64_t kSmallFileCost = 10'000;
+constexpr int64_t kStatCost = 2000;
+// A count of the shared files waits this many times its own cost.
+constexpr uint64_t kWaitFactor = 200;
 
 // On the heap: the host's stack may be tiny.
 std::string ReadText(const std::string& path) {
@@ -43,22 +35,22 @@ std::string ReadText(const std::string& path) {
 
 }  // namespace
 
-void Surroundings::Look(Process& process, const ProcessSize& size, uint64_t now, Moment moment) {
-  const bool is_last = moment == Moment::kExit;
-  if (is_last || now >= next_cgroup_look_) {
-    LookAtCgroup(process);
-    next_cgroup_look_ = now + 15 * kMillisecondNanoseconds;
+void Surroundings::Read(Process& process, uint64_t now, bool is_last, WorkBudget& budget) {
+  if (is_last || now >= next_cgroup_reading_) {
+    ReadCgroup(process, budget);
+    next_cgroup_reading_ = now + 15 * kMillisecondNanoseconds;
   }
-  if (!shared_files_.empty() && (is_last || now >= next_count_)) CountSharedFiles(process, now);
-  if (process.inherited_bytes.Get() && IsAtWork(moment) && now >= next_rollup_)
-    LookAtInheritance(process, size, now);
+  if (is_last) next_shared_file_.clear();
+  if (!shared_files_.empty() && (is_last || now >= next_count_))
+    CountSharedFiles(process, now, budget);
 }
 
-void Surroundings::LookAtCgroup(Process& process) {
+void Surroundings::ReadCgroup(Process& process, WorkBudget& budget) {
   if (!cgroup_) {
     const std::string membership = ReadText("/proc/self/cgroup");
     cgroup_ = FindCgroup(membership, "/sys/fs/cgroup");
     if (cgroup_->folder.empty()) return;
+    budget.Charge(4 * kSmallFileCost);
     process.cgroup_folder.Set(g_recorder.catalog.InternName(cgroup_->folder));
     process.cgroup_limit_bytes.Set(CgroupLimitOf(membership, "/sys/fs/cgroup"));
   }
@@ -68,6 +60,7 @@ void Surroundings::LookAtCgroup(Process& process) {
   if (bytes <= process.cgroup_bytes.Get().value_or(0) + (1 << 20)) return;
   const auto cache =
       NumberAfter(ReadText(cgroup_->folder + "/memory.stat").c_str(), cgroup_->cache_key);
+  budget.Charge(4 * kSmallFileCost, 4096);
   if (!cache) return;
   if (!process.first_cgroup_cache_bytes.Get()) process.first_cgroup_cache_bytes.Set(*cache);
   process.cgroup_cache_bytes.Set(*cache);
@@ -78,7 +71,7 @@ void Surroundings::OnSharedMapping(Process& process, int file, uint64_t now) {
   std::string path(PATH_MAX, '\0');
   path.resize(std::max<ssize_t>(
       readlink(("/proc/self/fd/" + std::to_string(file)).c_str(), path.data(), path.size()), 0));
-  struct stat64 status {};
+  struct stat64 status{};
   if (!path.starts_with("/dev/shm/") || shared_files_.size() == kMostSharedFiles ||
       fstat64(file, &status) != 0 ||
       static_cast<uint64_t>(status.st_ctim.tv_sec) <
@@ -87,37 +80,36 @@ void Surroundings::OnSharedMapping(Process& process, int file, uint64_t now) {
   }
   // The files before this one have been filled by now. Their end is not seen, so they are counted
   // whenever they may have grown by a fiftieth.
-  if (uncounted_shared_bytes_ > process.highest_shared_file_bytes.Get().value_or(0) / 50)
-    CountSharedFiles(process, now);
-  if (shared_files_.emplace(path.c_str()).second) uncounted_shared_bytes_ += status.st_size;
+  if (uncounted_shared_bytes_ > process.highest_shared_file_bytes.Get().value_or(0) / 50) {
+    WorkBudget budget = WorkBudget::ForStep();
+    // The newest file is the one that was still empty when it was last seen.
+    if (const auto newest = shared_files_.find(newest_shared_file_); newest != shared_files_.end())
+      RecountSharedFile(newest);
+    CountSharedFiles(process, now, budget);
+  }
+  newest_shared_file_ = path.c_str();
+  if (shared_files_.emplace(newest_shared_file_, 0).second)
+    uncounted_shared_bytes_ += status.st_size;
 }
 
-void Surroundings::CountSharedFiles(Process& process, uint64_t now) {
-  int64_t bytes = 0;
-  std::erase_if(shared_files_, [&](const std::string& path) {
-    struct stat64 status {};
-    if (stat64(path.c_str(), &status) != 0) return true;
-    bytes += status.st_blocks * kDiskBlockBytes;
-    return false;
-  });
-  process.shared_file_bytes.Set(bytes);
-  process.highest_shared_file_bytes.Raise(bytes);
+Surroundings::SharedFiles::iterator Surroundings::RecountSharedFile(SharedFiles::iterator file) {
+  struct stat64 status{};
+  const bool exists = stat64(file->first.c_str(), &status) == 0;
+  const int64_t bytes = exists ? status.st_blocks * kDiskBlockBytes : 0;
+  shared_bytes_ += bytes - std::exchange(file->second, bytes);
+  return exists ? std::next(file) : shared_files_.erase(file);
+}
+
+void Surroundings::CountSharedFiles(Process& process, uint64_t now, WorkBudget& budget) {
+  const int64_t spent_before = budget.spent_nanoseconds();
+  auto file = shared_files_.lower_bound(next_shared_file_);
+  for (; file != shared_files_.end() && !budget.IsSpent(); budget.Charge(kStatCost))
+    file = RecountSharedFile(file);
+  next_shared_file_ = file != shared_files_.end() ? file->first : "";
+  process.shared_file_bytes.Set(shared_bytes_);
+  process.highest_shared_file_bytes.Raise(shared_bytes_);
   uncounted_shared_bytes_ = 0;
-  next_count_ = NextAfter(now, 0);
-}
-
-// A page stops being shared when either side writes to it, which leaves this one's RSS as it was.
-void Surroundings::LookAtInheritance(Process& process, const ProcessSize& size, uint64_t now) {
-  // Once the parent is gone, the pages are private but no longer there twice.
-  if (static_cast<uint32_t>(getppid()) != process.forked_from) return;
-  ForEachRegion("/proc/self/smaps_rollup", [&](const Region& all) {
-    const int64_t inherited =
-        std::min(process.inherited_bytes.Get().value_or(0), size.anonymous_bytes);
-    const int64_t still_shared =
-        std::max<int64_t>(all.anonymous_bytes - all.private_dirty_bytes, 0);
-    process.unshared_bytes.Raise(std::max<int64_t>(inherited - still_shared, 0));
-  });
-  next_rollup_ = NextAfter(now, 250 * kMillisecondNanoseconds);
+  next_count_ = now + kWaitFactor * (budget.spent_nanoseconds() - spent_before);
 }
 
 }  // namespace tfmon

@@ -1,36 +1,41 @@
-// What the device or the container pays for outside the process's RSS, and what a fork no longer
-// shares. With the sampler locked.
+// Reads what the device or the container pays for outside the process's RSS: the cgroup's use, and
+// files of shared memory. The sampler must be locked.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
-#include <unordered_set>
 
 #include "buffer/format/layout.h"
 #include "shim/rss/memory_limits.h"
-#include "shim/rss/watermarks.h"
+#include "shim/rss/work_budget.h"
 
 namespace tfmon {
 
 class Surroundings {
  public:
   // Each reading is taken only if it is due. `now` is in nanoseconds.
-  void Look(Process& process, const ProcessSize& size, uint64_t now, Moment moment);
+  void Read(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
   // `file` has been mapped with MAP_SHARED.
   void OnSharedMapping(Process& process, int file, uint64_t now);
 
  private:
-  void LookAtCgroup(Process& process);
-  void CountSharedFiles(Process& process, uint64_t now);
-  void LookAtInheritance(Process& process, const ProcessSize& size, uint64_t now);
+  using SharedFiles = std::map<std::string, int64_t>;
+
+  SharedFiles::iterator RecountSharedFile(SharedFiles::iterator file);
+  void ReadCgroup(Process& process, WorkBudget& budget);
+  void CountSharedFiles(Process& process, uint64_t now, WorkBudget& budget);
 
   std::optional<Cgroup> cgroup_;
-  uint64_t next_cgroup_look_ = 0;
-  std::unordered_set<std::string> shared_files_;
+  uint64_t next_cgroup_reading_ = 0;
+  // Each file's bytes when it was last seen. A count goes round them, and may take several steps.
+  SharedFiles shared_files_;
+  std::string newest_shared_file_;
+  std::string next_shared_file_;
+  int64_t shared_bytes_ = 0;
   int64_t uncounted_shared_bytes_ = 0;
   uint64_t next_count_ = 0;
-  uint64_t next_rollup_ = 0;
 };
 
 }  // namespace tfmon

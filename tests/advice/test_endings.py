@@ -128,7 +128,9 @@ def test_a_passing_spike_and_the_gates_on_it(launch, tfmon):
     assert report["highest_rss_bytes"] == pytest.approx(truth["highest"], rel=0.01)
     breakdown = report["breakdown"]
     assert breakdown["anonymous_bytes"] == pytest.approx(anonymous, rel=0.02)
-    assert anonymous * 0.98 < breakdown["pss_bytes"] <= breakdown["rss_bytes"]
+    # The spike is over before any scan could see it.
+    assert breakdown["parts"]["application_heap"] == pytest.approx(200e6, abs=10e6)
+    assert breakdown["estimated_bytes"] >= 200e6 and "is estimated" in breakdown["moment"]
     for flag, size in [("--max-rss", truth["highest"]), ("--max-anonymous", anonymous)]:
         statuses = [
             tfmon("check", run.output, flag, str(int(size * share))).returncode

@@ -30,6 +30,8 @@ def test_parts_agree_with_smaps(loop, model, name, builtin):
     assert "1 interpreter" in breakdown["moment"]
     assert rss == pytest.approx(sum(smaps.values()), rel=0.1)
     assert_explained(breakdown)
+    assert breakdown["estimated_bytes"] == 0
+    assert breakdown["anonymous_bytes"] * 0.98 < breakdown["pss_bytes"] <= rss
     assert min(parts.values()) >= 0
     assert parts["model_mappings"] == pytest.approx(smaps[model(name)], rel=0.02)
     python = str(Path(sys.executable).resolve())

@@ -88,6 +88,7 @@ Row JsonOf(const std::optional<RssBreakdown>& reading, const DataTable& table) {
   row.Bytes("anonymous_bytes", sums.anonymous_bytes);
   row.Bytes("pss_bytes", sums.pss_bytes);
   row.Bytes("swap_bytes", sums.swapped_bytes);
+  row.Bytes("estimated_bytes", sums.estimated_bytes);
   row.List("inferred", inferred);
   row.Text("moment", reading ? reading->moment : "").KnownIf(reading.has_value());
   row.Decimal("seconds", reading ? std::optional(reading->seconds) : std::nullopt, 3);

@@ -17,10 +17,10 @@ std::string RssText(const Report& report, const Style& style) {
   std::string text = std::string("Highest RSS ") +
                      (report.highest.is_rss_exact ? "" : "at least ") +
                      style.Bytes(report.highest.rss_bytes);
-  if (const auto& breakdown = report.breakdown; breakdown && breakdown->pss_bytes) {
+  if (const auto& breakdown = report.breakdown; breakdown && breakdown->anonymous_bytes) {
     text += "; at " + style.Bytes(breakdown->rss_bytes) + ", " +
-            style.Bytes(breakdown->anonymous_bytes) + " was anonymous and the PSS " +
-            style.Bytes(breakdown->pss_bytes);
+            style.Bytes(breakdown->anonymous_bytes) + " was anonymous";
+    if (breakdown->pss_bytes) text += " and the PSS " + style.Bytes(breakdown->pss_bytes);
   }
   return text + '.';
 }

@@ -1,4 +1,4 @@
-#include "shim/rss/watermarks.h"
+#include "shim/rss/process_size.h"
 
 #include <cstdlib>
 
