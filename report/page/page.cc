@@ -1,4 +1,5 @@
-// Writes the data that the scripts in web/ draw. The JSON is private to the page.
+// Writes the data that the scripts in web/ draw. The run's figures are the report's own JSON. The
+// rest is private to the page: words, tables laid out for people, and what only the page draws.
 #include "report/page/page.h"
 
 #include <map>
@@ -16,6 +17,7 @@
 #include "report/render/tables/breakdown.h"
 #include "report/render/tables/findings.h"
 #include "report/render/tables/summary.h"
+#include "report/render/views.h"
 #include "report/strings/units.h"
 #include "report/symbols/frame_names.h"
 #include "report/symbols/symbolizer.h"
@@ -96,33 +98,13 @@ Json LinesOfProcess(const View& view) {
   return lines;
 }
 
-Json RunOf(const View& view) {
+// The words that go with the report's figures, with names made safe for people to read.
+Json WordsOf(const View& view) {
   const Report& report = view.report;
-  return {
-      {"program", PageText(report.program)},
-      {"process", LinesOfProcess(view)},
-      {"pid", report.pid},
-      {"startedMilliseconds", report.started_unix_nanoseconds / 1'000'000},
-      {"seconds", report.seconds},
-      {"ended", NameOf(report.ended)},
-      {"attached", NameOf(report.attached)},
-      {"isPaused", report.is_paused},
-      {"seesMalloc", report.sees_malloc},
-      {"invokes", report.cycles.invokes},
-      {"interpreters", report.cycles.interpreters_created},
-      {"allocations", report.total.allocations},
-      {"allocatedBytes", report.total.allocated_bytes},
-      {"liveBytes", report.total.live_bytes},
-      {"peakBytes", report.total.peak_bytes},
-      {"peakUncertainty", report.peak_uncertainty_bytes},
-      {"ownerAtPeak", PageText(DisplayName(report, report.owners[report.owner_at_peak]))},
-      {"highestRss", OrNull(report.highest.rss_bytes)},
-      {"isHighestRssExact", report.highest.is_rss_exact},
-      {"ending", EndingOf(report)},
-      {"anonymous", OrNull(report.breakdown ? report.breakdown->anonymous_bytes : std::nullopt)},
-      {"pss", OrNull(report.breakdown ? report.breakdown->pss_bytes : std::nullopt)},
-      {"allocatorPeaks", ListOf(report.allocators, [](auto& one) { return one.peak_bytes; })},
-      {"allocatorLive", ListOf(report.allocators, [](auto& one) { return one.live_bytes; })}};
+  return {{"program", PageText(report.program)},
+          {"process", LinesOfProcess(view)},
+          {"ending", EndingOf(report)},
+          {"ownerAtPeak", PageText(DisplayName(report, report.owners[report.owner_at_peak]))}};
 }
 
 Json NoticesOf(const View& view) {
@@ -138,19 +120,14 @@ Json NoticesOf(const View& view) {
   return notices;
 }
 
+// A history as the report's JSON has it, and the words for its line.
 Json HistoryOf(const std::optional<Fit>& fit) {
   if (!fit || fit->series.windows.empty()) return {};
-  const TimeSeries& series = fit->series;
-  return {{"unit", NameOf(fit->axis)},
-          {"windowSpan", series.window_span},
-          {"span", series.span},
-          {"lows", ListOf(series.windows, [](const Window& window) { return window.low; })},
-          {"highs", ListOf(series.windows, [](const Window& window) { return window.high; })},
-          {"from", fit->from},
-          {"to", fit->to},
-          {"fromBytes", fit->from_bytes},
-          {"rate", fit->rate},
-          {"rateText", tables::RateText(*fit, {})}};
+  JsonDocument document;
+  document.AddMembers(tables::HistoryRow(fit).value_or(Row()));
+  Json history = Json::parse(document.Finish());
+  history["rateText"] = tables::RateText(*fit, {});
+  return history;
 }
 
 Json FindingsOf(const Report& report) {
@@ -290,7 +267,9 @@ void WritePage(const OpenCapture& capture, std::ostream& out, const ProgressCall
   DataWriter data(out);
   const ViewOptions options;
   const View view{capture.report, options, Medium::kPage};
-  data.Add("run", RunOf(view));
+  data.Add("report", Json::parse(RenderJson(capture.report,
+                                            {.tables = {"summary", "allocators", "breakdown"}})));
+  data.Add("words", WordsOf(view));
   data.Add("notices", NoticesOf(view));
   data.Add("findings", FindingsOf(capture.report));
   data.Add("breakdown", BreakdownOf(view, capture.report.breakdown));

@@ -122,7 +122,7 @@ export class Chart {
     this.frame.replaceChildren();
     const mark = add(this.frame, pixel > width / 2 ? "div.peak.late" : "div.peak");
     setStyle(mark, { bottom: `${100 * bytes / this.y.end}%`, "--left": `${pixel}px` });
-    const isPeak = formatBytes(bytes) === formatBytes(data.run.peakBytes);
+    const isPeak = formatBytes(bytes) === formatBytes(data.report.total.peak_bytes);
     add(mark, "i");
     add(mark, "span", `${isPeak ? "peak" : "highest in view"} ${formatBytes(bytes)}`);
   }

@@ -5,7 +5,7 @@ import { Bokeh, formatTicks, makePlot, useColors } from "./plot.js";
 
 export function drawHistory(parent, history) {
   if (!history) return;
-  const { unit, windowSpan, span, lows, highs, from, to, fromBytes, rate, rateText } = history;
+  const { unit, span, low_bytes: lows, high_bytes: highs, fit, rateText } = history;
   const holder = add(parent, "div.history");
   const axis = unit === "second" ? "time with no invoke" : `${unit}s`;
   const caption = `Lowest and highest level by ${axis}`;
@@ -17,12 +17,13 @@ export function drawHistory(parent, history) {
   formatTicks(plot.xaxes[0], (x) => (unit === "second" ? formatTime(x * 1e9) : formatCount(x)));
   formatTicks(plot.yaxes[0], (bytes) => formatBytes(bytes));
   plot.yaxes[0].ticker.desired_num_ticks = 3;
-  const x = [...lows.map((_, index) => index * windowSpan), span];
+  const x = [...lows.map((_, index) => index * history.window_span), span];
   const [y1, y2] = [lows, highs].map((levels) => [...levels, levels.at(-1)]);
   const band = plot.varea_step({ x, y1, y2, step_mode: "after", fill_alpha: 0.25 });
   useColors(band.glyph, { fill_color: "tflite" });
   useColors(plot.step({ x, y: y1, mode: "after" }).glyph, { line_color: "tflite" });
-  if (rateText) {
+  if (fit) {
+    const { from, to, from_bytes: fromBytes, bytes_per_unit: rate } = fit;
     const y = [fromBytes, fromBytes + rate * (to - from)];
     const line = plot.line({ x: [from, to], y, line_width: 2, line_dash: "dashed" });
     useColors(line.glyph, { line_color: "bad" });

@@ -19,7 +19,7 @@ setDark(darkSystem.matches);
 darkSystem.onchange = ({ matches }) => setDark(matches);
 find("#theme").onclick = () => setDark();
 
-drawHeader(data.run, data.notices);
+drawHeader(data);
 drawFindings(find("#findings"), data.findings, drawTables(find("#tables"), data.tables));
 // These two say more of the whole than the other tables do.
 for (const [name, place] of [["workers", "#findings"], ["remedies", "#breakdown"]]) {
@@ -29,4 +29,4 @@ for (const [name, place] of [["workers", "#findings"], ["remedies", "#breakdown"
 drawBreakdown(find("#breakdown"), data.breakdown, data.latestBreakdown);
 drawPlans(find("#plans"), data.plans);
 drawFlame(find("#stacks"), data.stacks);
-drawTimeline(find("#timeline"), data.timeline).then(() => drawFooter(data.run, data.version));
+drawTimeline(find("#timeline"), data.timeline).then(() => drawFooter(data));

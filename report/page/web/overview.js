@@ -25,47 +25,52 @@ function addTile(title, figure, detail) {
   add(tile, "div", detail, { title: detail });
 }
 
-export function drawHeader(run, notices) {
-  const ending = ENDINGS[run.ended];
-  document.title = `${run.program} · tfmon`;
-  find("h1").textContent = run.program;
+export function drawHeader({ report, words, notices }) {
+  const ending = ENDINGS[report.ended];
+  document.title = `${words.program} · tfmon`;
+  find("h1").textContent = words.program;
   add(
     find("h1"),
     `span.${ending.tone}`,
-    run.ending.replace(/^(is|was) /, "") + (run.isPaused ? ", paused" : ""),
+    words.ending.replace(/^(is|was) /, "") + (report.paused ? ", paused" : ""),
   ).id = "ended";
-  const facts = [`pid ${run.pid}`, formatTime(run.seconds * 1e9)];
-  if (run.attached === "kernels") facts.push(countOf(run.interpreters, "interpreter"));
-  facts.push(run.attached === "none" ? "ops were not seen" : countOf(run.invokes, "invoke"));
+  const facts = [`pid ${report.pid}`, formatTime(report.seconds * 1e9)];
+  if (report.attached === "kernels") {
+    facts.push(countOf(report.interpreters_created, "interpreter"));
+  }
+  facts.push(report.attached === "none" ? "ops were not seen" : countOf(report.invokes, "invoke"));
   find("#facts").textContent = facts.join(" · ");
 
-  if (run.seesMalloc) {
-    const within = run.peakUncertainty ? `, within ${formatBytes(run.peakUncertainty)}` : "";
-    addTile(`Peak${within}`, formatBytes(run.peakBytes), `in ${run.ownerAtPeak}`);
-    addTile(ending.live, formatBytes(run.liveBytes), "heap, arenas and tensors");
+  if (report.sees_malloc) {
+    const within = report.peak_uncertainty_bytes
+      ? `, within ${formatBytes(report.peak_uncertainty_bytes)}`
+      : "";
+    addTile(`Peak${within}`, formatBytes(report.total.peak_bytes), `in ${words.ownerAtPeak}`);
+    addTile(ending.live, formatBytes(report.total.live_bytes), "heap, arenas and tensors");
     addTile(
       "Allocations",
-      formatCount(run.allocations),
-      `${formatBytes(run.allocatedBytes)} in all`,
+      formatCount(report.total.allocations),
+      `${formatBytes(report.total.allocated_bytes)} in all`,
     );
   } else {
     addTile("Peak", "unknown", "malloc was not seen");
   }
-  if (run.highestRss) {
-    const source = run.isHighestRssExact ? "by the kernel's count" : "at least";
-    addTile("Highest RSS", formatBytes(run.highestRss), source);
+  if (report.highest_rss_bytes) {
+    const source = report.highest_rss_is_exact ? "by the kernel's count" : "at least";
+    addTile("Highest RSS", formatBytes(report.highest_rss_bytes), source);
   }
-  if (run.pss) addTile("Anonymous", formatBytes(run.anonymous), `PSS ${formatBytes(run.pss)}`);
+  const { anonymous_bytes: anonymous, pss_bytes: pss } = report.breakdown;
+  if (pss) addTile("Anonymous", formatBytes(anonymous), `PSS ${formatBytes(pss)}`);
   for (const { isBad, text } of notices) {
     addNotice(find("#notices"), isBad ? "bad" : "warning", text);
   }
 }
 
-export function drawFooter(run, version) {
-  const started = new Date(run.startedMilliseconds).toUTCString();
+export function drawFooter({ report, words, version }) {
+  const started = new Date(report.started_unix_seconds * 1000).toUTCString();
   const lines = [
-    ...run.process,
-    run.attached !== "none" && `Ops were seen through the ${run.attached}.`,
+    ...words.process,
+    report.attached !== "none" && `Ops were seen through the ${report.attached}.`,
     `Started ${started}. Sizes are decimal: 1 MB is 1,000,000 bytes. Page by tfmon ${version}.`,
   ];
   for (const line of lines.filter(Boolean)) add(find("footer"), "p", line);

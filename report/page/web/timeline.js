@@ -73,7 +73,7 @@ function addLegend(bar, view, known, redraw) {
       button.setAttribute("aria-pressed", others.includes(allocator));
       redraw();
     });
-    const peak = formatBytes(data.run.allocatorPeaks[ALLOCATORS.indexOf(allocator)]);
+    const peak = formatBytes(data.report.allocators[allocator.key].peak_bytes);
     button.setAttribute("aria-pressed", true);
     button.title = `Peak ${peak}. Click to show or hide.`;
     addSwatch(button, allocator.key);
@@ -102,7 +102,8 @@ function addZoomButtons(bar, view) {
 // The events' points, between the live bytes before the first and those at the end of the run.
 function pointsOf({ begin, end, startingBytes, lost, lostOldest }) {
   const pointAt = (time, [heap, arena, dynamic]) => ({ time, heap, arena, dynamic });
-  const last = lost && !lostOldest ? [] : [pointAt(end, data.run.allocatorLive)];
+  const live = ALLOCATORS.map(({ key }) => data.report.allocators[key].live_bytes ?? 0);
+  const last = lost && !lostOldest ? [] : [pointAt(end, live)];
   return [pointAt(begin, startingBytes)].concat(data.points, last);
 }
 
@@ -119,7 +120,7 @@ export async function drawTimeline(section, timeline) {
       : "Events were off (TFMON_BUFFER_EVENTS=0).";
     return addCaption(section, why);
   }
-  const known = ALLOCATORS.filter(({ key }) => key !== "heap" || data.run.seesMalloc);
+  const known = ALLOCATORS.filter(({ key }) => key !== "heap" || data.report.sees_malloc);
   const whole = [
     timeline.begin,
     Math.max(timeline.end, timeline.begin + SHORTEST_VIEW_NANOSECONDS),
@@ -160,14 +161,14 @@ export async function drawTimeline(section, timeline) {
   }
   const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
   if (
-    data.run.seesMalloc &&
-    formatBytes(highest) !== formatBytes(data.run.peakBytes) &&
-    highest < data.run.peakBytes
+    data.report.sees_malloc &&
+    formatBytes(highest) !== formatBytes(data.report.total.peak_bytes) &&
+    highest < data.report.total.peak_bytes
   ) {
     const where = timeline.lost || timeline.gapNotice
       ? "outside these events or between two of them"
       : "between two events";
-    captions.push(`The run's peak of ${formatBytes(data.run.peakBytes)} fell ${where}.`);
+    captions.push(`The run's peak of ${formatBytes(data.report.total.peak_bytes)} fell ${where}.`);
   }
   addCaption(section, captions.join(" "));
   redraw();
