@@ -57,22 +57,6 @@ Character Decode(std::string_view text) {
   return {{begin, end}, code, true};
 }
 
-// Whether all of the text is printable ASCII, as nearly every name and all of tfmon's own words
-// are. Such text needs no decoding: it is safe on a terminal, and each byte takes one column.
-bool IsPlain(std::string_view text) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  uint64_t flags = 0;
-  for (uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
-    std::memcpy(&word, text.data(), sizeof word);
-    // Some byte of this has its top bit set if, and only if, one is below ' ' or above '~'.
-    flags |= word | (word + kOnes) | (word - ' ' * kOnes);
-  }
-  for (const char letter : text) {
-    if (letter < ' ' || letter > '~') return false;
-  }
-  return (flags & 0x80 * kOnes) == 0;
-}
-
 Character Take(std::string_view& text) {
   const Character character = Decode(text);
   text.remove_prefix(character.bytes.size());
@@ -94,8 +78,22 @@ size_t WidthOf(const Character& character) {
 
 }  // namespace
 
+bool IsPlainAscii(std::string_view text) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  uint64_t flags = 0;
+  for (uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    // Some byte of this has its top bit set if, and only if, one is below ' ' or above '~'.
+    flags |= word | (word + kOnes) | (word - ' ' * kOnes);
+  }
+  for (const char letter : text) {
+    if (letter < ' ' || letter > '~') return false;
+  }
+  return (flags & 0x80 * kOnes) == 0;
+}
+
 std::string ForTerminal(std::string_view text) {
-  if (IsPlain(text)) return std::string(text);
+  if (IsPlainAscii(text)) return std::string(text);
   std::string out;
   while (!text.empty()) {
     const auto [bytes, code, is_valid] = Take(text);
@@ -126,7 +124,7 @@ std::string ForCsv(std::string_view text) {
 
 std::string ForJson(std::string_view text) {
   std::string out = "\"";
-  if (IsPlain(text) && text.find_first_of("\"\\<") == std::string_view::npos)
+  if (IsPlainAscii(text) && text.find_first_of("\"\\<") == std::string_view::npos)
     return out.append(text) += '"';
   while (!text.empty()) {
     const auto [bytes, code, is_valid] = Take(text);
@@ -145,7 +143,7 @@ std::string ForJson(std::string_view text) {
 }
 
 size_t DisplayWidth(std::string_view text) {
-  if (IsPlain(text)) return text.size();
+  if (IsPlainAscii(text)) return text.size();
   size_t width = 0;
   while (!text.empty()) width += WidthOf(Take(text));
   return width;
@@ -157,6 +155,10 @@ std::string Shorten(std::string_view text, size_t width) {
   if (remaining <= width) return std::string(text);
   if (width <= kGap.size()) return std::string(kGap.substr(0, width));
   const size_t kept = width - kGap.size();
+  if (remaining == text.size())
+    return std::string(text.substr(0, kept / 2))
+        .append(kGap)
+        .append(text.substr(text.size() - (kept - kept / 2)));
   std::string out;
   size_t head = 0;
   while (head + WidthOf(Decode(text)) <= kept / 2) {

@@ -7,6 +7,10 @@
 
 namespace tfmon::report {
 
+// Whether all of the text is printable ASCII, as nearly every name and all of tfmon's own words
+// are. Such text needs no decoding: it is safe on a terminal, and each byte takes one column.
+bool IsPlainAscii(std::string_view text);
+
 // Control, invisible and direction-changing characters become \n, \x1b or \u202e, and each byte
 // that is not part of valid UTF-8 becomes \xff.
 std::string ForTerminal(std::string_view text);

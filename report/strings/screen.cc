@@ -123,7 +123,9 @@ void Screen::Line(std::string_view text, size_t indent, Tone tone) {
 
 void Screen::Table(TextTable table) {
   for (auto& row : table.rows) {
-    for (std::string& cell : row) cell = ForTerminal(cell);
+    for (std::string& cell : row) {
+      if (!IsPlainAscii(cell)) cell = ForTerminal(cell);
+    }
   }
   const ColumnWidths widths(table, style_.width);
   std::string line;

@@ -30,6 +30,7 @@ struct Condition {
 
 std::vector<Condition> ConditionsOf(const Query& query, const Row& columns) {
   std::vector<Condition> conditions;
+  if (!query.HasFilter()) return conditions;
   const auto add = [&](std::string_view flag, std::string_view column, const auto& values,
                        auto text_of) {
     if (values.empty()) return;
@@ -142,6 +143,8 @@ std::vector<size_t> ShownColumns(const DataTable& table, Medium medium) {
 void WriteRows(const DataTable& table, std::span<const size_t> items, Screen& screen) {
   const std::vector<size_t> shown = ShownColumns(table, Medium::kLog);
   TextTable text;
+  text.columns.reserve(shown.size());
+  text.rows.reserve(items.size());
   for (const size_t place : shown) {
     const Cell& column = table.columns.cells[place];
     text.columns.push_back({std::string(column.heading),
@@ -151,6 +154,7 @@ void WriteRows(const DataTable& table, std::span<const size_t> items, Screen& sc
   for (const size_t item : items) {
     const Row row = table.row(item);
     std::vector<std::string>& line = text.rows.emplace_back();
+    line.reserve(shown.size());
     for (const size_t place : shown) line.push_back(row.cells[place].ForPeople(screen.style()));
   }
   screen.Table(std::move(text));

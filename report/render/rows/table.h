@@ -102,6 +102,8 @@ struct DataTable {
 template <class Item, class Describe>
 DataTable TableOf(const std::vector<Item>& items, const Describe& describe) {
   DataTable table;
+  constexpr size_t kUsualColumns = 16;
+  table.columns.cells.reserve(kUsualColumns);
   describe(Item{}, table.columns);
   table.items.resize(items.size());
   std::iota(table.items.begin(), table.items.end(), 0);

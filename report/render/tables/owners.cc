@@ -133,7 +133,7 @@ OpRows::OpRows(const Report& report, const Query& query) {
   for (const Owner& owner : report.owners) {
     if (owner.IsOp()) rows_.push_back(&owner);
   }
-  Apply(Filter, report, query, rows_);
+  if (query.HasFilter()) Apply(Filter, report, query, rows_);
   if (query.grouping != Grouping::kNone) Group(query.grouping);
   // The usual order needs no cells, which keeps a large model's log quick. Ties, in any order,
   // stand as in the graph.
@@ -143,7 +143,8 @@ OpRows::OpRows(const Report& report, const Query& query) {
   };
   std::stable_sort(rows_.begin(), rows_.end(),
                    [&](const Owner* a, const Owner* b) { return rank(a) < rank(b); });
-  Apply(Sort, report, query, rows_);
+  if (!query.sort.empty() || query.min_bytes > 0 || query.is_reversed)
+    Apply(Sort, report, query, rows_);
 }
 
 void OpRows::Group(Grouping grouping) {
@@ -197,7 +198,8 @@ std::string TitleOf(const Query& query) {
 DataTable Make(const View& view) {
   Query query = view.options.query;
   // A key of another table's leaves the ops in their usual order.
-  if (!OwnerTable(view.report, {}, query.grouping).columns.Find(query.sort)) query.sort.clear();
+  if (!query.sort.empty() && !OwnerTable(view.report, {}, query.grouping).columns.Find(query.sort))
+    query.sort.clear();
   const auto ops = std::make_shared<const OpRows>(view.report, query);
   std::vector<const Owner*> rows = ops->rows();
   if (view.IsWholeLog() && !view.options.limit)
