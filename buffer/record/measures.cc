@@ -1,6 +1,7 @@
 #include "buffer/record/measures.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "buffer/history/windows.h"
 #include "buffer/record/clock.h"
@@ -18,6 +19,17 @@ Measure::Share& Move(Measure& measure, const Measure::Source& source, int64_t by
   measure.live_blocks += blocks;
   if (source.allocator == Allocator::kHeap) measure.heap_bytes += blocks * bytes;
   return share;
+}
+
+// The clock costs as much as the rest of a block's count, and serves only a chart. So it is read
+// only when the level has moved by a visible share of the peak.
+void AddToChart(Measure& measure) {
+  constexpr int64_t kChartSteps = 64;
+  if (std::abs(measure.live_bytes - measure.timed_bytes) > measure.peak_bytes / kChartSteps) {
+    Measures::BringUpToDate(measure);
+  } else if (measure.live_bytes == measure.peak_bytes) {
+    AddReading(measure.over_time, measure.over_time.position, {measure.live_bytes});
+  }
 }
 
 }  // namespace
@@ -40,15 +52,18 @@ void Measures::End(Measure& measure) {
 
 void Measures::BringUpToDate(Measure& measure) {
   measure.nanoseconds = MonotonicNanoseconds() - measure.began_nanoseconds;
+  measure.timed_bytes = measure.live_bytes;
   AddReading(measure.over_time, measure.nanoseconds / 1000, {measure.live_bytes});
 }
 
 void Measures::Add(uintptr_t key, int64_t bytes, Measure::Source source) {
   if (state_ == nullptr) return;
-  // One whose free was never seen.
-  Remove(key);
   const uint64_t number = ++state_->latest_block;
-  state_->blocks.emplace(key, Followed{number, bytes, source});
+  const Followed block{number, bytes, source};
+  if (const auto [known, is_new] = state_->blocks.insert({key, block}); !is_new) {
+    // The free of the block that had this address was never seen.
+    Uncount(std::exchange(known->second, block));
+  }
   for (Measure* measure : state_->open) {
     ++Move(*measure, source, bytes, 1).allocations;
     ++measure->allocations;
@@ -56,26 +71,30 @@ void Measures::Add(uintptr_t key, int64_t bytes, Measure::Source source) {
       measure->peak_bytes = measure->live_bytes;
       measure->peak = number;
     }
-    BringUpToDate(*measure);
+    AddToChart(*measure);
+  }
+}
+
+void Measures::Uncount(const Followed& block) {
+  for (Measure* measure : state_->open) {
+    if (block.number < measure->first_block) continue;
+    Move(*measure, block.source, block.bytes, -1);
+    AddToChart(*measure);
   }
 }
 
 bool Measures::Remove(uintptr_t key) {
   if (state_ == nullptr) return false;
-  const auto node = state_->blocks.extract(key);
-  if (node.empty()) return false;
-  const Followed& block = node.mapped();
-  for (Measure* measure : state_->open) {
-    if (block.number < measure->first_block) continue;
-    Move(*measure, block.source, block.bytes, -1);
-    BringUpToDate(*measure);
-  }
+  const auto* found = state_->blocks.find(key);
+  if (found == state_->blocks.end()) return false;
+  Uncount(found->second);
+  state_->blocks.erase(key);
   return true;
 }
 
 void Measures::Reassign(uintptr_t key, OwnerId owner, Allocator allocator) {
   if (state_ == nullptr) return;
-  const auto found = state_->blocks.find(key);
+  auto* found = state_->blocks.find(key);
   if (found == state_->blocks.end()) return;
   Followed& block = found->second;
   const Measure::Source before = block.source;
@@ -99,14 +118,16 @@ void Measures::OnInvokeEnded() {
   }
 }
 
-void Measures::Note(bool Measure::*flaw) {
+void Measures::Note(bool Measure::* flaw) {
   if (state_ == nullptr) return;
   for (Measure* measure : state_->open) measure->*flaw = true;
 }
 
 size_t Measures::BytesToAdd() const {
-  const bool grows = state_ != nullptr && state_->blocks.size() >= state_->blocks.bucket_count();
-  return sizeof(Followed) + (grows ? 3 * sizeof(void*) * state_->blocks.size() : 0);
+  if (state_ == nullptr) return 0;
+  size_t bytes = state_->blocks.BytesToAdd(1);
+  for (const Measure* measure : state_->open) bytes += measure->shares.BytesToAdd(1);
+  return bytes;
 }
 
 }  // namespace tfmon

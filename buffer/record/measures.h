@@ -3,12 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "buffer/format/history.h"
 #include "buffer/ledger/ledger.h"
+#include "buffer/os/dense_map.h"
 #include "buffer/os/sync.h"
 
 namespace tfmon {
@@ -19,7 +18,13 @@ struct Measure {
     Allocator allocator = Allocator::kHeap;
     uint64_t line = 0;  // A PythonFrame, or 0.
 
-    auto operator<=>(const Source&) const = default;
+    bool operator==(const Source&) const = default;
+  };
+  struct SourceHash {
+    uint64_t operator()(const Source& source) const {
+      return source.line * 31 + source.owner * kAllocatorCount +
+             static_cast<uint64_t>(source.allocator);
+    }
   };
 
   // Its bytes at the peak are brought up to date when it is next touched.
@@ -44,9 +49,10 @@ struct Measure {
   uint64_t invokes = 0;
   uint64_t began_nanoseconds = 0;
   uint64_t nanoseconds = 0;
+  int64_t timed_bytes = 0;  // The live bytes when the clock was last read.
   bool was_paused = false;
   bool lost_blocks = false;  // For want of memory.
-  std::map<Source, Share> shares;
+  DenseMap<Source, Share, SourceHash> shares;
   History over_time{};     // Of the live bytes. A position is a microsecond.
   History over_invokes{};  // Of the heap's: arenas and tensors may grow with the input.
 };
@@ -79,9 +85,11 @@ class Measures {
   };
   struct State {
     std::vector<Measure*> open;
-    std::unordered_map<uintptr_t, Followed> blocks;
+    DenseMap<uintptr_t, Followed> blocks;
     uint64_t latest_block = 0;
   };
+
+  void Uncount(const Followed& block);
 
   State* state_ = nullptr;
 };

@@ -6,6 +6,10 @@
 #include <cstring>
 #include <utility>
 
+#define XXH_INLINE_ALL
+#define XXH_NO_STREAM
+#include <xxhash.h>
+
 #include "buffer/format/python_frame.h"
 #include "hooks/process/monitor.h"
 #include "hooks/stacks/python_lines.h"
@@ -133,7 +137,11 @@ const char* CPython::FindThreadState(python::Memory& memory) const {
       object_->extent().Contains(state) ? state : memory.View(state, python::kThreadStateBytes);
   if (copy == nullptr) return nullptr;
   const pthread_t self = pthread_self();
-  if (memmem(copy, python::kThreadStateBytes, &self, sizeof self) == nullptr) return nullptr;
+  if (At<pthread_t>(copy, thread_id_offset_) != self) {
+    const void* id = memmem(copy, python::kThreadStateBytes, &self, sizeof self);
+    if (id == nullptr) return nullptr;
+    thread_id_offset_ = static_cast<const char*>(id) - copy;
+  }
   // The next bit is set only by some releases, and those after it only as the state ends.
   constexpr uint32_t kOptionalBit = 0b100000;
   if (is_gil_holder || (has_status && (At<uint32_t>(copy, layout_->thread_status) &
@@ -216,17 +224,22 @@ uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) 
   const int first_line = memory.Field<int>(code, layout.first_line);
   const char* table = memory.Field(code, layout.line_table);
   const auto table_bytes = memory.Field<size_t>(table, python::kLengthInBytes);
-  const auto* content =
-      reinterpret_cast<const uint8_t*>(memory.View(table + python::kContentInBytes, table_bytes));
-  const int line = python::LineAt(layout.minor, {content, content != nullptr ? table_bytes : 0},
-                                  first_line, offset);
   char* end = names_.data();
   for (const char* string : strings) {
     end += TextOf(memory, string, {end, names_.size() / 2 - 1}).size();
     *end++ = '\0';
   }
-  return PythonFrame{g_recorder.catalog.Intern({names_.data(), end - 1}), std::max(line, 0)}
-      .Entry();
+  const std::string_view names(names_.data(), end - 1);
+  const auto* content =
+      reinterpret_cast<const uint8_t*>(memory.View(table + python::kContentInBytes, table_bytes));
+  const std::span lines(content, content != nullptr ? table_bytes : 0);
+  const uint64_t place = static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset);
+  const uint64_t hash = XXH3_64bits_withSeed(
+      lines.data(), lines.size(), XXH3_64bits_withSeed(names.data(), names.size(), place));
+  return memo_.Get(hash, [&] {
+    const int line = python::LineAt(layout.minor, lines, first_line, offset);
+    return PythonFrame{g_recorder.catalog.Intern(names), std::max(line, 0)}.Entry();
+  });
 }
 
 std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
@@ -253,8 +266,11 @@ uint64_t CPython::ReadUsersFrame() {
   Walk(
       memory,
       [&](const char* code, int offset) {
-        const bool is_users =
-            IsUsersPythonFile(TextOf(memory, memory.Field(code, layout_->file), names_));
+        enum : uint8_t { kLibrarys = 1, kUsers };
+        const std::string_view file = TextOf(memory, memory.Field(code, layout_->file), names_);
+        const bool is_users = memo_.Get(XXH3_64bits_withSeed(file.data(), file.size(), 0), [&] {
+          return IsUsersPythonFile(file) ? kUsers : kLibrarys;
+        }) == kUsers;
         if (is_users || chosen.first == nullptr) chosen = {code, offset};
         return !is_users;
       },

@@ -50,6 +50,22 @@ class CPython {
   std::string_view TextOf(python::Memory& memory, const char* string, std::span<char> room) const;
   uint64_t EntryOf(python::Memory& memory, const char* code, int offset);
 
+  // Results by a hash of all that they depend on. An address would not do as the key, since a new
+  // object of Python's often takes the place of an old one.
+  class Memo {
+   public:
+    template <class Compute>
+    uint64_t Get(uint64_t hash, Compute compute) {
+      auto& [known_hash, value] = results_[hash % results_.size()];
+      if (known_hash != hash || value == 0) value = compute();
+      known_hash = hash;
+      return value;
+    }
+
+   private:
+    std::array<std::pair<uint64_t, uint64_t>, 256> results_{};
+  };
+
   Mutex<LockRank::kPython> mutex_;
   const python::Layout* layout_ = nullptr;  // Written last.
   std::optional<LoadedObject> object_;
@@ -59,6 +75,8 @@ class CPython {
   const char* (*thread_state_)() = nullptr;
   const char* (*gil_holder_)() = nullptr;  // Only up to 3.11, where it is a global variable.
   std::array<char, 2048> names_{};
+  Memo memo_;
+  mutable size_t thread_id_offset_ = 0;  // Where the last thread's state held the thread's id.
 };
 
 [[gnu::visibility("hidden")]] extern constinit CPython g_cpython;
