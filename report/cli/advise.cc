@@ -23,12 +23,12 @@ using report::Tone;
 struct Budget {
   int64_t bytes = 0;
   report::Selection selection;
-  int64_t rss_bytes = 0;  // That the selection leaves.
+  int64_t rss_bytes = 0;  // The RSS once the selection is applied.
 
   bool IsReached() const { return rss_bytes <= bytes; }
 };
 
-// Where the RSS was once well above the breakdown's, that is what has to fit.
+// Where the RSS was once well above the breakdown's, the highest RSS has to fit.
 int64_t RssToFit(const Report& report, const report::RssBreakdown& breakdown) {
   return report.IsBreakdownBelowPeak() ? report.highest.rss_bytes.value_or(0) : breakdown.rss_bytes;
 }

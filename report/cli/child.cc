@@ -47,7 +47,7 @@ int64_t CountOfOomKills() {
   return 0;
 }
 
-// Of a process that has ended but is not yet reaped. Its children's faults are added to its own.
+// The process must have ended, and not be reaped yet. Its children show in their page faults.
 bool HasHadChildren(pid_t process) {
   constexpr int kFieldsFromStateToChildrensFaults = 8;
   std::string text;
@@ -111,7 +111,7 @@ ChildResult RunChild(const std::string& program, std::vector<std::string> argume
   const pid_t child = fork();
   if (child < 0) ThrowErrno("cannot run " + program);
   if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);  // The one signal that cannot be passed on.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // SIGKILL alone cannot be passed on.
     std::signal(SIGCHLD, original_action);
     sigprocmask(SIG_SETMASK, &original_mask, nullptr);
     for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
@@ -121,7 +121,7 @@ ChildResult RunChild(const std::string& program, std::vector<std::string> argume
   }
 
   close(exec_errors[1]);
-  // After the child, so that the observer cannot have a signal that the child has missed.
+  // The observer starts after the child, so that it cannot have a signal that the child has missed.
   GroupSignals group(signals);
   int error = 0;
   const bool has_failed = read(exec_errors[0], &error, sizeof error) > 0;

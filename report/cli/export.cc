@@ -12,7 +12,6 @@
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
 #include "report/export/exports.h"
-#include "report/export/prometheus.h"
 #include "report/export/watch.h"
 #include "report/page/page.h"
 
@@ -21,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Apart from the other formats: it has no timeline, and can have many processes.
+// Prometheus differs from the other formats: it has no timeline, and can have many processes.
 constexpr std::string_view kPrometheus = "prometheus";
 
 bool IsFolder(const std::string& target) {
@@ -123,7 +122,7 @@ report::Caveats WriteMetrics(const report::Scrape& scrape, const std::string& ou
 }
 
 void ExportMetrics(const ExportRequest& request) {
-  if (IsFolder(request.capture)) CapturesIn(request.capture);  // It refuses an empty one.
+  if (IsFolder(request.capture)) CapturesIn(request.capture);  // This refuses an empty folder.
   const report::Scrape scrape = ScraperOf(request.capture)();
   if (scrape.processes.empty() && !scrape.problems.empty()) throw Error(*scrape.problems.begin());
   const report::Caveats caveats = WriteMetrics(scrape, request.output);
@@ -131,7 +130,8 @@ void ExportMetrics(const ExportRequest& request) {
   TellResult(caveats, "promtool check metrics < ", request.output);
 }
 
-// They are waited for between two writes, which also works as pid 1, where they would do nothing.
+// The signals to stop are waited for between two writes. That also works as pid 1, which by default
+// ignores them.
 sigset_t BlockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -165,7 +165,7 @@ void KeepMetricsCurrent(const ExportRequest& request, double seconds) {
       }
     } catch (const Error& error) {
       if (is_first) throw;
-      scrape.problems.insert(error.what());  // A full disk may pass.
+      scrape.problems.insert(error.what());  // A full disk may have room later.
     }
     for (const std::string& problem : scrape.problems) {
       if (!told.contains(problem)) Tell(problem);

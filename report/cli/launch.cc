@@ -158,7 +158,7 @@ std::map<std::string, std::string> PreloadVariables(const fs::path& library) {
     preload = library.filename();
     variables["LD_LIBRARY_PATH"] = Appended("LD_LIBRARY_PATH", library.parent_path());
   }
-  // First, so that a preloaded allocator is the next malloc and gets the calls.
+  // tfmon comes first, so that a preloaded allocator is the next malloc and gets the calls.
   for (const std::string& other : Split(Variable("LD_PRELOAD"), ": ")) {
     if (!other.empty() && fs::path(other).filename() != library.filename()) preload += ':' + other;
   }

@@ -6,7 +6,6 @@
 #include "report/cli/commands.h"
 #include "report/cli/flags.h"
 #include "report/cli/launch.h"
-#include "report/cli/man_page.h"
 #include "report/cli/terminal.h"
 #include "report/cli/usage.h"
 #include "report/strings/units.h"

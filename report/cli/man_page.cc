@@ -1,7 +1,8 @@
-#include "report/cli/man_page.h"
-
+// Writes the man page: a few fixed paragraphs around what the flags say of themselves.
 #include <algorithm>
 #include <cctype>
+
+#include "report/cli/usage.h"
 
 namespace tfmon::cli {
 namespace {

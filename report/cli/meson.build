@@ -1,7 +1,7 @@
 prefix = get_option('prefix')
 
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
-verdicts_lib = static_library('verdicts', 'compare/owner_pairs.cc', 'compare/verdicts.cc',
+verdicts_lib = static_library('verdicts', 'compare/pairs.cc', 'compare/verdicts.cc',
   dependencies: report_dep, override_options: ['optimization=1'])
 
 tfmon_command = executable('tfmon',
@@ -14,8 +14,6 @@ tfmon_command = executable('tfmon',
   'export.cc',
   'latest_run.cc',
   'launch.cc',
-  'compare/layer_pairs.cc',
-  'live_terminal.cc',
   'main.cc',
   'man_page.cc',
   'output_file.cc',

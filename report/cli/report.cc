@@ -12,7 +12,6 @@
 #include "report/render/views.h"
 #include "report/strings/screen.h"
 #include "report/strings/units.h"
-#include "report/symbols/frame_names.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
@@ -34,7 +33,7 @@ std::string Render(const Process& process, const ReportOptions& options) {
   std::string text = render[static_cast<size_t>(options.format)](report, view, report::AllTables());
   for (const std::string& caveat : symbolizer.Caveats()) Tell(caveat);
 
-  // What the summary would have said must not be lost with it.
+  // A view without the summary still has to tell of a kill, and give the notes.
   const bool has_summary =
       view.tables.empty() || std::count(view.tables.begin(), view.tables.end(), "summary") > 0;
   if (options.format == Format::kCsv || !has_summary) {
@@ -122,7 +121,7 @@ int PrintReport(const ReportOptions& options) {
   std::vector<Run> runs = RunsOf(std::exchange(processes, {}));
   for (Run& run : runs) {
     Report& lead = run.processes[run.lead].report;
-    // For people the whole comes first, and once.
+    // In text, the table of a run's processes comes first, and only once.
     if (!lead.workers.empty() && options.format == Format::kTable && options.view.tables.empty()) {
       Print(RenderLog(
                 lead,

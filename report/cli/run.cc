@@ -18,7 +18,7 @@
 #include "report/read/folder.h"
 #include "report/render/views.h"
 #include "report/strings/setting_text.h"
-#include "report/symbols/frame_names.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
 namespace {

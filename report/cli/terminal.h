@@ -1,8 +1,12 @@
 // The standard streams: their width and colour, messages and progress.
 #pragma once
 
+#include <termios.h>
+
 #include <chrono>
+#include <csignal>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -44,6 +48,31 @@ class Progress {
  private:
   std::chrono::steady_clock::time_point next_;
   bool is_shown_ = false;
+};
+
+// The whole terminal, for as long as `tfmon top` runs. It is put back as it was at the end, also on
+// a signal and for the time of a Ctrl-Z.
+class LiveTerminal {
+ public:
+  static constexpr char kQuit = 'q';
+
+  LiveTerminal();
+  LiveTerminal(const LiveTerminal&) = delete;
+  LiveTerminal& operator=(const LiveTerminal&) = delete;
+  ~LiveTerminal();
+
+  // Replaces the screen with as many of the lines as fit.
+  static void Draw(const std::string& text);
+  // A key; kQuit for a signal to end; or 0 when the time is up or the screen needs drawing again.
+  char Wait(double seconds);
+
+ private:
+  void Enter();
+  void Leave();
+
+  std::optional<termios> original_mode_;  // Unset when there is no keyboard.
+  sigset_t original_mask_{};
+  int signals_ = -1;
 };
 
 }  // namespace tfmon::cli

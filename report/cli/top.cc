@@ -12,7 +12,6 @@
 
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
-#include "report/cli/live_terminal.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
 #include "report/render/tables/findings.h"

@@ -4,7 +4,6 @@
 
 #include <span>
 
-#include "report/cli/man_page.h"
 #include "report/cli/terminal.h"
 #include "report/render/tables/catalog.h"
 #include "report/strings/setting_text.h"

@@ -60,7 +60,7 @@ int64_t ParseBytes(const std::string& flag, const std::string& text) {
 int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least, int64_t most) {
   std::string digits = text;
   std::erase_if(digits, [](char letter) { return letter == ' ' || letter == '_'; });
-  // Only between thousands: elsewhere a comma may be a decimal point.
+  // A comma is skipped only between thousands: elsewhere it may be a decimal point.
   for (size_t end = digits.size(); end > 4 && digits[end - 4] == ','; end -= 4)
     digits.erase(end - 4, 1);
   int64_t count = 0;

@@ -7,7 +7,7 @@
 #include <map>
 #include <ostream>
 
-#include "report/export/caveats.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 
 namespace tfmon::report {
@@ -134,7 +134,8 @@ Caveats WalkEvents(const OpenCapture& capture, const std::ostream& out,
       ++unreadable;
       continue;
     }
-    // Levels are true in the buffer's order, and viewers sort by time.
+    // Levels are right only in the buffer's order, and viewers sort by time, so time must not go
+    // back.
     if (!IsSpan(event->type)) now = event->nanoseconds = std::max(now, event->nanoseconds);
     unfinished.Follow(*event);
     visit(*event);

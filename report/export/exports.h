@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <iosfwd>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -58,5 +59,12 @@ inline constexpr std::array<ExportFormat, 5> kExportFormats = {{
     {"massif", "ms_print ", ExportMassif},
     {"model-explorer", "model-explorer MODEL.tflite --node_data_paths ", ExportModelExplorer},
 }};
+
+// Prometheus's text format, for any number of processes in one file.
+// `earlier` is the text that this one replaces, or a stream at its end. No counter is written below
+// its value there, although the ledger takes a block out of the heap's once it finds it in a
+// tensor.
+Caveats WritePrometheus(std::span<const Report> processes, std::istream& earlier,
+                        std::ostream& out);
 
 }  // namespace tfmon::report

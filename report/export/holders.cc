@@ -20,7 +20,7 @@ struct Share {
   Detail detail;
   int64_t bytes;
 };
-using Place = std::tuple<int, int, int, Phase>;  // Of an owner.
+using Place = std::tuple<int, int, int, Phase>;  // An owner's model, subgraph, node and phase.
 
 std::map<Place, std::vector<Share>> SharesOf(const Report& report) {
   std::map<std::pair<int, int>, int> first_nodes;
@@ -36,7 +36,7 @@ std::map<Place, std::vector<Share>> SharesOf(const Report& report) {
         shares[{layer.model, layer.subgraph, node, phase}].push_back({&layer, detail, *bytes});
     };
     add(layer.delegate_node, Phase::kInit, Detail::kPackedWeights, layer.packed_bytes);
-    // The delegate's own prepare makes them, and is charged to its first node.
+    // The delegate's own prepare makes the copies of weights, and is charged to its first node.
     add(first_nodes[{layer.model, layer.subgraph}], Phase::kInit, Detail::kWeightCopies,
         layer.copy_bytes);
     add(layer.delegate_node, Phase::kPrepare, Detail::kIndirection, layer.indirection_bytes);

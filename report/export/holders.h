@@ -11,7 +11,8 @@ namespace tfmon::report {
 struct Holder {
   size_t owner = 0;
   Allocator allocator = Allocator::kHeap;
-  const CallSite* site = nullptr;  // With neither of these two, it is the rest of the owner's.
+  const CallSite* site =
+      nullptr;  // A holder with neither a site nor a tensor has the rest of its owner's bytes.
   const DynamicTensor* tensor = nullptr;
   Figures figures;  // Its peak_bytes means nothing: peaks do not add up.
   const LayerInfo* layer = nullptr;

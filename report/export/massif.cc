@@ -6,11 +6,10 @@
 #include <numeric>
 #include <ostream>
 
-#include "report/export/caveats.h"
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
 #include "report/export/holders.h"
-#include "report/export/labels.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
 
@@ -30,7 +29,7 @@ std::string ForMassif(std::string_view one_line) {
 
 using Path = std::vector<std::string>;
 
-// What stands below its owner. It is never empty.
+// The nodes of the tree between a holder's owner and the holder. There is at least one.
 Path PathOf(const Holder& holder, Symbolizer& symbolizer) {
   if (holder.tensor != nullptr) return {"tensor " + ForTerminal(holder.tensor->name)};
   Path path;
@@ -186,7 +185,7 @@ class Curve {
     const int64_t near_peak =
         peak_bytes_ - (peak_bytes_ / 32) - (128 << 10) - report.peak_uncertainty_bytes;
     if (highest < near_peak) return true;
-    // On a plateau, only the count of invokes can tell.
+    // On a plateau, only the count of invokes can tell when the peak was.
     const auto first_tenth = snapshots_.begin() + (std::ssize(snapshots_) / 10) + 1;
     return report.events.LacksOldest() &&
            std::max_element(snapshots_.begin(), first_tenth, IsLower)->bytes >= near_peak &&

@@ -7,9 +7,8 @@
 #include <ostream>
 
 #include "buffer/record/catalog.h"
-#include "report/export/caveats.h"
 #include "report/export/exports.h"
-#include "report/export/labels.h"
+#include "report/export/wording.h"
 #include "report/strings/escape.h"
 #include "report/strings/units.h"
 
@@ -19,7 +18,7 @@ namespace {
 struct Node {
   int64_t bytes = 0;  // The peaks of its phases and of its dynamic tensors, added up.
   bool was_invoked = false;
-  const Owner* delegate = nullptr;  // If it is one.
+  const Owner* delegate = nullptr;  // Set for a delegate's node.
 };
 
 struct Graph {
@@ -90,7 +89,7 @@ std::string GraphId(int index, const Graph& graph) {
 }
 
 // A delegate's node is not in the model's file, where its index would name an input or a constant.
-// Where its layers are unknown, the ops that it replaced get words, not a number.
+// Where its layers are unknown, the ops that it replaced get a text in place of a figure.
 std::map<int, nlohmann::json> ResultsOf(const Graph& graph) {
   std::map<int, nlohmann::json> results;
   for (const auto& [index, node] : graph.nodes) {

@@ -8,7 +8,7 @@
 
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
-#include "report/export/labels.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
 

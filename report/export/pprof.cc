@@ -9,11 +9,10 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "report/export/caveats.h"
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
 #include "report/export/holders.h"
-#include "report/export/labels.h"
+#include "report/export/wording.h"
 #include "report/model/frames.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
@@ -132,7 +131,7 @@ class Profile {
     for (const std::string& caveat : caveats) {
       profile_.add_int64(kComment, Intern(ForTerminal(caveat)));
     }
-    // After a clean exit, little is in use.
+    // After a clean exit little is in use, so the peak is then the default view.
     const char* shown = report_.HasCleanedUp() ? "peak_space" : "inuse_space";
     profile_.add_int64(kDefaultSampleType, Intern(shown));
     profile_.add_int64(kTimeNanos,
@@ -165,7 +164,7 @@ class Profile {
     mapping.add_uint64(kMappingLimit, module.end);
     mapping.add_int64(kMappingFile, Intern(ForTerminal(module.path)));
     mapping.add_int64(kMappingBuildId, Intern(module.build_id));
-    // So that pprof does not look for the file to resolve it again.
+    // This keeps pprof from looking for the file to resolve the frames again.
     mapping.add_bool(kMappingHasFunctions, true);
     return entry->second;
   }
@@ -198,7 +197,7 @@ class Profile {
     pbf_writer location(profile_, kLocation);
     location.add_uint64(kLocationId, entry->second);
     location.add_uint64(kLocationMapping, mapping);
-    // Inside the call, as pprof expects.
+    // pprof expects an address inside the call, and not the return address.
     if (address != 0) location.add_uint64(kLocationAddress, address - 1);
     for (const auto& [function, number] : lines) {
       pbf_writer line(location, kLocationLine);
@@ -246,7 +245,7 @@ class Profile {
   const std::vector<std::string> labels_;
   std::string encoded_;
   pbf_writer profile_{encoded_};
-  // Apart from the rest, because strings are added in the middle of other messages.
+  // The string table has its own buffer, because strings are added in the middle of other messages.
   std::string string_table_;
   std::unordered_map<std::string, int64_t> strings_;
   // These three hold ids.

@@ -1,6 +1,4 @@
 // Prometheus's text format. Users' queries depend on these names: add to them, but change none.
-#include "report/export/prometheus.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,7 +7,8 @@
 #include <map>
 #include <ostream>
 
-#include "report/export/caveats.h"
+#include "report/export/exports.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
 #include "report/strings/units.h"

@@ -19,7 +19,7 @@ using FileVersion = std::pair<fs::path, fs::file_time_type>;
 
 bool SawTflite(const Report& report) { return report.attached != Route::kNone; }
 
-// What a restart keeps.
+// What identifies a service across its restarts.
 using Service = std::tuple<std::string, std::string, bool>;
 Service ServiceOf(const Report& report) {
   return {report.program, report.label, SawTflite(report)};

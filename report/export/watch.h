@@ -36,8 +36,9 @@ class WatchedFolder {
  public:
   explicit WatchedFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // Those that are running, and for a program and label with none, the last to end: a restart loop
-  // must not pile up series. If any of them saw TFLite, the others are left out.
+  // Reads the processes that are running. A program and label with none gives only the last to end,
+  // so that a restart loop adds no series. If any process saw TFLite, those that did not are left
+  // out.
   Scrape Read();
 
  private:

@@ -8,7 +8,7 @@
 
 #include "report/export/event_walk.h"
 #include "report/export/exports.h"
-#include "report/export/labels.h"
+#include "report/export/wording.h"
 #include "report/export/xplane_writer.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
@@ -102,7 +102,7 @@ class XprofExport {
   }
 
  private:
-  // Any of them may have been freed in the gap, so from here on they are part of the remainder.
+  // Any live block may have been freed in the gap, so from here on they are part of the remainder.
   void ForgetBlocks(TimelineEvent event, PeakRemainder& remainder) {
     event.type = EventType::kDeallocation;
     for (const auto& [address, bytes] : std::exchange(remainder.live_blocks, {})) {
@@ -117,7 +117,8 @@ class XprofExport {
 
   void AddMemoryEvent(const TimelineEvent& event, const std::string& owner, int64_t picoseconds,
                       int64_t peak_bytes) {
-    // A level is a free of nothing, which moves the curve and stays out of the peak's table.
+    // A level is written as a free of nothing, which moves the curve and stays out of the peak's
+    // table.
     const bool is_allocation = event.type == EventType::kAllocation;
     const bool is_level = event.type == EventType::kLevel;
     const bool is_tensor = event.allocator == Allocator::kDynamic && event.address != 0;

@@ -125,7 +125,7 @@ struct ModelSetup {
   Api api = Api::kUnknown;
   int features = 0;  // Bits of RuntimeFeature.
   std::optional<int64_t> threads;
-  // These three are of its file, at the moment of the report's breakdown.
+  // The next three are of the model's file, at the moment of the report's breakdown.
   int file = 0;  // Bits of ModelFileFlag.
   int64_t mapped_bytes = 0;
   int64_t resident_bytes = 0;
@@ -144,9 +144,9 @@ struct ModelInfo {
   int64_t resized_invokes = 0;
   int64_t resize_allocations = 0;
   int64_t resize_bytes = 0;
-  std::string name;  // Its file's, or else one from its contents. Can be empty.
+  std::string name;  // The file's name, or one from the contents, or empty.
   std::optional<int64_t> file_bytes;
-  int64_t parsed_bytes = 0;         // Of its mapping, resident before any weights were read.
+  int64_t parsed_bytes = 0;         // Resident in its mapping before any weight was read.
   std::optional<int64_t> identity;  // Equal only for the same bytes, also between processes.
   int64_t versions = 1;  // Above 1, this entry sums models that were loaded one after another.
   std::optional<bool> is_writable;  // Known for a model that is mapped from a file.
@@ -191,6 +191,7 @@ struct RssBreakdown {
   }
 };
 
+// A limit on memory, and how much of it was unused.
 struct Room {
   MemoryLimit limit = MemoryLimit::kDevice;
   int64_t limit_bytes = 0;

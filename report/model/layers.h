@@ -60,7 +60,7 @@ struct PlanInfo {
   int64_t bytes = 0;
   bool is_preserved = false;
   std::vector<int> steps;            // The node of each, or -1.
-  std::vector<int64_t> alive_bytes;  // At each.
+  std::vector<int64_t> alive_bytes;  // By step.
   size_t fullest_step = 0;
   std::vector<PlanTensor> tensors;  // Largest first.
 
@@ -83,6 +83,7 @@ struct NamedTensor {
   std::string name;
 };
 
+// A resource variable, or a buffer that the program gave to a tensor.
 struct HoldingInfo {
   size_t owner = 0;  // A subgraph that uses it.
   Detail detail = Detail::kNone;

@@ -7,7 +7,8 @@
 namespace tfmon::report {
 namespace {
 
-// Those that commonly end a program. Their numbers are the same on every supported machine.
+// Names the signals that commonly end a program. Their numbers are the same on every supported
+// machine.
 const char* SignalName(int64_t signal) {
   constexpr std::array<const char*, 16> kNames = {
       nullptr,  "SIGHUP",  "SIGINT",  "SIGQUIT", "SIGILL",  "SIGTRAP", "SIGABRT", "SIGBUS",

@@ -32,7 +32,7 @@ std::string EndingOf(const Facts& facts);
 
 // TFLite's profiler label: CONV_2D_3, CONV_2DPrepare_3, Subgraph0. A group's is what its ops share.
 std::string LabelOf(const Owner& owner);
-// What tells it from others of that label, innermost first: {"subgraph 2", "model 1"}.
+// What tells an owner from others with its label, innermost first: {"subgraph 2", "model 1"}.
 std::vector<std::string> QualifiersOf(const Facts& facts, const Owner& owner);
 // "CONV_2D_3 of subgraph 2 of model 1".
 std::string DisplayName(const Facts& facts, const Owner& owner);

@@ -1,4 +1,4 @@
-// What a report says of its process as the kernel sees it: its end, its marks and its relatives.
+// What a report says of its process as the kernel sees it: its end, its RSS and its relatives.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ struct HighestRss {
   std::optional<int64_t> seen_anonymous_bytes;
 };
 
-// When it held the most.
+// The process's cgroup, at the reading when the cgroup held the most.
 struct CgroupUse {
   std::string folder;
   int64_t bytes = 0;
@@ -36,7 +36,7 @@ struct CgroupUse {
   std::optional<int64_t> limit_bytes;
 };
 
-// What is paid for outside the RSS.
+// Memory that the process causes, but that its RSS leaves out.
 struct BeyondRss {
   std::optional<int64_t> highest_shared_file_bytes;
   std::optional<int64_t> shared_file_bytes;  // At the last reading.
@@ -67,7 +67,8 @@ struct Worker {
   std::optional<int64_t> anonymous_bytes;
   bool is_fork = false;
   std::optional<int64_t> unshared_bytes;
-  std::vector<std::pair<int64_t, int64_t>> packed_bytes;  // That it made itself, by identity.
+  std::vector<std::pair<int64_t, int64_t>>
+      packed_bytes;  // Its own packed weights, by model identity.
   std::string leaks;
   std::vector<std::string> findings;
 };

@@ -22,10 +22,10 @@ struct FindingKind {
 struct Fit {
   AxisKind axis = AxisKind::kInvokes;
   TimeSeries series;
-  double from = 0;  // In the time series's cycles or seconds.
+  double from = 0;  // In the unit of the axis.
   double to = 0;
   double from_bytes = 0;
-  double rate = 0;  // Bytes for each of them.
+  double rate = 0;  // Bytes for each such unit.
 };
 
 struct Finding {

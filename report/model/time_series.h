@@ -1,4 +1,4 @@
-// The time series of a level over a run, as the reader has it. Figures are doubles, so that those
+// A level over a whole run, decoded from a capture's history. Figures are doubles, so that those
 // of a damaged file cannot overflow.
 #pragma once
 
@@ -12,7 +12,7 @@
 
 namespace tfmon::report {
 
-// To the nearest, and far from the ends of the type.
+// Rounds to the nearest integer, and keeps that far from overflowing.
 inline int64_t Rounded(double value) {
   constexpr double kLargest = 1e18;
   return value == value ? static_cast<int64_t>(
@@ -29,13 +29,13 @@ inline int64_t RoundedUp(double value) {
 struct Window {
   double low = 0;
   double high = 0;
-  double blocks = 0;  // At the low.
+  double blocks = 0;  // The live blocks when the level was lowest.
 };
 
 struct TimeSeries {
   std::vector<Window> windows;  // Empty if it never changed.
   double window_span = 1;       // In cycles, or in seconds of idle time.
-  double span = 0;              // The same. The last window may be a part of one.
+  double span = 0;              // The whole run, in which the last window may be short.
   double latest = 0;
   double steady_growth = 0;  // Between invokes that had no load or unload between them.
 
@@ -81,7 +81,7 @@ struct AccountSeries {
   TimeSeries series;
   double final_bytes = 0;   // When the capture was read.
   double steady_bytes = 0;  // Allocated in steady invokes.
-  double stack_bytes = 0;   // Of each thread.
+  double stack_bytes = 0;   // The size of one thread's stack.
   GrowingSite site;         // It has no frames if there is none.
 };
 
@@ -93,7 +93,7 @@ struct AxisSeries {
   double seconds = 0;        // From its first cycle to its last, less the pauses.
   double last_seconds = 0;   // When its last cycle was, since the process's start.
   std::array<TimeSeries, kSeriesCount> series;
-  std::vector<AccountSeries> accounts;  // Those that changed.
+  std::vector<AccountSeries> accounts;  // Only those whose level changed.
 
   const TimeSeries& operator[](Series which) const { return series[static_cast<size_t>(which)]; }
 };

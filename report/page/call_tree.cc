@@ -17,7 +17,8 @@ constexpr size_t kMostNodes = 100'000;
 constexpr std::array kDrawn = {&Figures::bytes_at_peak, &Figures::live_bytes,
                                &Figures::allocated_bytes, &Figures::allocations};
 
-// By the largest share that a stack has of any figure, so that every view keeps its wide frames.
+// Orders the stacks by the largest share that a stack has of any figure, so that every view keeps
+// its wide frames.
 std::vector<const CallSite*> LargestFirst(const std::vector<CallSite>& sites) {
   Figures all;
   for (const CallSite& site : sites) all += site.figures;

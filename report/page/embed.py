@@ -44,7 +44,7 @@ def main() -> None:
     before = before.replace("@DIGEST@", digest)
     before = before.replace("@STYLE@", arguments.style.read_text("utf-8"))
     arguments.output.write_text(
-        '#include "report/page/template.h"\n'
+        '#include "report/page/page.h"\n'
         + definition("kPageBeforeData", before)
         + definition("kPageAfterData", after.replace("@SCRIPT@", script))
     )

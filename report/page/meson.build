@@ -32,7 +32,7 @@ page_template = custom_target('page_template',
 page_tables_lib = static_library('page_tables', 'tables.cc', dependencies: report_dep,
   override_options: ['optimization=1'])
 
-page_lib = static_library('page', 'page.cc', 'call_tree.cc', 'plans.cc', 'reduced_timeline.cc',
+page_lib = static_library('page', 'page.cc', 'call_tree.cc', 'reduced_timeline.cc',
   page_template, link_with: page_tables_lib,
   dependencies: [report_dep, export_dep, dependency('nlohmann_json')])
 page_dep = declare_dependency(link_with: page_lib, dependencies: [report_dep, export_dep])

@@ -5,21 +5,20 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <ostream>
+#include <tuple>
 
-#include "report/export/caveats.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/page/call_tree.h"
-#include "report/page/plans.h"
 #include "report/page/reduced_timeline.h"
 #include "report/page/tables.h"
-#include "report/page/template.h"
 #include "report/render/rows/table.h"
 #include "report/render/tables/breakdown.h"
 #include "report/render/tables/findings.h"
+#include "report/render/tables/plans.h"
 #include "report/render/tables/summary.h"
 #include "report/render/views.h"
 #include "report/strings/units.h"
-#include "report/symbols/frame_names.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
@@ -141,7 +140,7 @@ Json FindingsOf(const Report& report) {
     Json named = {{"amount", FormatAmountInUnits(finding->bytes)},
                   {"place", PageText(DisplayName(report, *finding))}};
     if (!finding->owner) return named;
-    // As the cells of its row, which the finding links to.
+    // The finding links to its owner's row, which the page finds by these cells.
     const Owner& owner = report.owners[*finding->owner];
     const auto index = [](int number) { return number < 0 ? Json("") : Json(number); };
     named["owner"] = {{"label", PageText(LabelOf(owner))},
@@ -185,6 +184,62 @@ Json BreakdownOf(const View& view, const std::optional<RssBreakdown>& reading) {
           {"seconds", reading->seconds},
           {"rss", reading->rss_bytes},
           {"parts", ListOf(table.items, part_of)}};
+}
+
+using Layers = std::map<std::tuple<int, int, int>, const LayerInfo*>;
+
+constexpr size_t kMostPlans = 64;
+
+// Each is [label, output, weights, packed and copied weights, alive].
+Json StepsOf(const PlanInfo& plan, const Owner& subgraph, const Layers& layers) {
+  Json steps = Json::array();
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    const int node = plan.steps[step];
+    const auto found = layers.find({subgraph.model, subgraph.subgraph, node});
+    if (found == layers.end()) {
+      const std::string label = node < 0 ? "(no layer)" : "Delegate node " + std::to_string(node);
+      steps.push_back({label, "", 0, 0, plan.alive_bytes[step]});
+      continue;
+    }
+    const LayerInfo& layer = *found->second;
+    // A layer of several steps has its weights at the last.
+    const bool is_last = step + 1 == plan.steps.size() || plan.steps[step + 1] != node;
+    steps.push_back({PageText(layer.Label()), PageText(layer.output),
+                     is_last ? layer.weights_bytes : 0,
+                     is_last ? layer.packed_bytes.value_or(0) + layer.copy_bytes.value_or(0) : 0,
+                     plan.alive_bytes[step]});
+  }
+  return steps;
+}
+
+// Each is [name, first step, last step, offset, bytes, is scratch].
+Json TensorsOf(const PlanInfo& plan) {
+  Json tensors = Json::array();
+  for (const PlanTensor& tensor : plan.tensors) {
+    if (!tensor.offset) continue;
+    tensors.push_back({PageText(NameOrPlaceholder(tensor)), tensor.first_step, tensor.last_step,
+                       *tensor.offset, tensor.bytes, tensor.is_scratch ? 1 : 0});
+  }
+  return tensors;
+}
+
+// The data for the picture of each plan.
+Json PlansOf(const Report& report) {
+  Layers layers;
+  for (const LayerInfo& layer : report.layers)
+    layers[{layer.model, layer.subgraph, layer.node}] = &layer;
+  Json drawn = Json::array();
+  for (const PlanInfo& plan :
+       std::span(report.plans).first(std::min(report.plans.size(), kMostPlans))) {
+    drawn.push_back(
+        {{"title", PageText(tables::plans::TitleOf(report, plan))},
+         {"explanation", PageText(tables::plans::Explanation(report, plan, {}), 500)},
+         {"bytes", plan.bytes},
+         {"fullest", plan.kind == ListingKind::kPersistent ? Json() : Json(plan.fullest_step)},
+         {"steps", StepsOf(plan, report.owners[plan.owner], layers)},
+         {"tensors", TensorsOf(plan)}});
+  }
+  return {{"drawn", drawn}, {"count", report.plans.size()}};
 }
 
 void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTimeline& timeline) {

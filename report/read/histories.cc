@@ -23,7 +23,7 @@ double KeptBytesOf(const Account& site, const Account& parent) {
                            static_cast<double>(site.counters.allocations));
 }
 
-// By parent.
+// The site that kept the most of each account, by that account.
 std::map<AccountId, GrowingSite> FindSites(Snapshot& snapshot) {
   std::map<AccountId, std::pair<double, const Account*>> best;
   for (AccountId id = 1; id < snapshot.accounts.size(); ++id) {

@@ -143,7 +143,7 @@ void AddPlannedBytes(const Snapshot& snapshot, Facts& facts) {
       prepared.emplace(owner.model, owner.subgraph);
   }
   for (const Subgraph& record : snapshot.Items<Table::kSubgraphs>()) {
-    // Its arena was not seen.
+    // The subgraph's arena was not seen.
     if (record.head_bytes < 0 && record.owner < facts.owners.size())
       prepared.erase({facts.owners[record.owner].model, facts.owners[record.owner].subgraph});
   }

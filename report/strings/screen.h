@@ -22,7 +22,7 @@ struct Style {
 
 enum class Tone : uint8_t { kPlain, kStrong, kFaint, kGood, kWarning, kBad };
 
-// It is left out if all its cells are empty.
+// A column is left out if all its cells are empty.
 struct Column {
   enum class Kind : uint8_t { kFigure, kText };
 

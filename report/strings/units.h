@@ -18,7 +18,7 @@ std::string FormatBytes(int64_t bytes);
 // A size, or bytes for each invoke or the like. Under 10 it keeps three significant digits:
 // "0.024".
 std::string FormatAmount(double bytes);
-// The same with a unit: "0.024 B", "14.2 MB".
+// Like FormatAmount, with a unit: "0.024 B", "14.2 MB".
 std::string FormatAmountInUnits(double bytes);
 // "1,234,567".
 std::string FormatCount(int64_t count);

@@ -4,6 +4,7 @@
 #include <cxxabi.h>
 #include <dwarf.h>
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "report/model/frames.h"
+#include "report/model/names.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
@@ -52,8 +55,8 @@ auto* Covering(Ranges& ranges, uint64_t address) {
   return after != ranges.begin() && address < after[-1].end ? &after[-1].value : nullptr;
 }
 
-// Appends them outermost first, and says whether the scope holds the address. dwarf_getscopes would
-// miss the functions that Clang puts inside namespaces.
+// Appends the inlined calls outermost first, and says whether the scope holds the address.
+// dwarf_getscopes would miss the functions that Clang puts inside namespaces.
 bool FindInlinedCalls(Dwarf_Die* scope, uint64_t address, int depth,
                       std::vector<Dwarf_Die>& calls) {
   if (depth > kMaxScopeDepth) return false;
@@ -154,7 +157,7 @@ void DebugFile::Index() {
   const auto by_begin = [](const auto& left, const auto& right) {
     return left.begin < right.begin;
   };
-  // Stable, so that of several aliases the global one, which comes last, is found.
+  // The sort is stable, so that of several aliases the global one, which comes last, is found.
   std::stable_sort(functions_.begin(), functions_.end(), by_begin);
   std::stable_sort(units_.begin(), units_.end(), by_begin);
 }
@@ -178,6 +181,14 @@ std::vector<Frame> DebugFile::FramesAt(uint64_t address) {
   }
   if (const auto* name = Covering(functions_, address)) SetFunction(frames.back(), *name);
   return frames;
+}
+
+std::string Frame::Name() const {
+  return function.empty() ? ModuleAndOffset(module, offset) : function;
+}
+
+std::string Frame::Text() const {
+  return line > 0 ? fmt::format("{} ({}:{})", Name(), BaseName(file), line) : Name();
 }
 
 }  // namespace tfmon::report

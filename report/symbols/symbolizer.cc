@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 
@@ -34,7 +35,8 @@ bool IsTheBuildThatRan(const DebugFile& file, const ModuleInfo& module) {
 struct Symbolizer::State {
   std::vector<ModuleInfo> modules;
   PythonFunctions python_functions;
-  std::map<const ModuleInfo*, std::unique_ptr<DebugFile>> files;  // Null: tried, and of no use.
+  std::map<const ModuleInfo*, std::unique_ptr<DebugFile>>
+      files;  // Null for a file that cannot be used.
   std::unordered_map<uint64_t, std::vector<Frame>> frames;
   std::vector<std::string> caveats;
 
@@ -121,5 +123,38 @@ std::vector<Frame> Symbolizer::CallersOf(const CallSite& site) {
 }
 
 const std::vector<std::string>& Symbolizer::Caveats() const { return state_->caveats; }
+
+namespace {
+
+constexpr size_t kFrameIndent = 10;
+
+// "ns::Eval<T>(A, B)" as "ns::Eval<>()", so that a narrow line keeps the name.
+std::string WithoutArguments(std::string function) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  for (size_t at = 0; (at = function.find(kAnonymous, at)) != std::string::npos;)
+    function.erase(at, kAnonymous.size());
+  std::string brief;
+  int depth = 0;
+  for (const char letter : function) {
+    if (letter == '>' || letter == ')') --depth;
+    if (depth == 0) brief += letter;
+    if (letter == '<' || letter == '(') ++depth;
+  }
+  return depth == 0 ? brief : function;  // Operators such as << do not balance.
+}
+
+}  // namespace
+
+FrameResolver ResolverOf(Symbolizer& symbolizer, size_t width) {
+  return [&symbolizer, width](uint64_t address) {
+    std::vector<std::string> functions;
+    for (Frame frame : symbolizer.Resolve(address)) {
+      if (frame.Text().size() + kFrameIndent > width)
+        frame.function = WithoutArguments(frame.function);
+      functions.push_back(frame.Text());
+    }
+    return functions;
+  };
+}
 
 }  // namespace tfmon::report

@@ -1,13 +1,15 @@
 // Turns the return addresses that a capture holds into functions and lines, from local files only.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "report/model/frames.h"
 #include "report/model/report.h"
-#include "report/symbols/frame.h"
+#include "report/symbols/debug_file.h"
 
 namespace tfmon::report {
 
@@ -21,7 +23,7 @@ class Symbolizer {
   // Innermost first: at least one frame for each address, and one more for each inlined call.
   std::vector<Frame> Resolve(const CallSite& site);
   const std::vector<Frame>& Resolve(uint64_t return_address);
-  // Without operator new, as without malloc: a viewer would charge it with its callers' bytes.
+  // Like Resolve, but leaves out operator new, which a viewer would charge with its callers' bytes.
   std::vector<Frame> CallersOf(const CallSite& site);
 
   // One line for each module met so far that is missing, unreadable or changed. Not escaped.
@@ -31,5 +33,8 @@ class Symbolizer {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// A function that does not fit `width` loses its arguments. The symbolizer must outlive the result.
+FrameResolver ResolverOf(Symbolizer& symbolizer, size_t width = SIZE_MAX);
 
 }  // namespace tfmon::report

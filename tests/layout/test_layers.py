@@ -1,7 +1,10 @@
 """The source keeps to the picture of the layers in docs/architecture.md."""
 
+import collections
 import graphlib
+import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -136,6 +139,22 @@ def test_a_notes_key_is_only_ever_printed():
         "report/render/tables/summary.cc",
     }
     assert files_with(r"\bnote\w*\.(key|text)( [=!]=|\.)") == set()
+
+
+def test_no_source_of_the_report_is_compiled_twice(build):
+    targets = json.loads((build.directory / "meson-info/intro-targets.json").read_text())
+    sources = collections.Counter(
+        Path(source).resolve()
+        for target in targets
+        for group in target["target_sources"]
+        for source in {*group.get("sources", []), *group.get("unity_sources", [])}
+    )
+    assert sources[ROOT / "report/analysis/analyze.cc"] == 1
+    assert [
+        path
+        for path, count in sources.items()
+        if count > 1 and path.is_relative_to(ROOT / "report")
+    ] == []
 
 
 def test_no_other_unwinder_walks_a_stack():

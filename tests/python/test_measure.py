@@ -108,6 +108,23 @@ def test_judges_leaks_by_its_own_invokes(script, model, step, invokes, verdict):
     assert script(text, model("tiny_ops")).stdout == verdict + "\n"
 
 
+def test_new_code_in_the_place_of_old_has_its_own_line(script):
+    """Each function is freed before the next is compiled, so their objects share addresses."""
+    program = """
+        import tfmon
+        kept = []
+        with tfmon.measure() as measure:
+            for number in range(10, 40):
+                source = "\\n" * (number % 3) + "kept.append(bytearray(100_000))"
+                exec(compile(source, f"made{number // 3}.py", "exec"))
+        print(*sorted(line.name for line in measure.lines if line.live_bytes >= 100_000), sep=";")
+    """
+    expected = sorted(
+        f"<module> (made{number // 3}.py:{number % 3 + 1})" for number in range(10, 40)
+    )
+    assert script(program).stdout.strip().split(";") == expected
+
+
 def test_a_pause_leaves_no_figure(script):
     script("""
         with tfmon.measure() as m, tfmon.paused():

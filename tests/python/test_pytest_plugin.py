@@ -142,3 +142,21 @@ def test_a_program_that_calls_pytest_is_not_run_twice(python, write):
     result = python(program, preload=[], status=pytest.ExitCode.USAGE_ERROR)
     assert result.stdout == "ran\n"
     assert "tfmon run" in result.stderr
+
+
+@pytest.mark.parametrize("flags", [["--tfmon"], ["-o", "addopts=--tfmon"]], ids=["flag", "addopts"])
+def test_a_collection_before_a_test_skips_what_the_imports_made(python, write, tmp_path, flags):
+    source = """
+        import gc, os, pytest
+        imported = []
+
+        @pytest.mark.tfmon_limit(peak="1G")
+        def test_it():
+            made = []
+            visited = {id(one) for one in gc.get_objects()}
+            assert id(made) in visited and id(imported) not in visited
+            assert "PYTEST_TFMON_RESTARTED" not in os.environ
+    """
+    env = {"XDG_CACHE_HOME": tmp_path / "cache"}
+    result = python("-m", "pytest", *flags, write("test_it.py", source), preload=[], env=env)
+    assert "1 passed" in result.stdout

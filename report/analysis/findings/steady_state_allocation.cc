@@ -44,7 +44,7 @@ std::set<int> ResizedModels(const Report& report) {
   return models;
 }
 
-// Those of its model's steady invokes that ran the node. Signatures take turns, and one
+// The number of the model's steady invokes that ran the node. Signatures take turns, and one
 // interpreter may delegate a node that another runs itself.
 int64_t SteadyInvokesOf(const CallsByPhase& calls, const Cycles& cycles, int64_t busy_invokes) {
   const auto steady_invokes = static_cast<int64_t>(cycles.steady_invokes);
@@ -52,7 +52,7 @@ int64_t SteadyInvokesOf(const CallsByPhase& calls, const Cycles& cycles, int64_t
   // A branch can be prepared in an invoke that does not take it.
   if (invoked < busy_invokes) return steady_invokes;
   auto first_invokes = static_cast<int64_t>(cycles.invokes - cycles.steady_invokes);
-  // Its init, if that was seen, counts the interpreters that had it.
+  // The node's init, if that was seen, counts the interpreters that had it.
   if (const int64_t inits = calls[static_cast<size_t>(Phase::kInit)]; inits > 0) {
     first_invokes = std::min(first_invokes, inits);
   }
@@ -61,7 +61,7 @@ int64_t SteadyInvokesOf(const CallsByPhase& calls, const Cycles& cycles, int64_t
 
 // Empty if it is not worth a finding. The figures are per invoke.
 std::string AdviceFor(const Owner& op, int64_t allocations, int64_t bytes, int64_t tensor_bytes) {
-  // These run TensorFlow's kernels because TFLite has none for them.
+  // Flex ops run TensorFlow's kernels because TFLite has none for them.
   if (op.name == "TfLiteFlexDelegate" || op.name.starts_with("Flex")) return "";
   const bool is_many = allocations >= kManyAllocations;
   if (op.kind == OwnerKind::kDelegate)

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <utility>
 
-#include "report/cli/compare/owner_pairs.h"
+#include "report/cli/compare/pairs.h"
 #include "report/model/names.h"
 #include "report/render/tables/owners.h"
 
@@ -83,7 +83,7 @@ std::vector<Difference> CompareOwners(const Report& before, const Report& after,
 
 std::vector<Difference> CompareLayers(const Report& before, const Report& after,
                                       const report::Query& query) {
-  // A capture that has none says nothing of them.
+  // Layers can be compared only if both captures have them.
   if (before.layers.empty() || after.layers.empty()) return {};
   const auto size_of = [](const std::optional<report::LayerInfo>& layer) {
     return layer ? layer->TotalBytes() : 0;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "report/cli/compare/layer_pairs.h"
+#include "report/cli/compare/pairs.h"
 #include "report/model/report.h"
 #include "report/render/rows/table.h"
 
@@ -39,8 +39,8 @@ struct Comparison {
   std::vector<Difference> totals;
   std::vector<Difference>
       parts;  // The RSS, then its parts. Empty unless both runs have a breakdown.
-  std::vector<Difference> owners;  // Those that changed, the largest change first.
-  std::vector<Difference> layers;  // The same, by their totals.
+  std::vector<Difference> owners;  // The owners that changed, most first.
+  std::vector<Difference> layers;  // The layers whose totals changed.
   std::vector<std::string> caveats;
 };
 

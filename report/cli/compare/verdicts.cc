@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "report/cli/compare/owner_pairs.h"
+#include "report/cli/compare/pairs.h"
 #include "report/model/names.h"
 #include "report/strings/units.h"
 
@@ -48,7 +48,7 @@ std::string WhyShort(const Report& report, const CheckOptions& options) {
          " (--allow-unfinished judges what there is)";
 }
 
-// Rounded sizes can be equal although one breaks the other.
+// Rounded sizes can be equal although the figure is over the limit.
 std::string Exactly(int64_t bytes) {
   return bytes > -1000 && bytes < 1000 ? FormatBytes(bytes)
                                        : FormatBytes(bytes) + " (" + FormatCount(bytes) + " B)";
@@ -64,7 +64,7 @@ Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int
                                   FormatBytes(uncertainty)};
 }
 
-// The largest few, and the largest op even if the application dwarfs it.
+// Describes the largest few items, and the largest op even if the application dwarfs it.
 template <class Item, class Describe>
 std::vector<std::string> Culprits(const std::vector<const Item*>& ranked,
                                   const std::function<bool(const Item&)>& is_op,
@@ -115,7 +115,8 @@ Verdict JudgeRss(const Report& report, int64_t limit) {
   return verdict;
 }
 
-// The kernel keeps no mark of it. Whatever took the RSS above its readings may have been anonymous.
+// The kernel keeps no peak of anonymous memory. Whatever took the RSS above the readings may have
+// been anonymous.
 Verdict JudgeAnonymous(const Report& report, int64_t limit) {
   const report::HighestRss& highest = report.highest;
   if (!highest.seen_anonymous_bytes)
@@ -141,7 +142,7 @@ std::string FormatRate(double rate) {
 }
 
 // Each model is judged on its own invokes, so that a quiet model cannot hide a noisy one. A resize
-// before every invoke is a part of it.
+// before every invoke counts as part of the invoke.
 Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
   const auto invokes_of = [&](int model) {
     return (model < 0 ? report.cycles : report.models[model].cycles).steady_invokes;

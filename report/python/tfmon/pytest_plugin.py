@@ -27,7 +27,33 @@ class Limit(NamedTuple):
     no_leaks: bool = False
 
 
+def _restart_if_needed() -> None:
+    """Replaces this process by the same command under the preload."""
+    # A program that calls pytest.main() must not be run twice.
+    program = getattr(sys.modules["__main__"], "__file__", "")
+    is_pytest = os.path.basename(program.removesuffix("/__main__.py")) in (
+        "pytest",
+        "py.test",
+        "pytest-3",
+    )
+    is_ready = tfmon.is_loaded() and os.environ.get("PYTHONMALLOC")
+    if is_pytest and not (is_ready or RESTARTED in os.environ):
+        from tfmon._launch import preload_variables
+
+        variables = (
+            {"PYTHONMALLOC": "malloc"}
+            if tfmon.is_loaded()
+            else preload_variables("pytest", os.environ)
+        )
+        sys.stdout.flush()
+        arguments = [sys.executable, *sys.orig_argv[1:]]
+        os.execve(sys.executable, arguments, os.environ | variables | {RESTARTED: "1"})
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
+    # This is the earliest hook. What is imported before a restart is imported twice.
+    if "--tfmon" in sys.argv[1:]:
+        _restart_if_needed()
     parser.getgroup("tfmon").addoption(
         "--tfmon", action="store_true", help="run under tfmon, and check each tfmon_limit"
     )
@@ -42,29 +68,13 @@ def pytest_configure(config: pytest.Config) -> None:
         )
 
 
-# Outside the wrapper that redirects stdout, and before any of the project's code is imported.
+# For a flag that comes from addopts. This is outside the wrapper that redirects stdout, and before any
+# of the project's code is imported.
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
-    was_restarted = os.environ.pop(RESTARTED, None)
-    # A program that calls pytest.main() must not be run twice.
-    program = getattr(sys.modules["__main__"], "__file__", "")
-    is_pytest = os.path.basename(program.removesuffix("/__main__.py")) in (
-        "pytest",
-        "py.test",
-        "pytest-3",
-    )
-    is_ready = tfmon.is_loaded() and os.environ.get("PYTHONMALLOC")
-    if early_config.known_args_namespace.tfmon and is_pytest and not (is_ready or was_restarted):
-        from tfmon._launch import preload_variables
-
-        variables = (
-            {"PYTHONMALLOC": "malloc"}
-            if tfmon.is_loaded()
-            else preload_variables("pytest", os.environ)
-        )
-        sys.stdout.flush()
-        arguments = [sys.executable, *sys.orig_argv[1:]]
-        os.execve(sys.executable, arguments, os.environ | variables | {RESTARTED: "1"})
+    if early_config.known_args_namespace.tfmon:
+        _restart_if_needed()
+    os.environ.pop(RESTARTED, None)
     yield
 
 

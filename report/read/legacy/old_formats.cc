@@ -66,7 +66,7 @@ OldHeader& HeaderOf(const Tables& tables) {
   return *reinterpret_cast<OldHeader*>(tables[Table::kProcess].starts[0]);
 }
 
-// What a leak test that is no longer made kept of an account.
+// An account's trend, of which only the first field is still read.
 struct OldTrend {
   uint64_t latest_cycle;  // The invoke or the interpreter in which the account last changed.
   std::array<uint64_t, 10> unused;

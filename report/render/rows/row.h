@@ -14,11 +14,6 @@
 #include "report/model/report.h"
 #include "report/strings/screen.h"
 
-// One row of a table. Each cell holds a value and describes its column, so that one statement
-// defines a column for every view:
-//
-//   row.Bytes("largest_bytes", tensor.largest_bytes).Show("Largest").Alias("peak");
-//             \_ JSON, CSV and --sort                \_ log and page  \_ also for --sort
 namespace tfmon::report {
 
 struct Cell {

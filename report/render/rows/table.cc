@@ -14,7 +14,7 @@ struct Condition {
   std::string_view flag;
   std::optional<size_t> column;
   std::vector<std::string> wanted;
-  bool takes_part = false;  // Of the text, in any case.
+  bool matches_substring = false;
 
   bool IsMetBy(const Cell& cell) const {
     if (cell.kind == Cell::Kind::kList) {
@@ -23,7 +23,7 @@ struct Condition {
     }
     const std::string text = Lowered(cell.ForMachines());
     return std::any_of(wanted.begin(), wanted.end(), [&](const std::string& one) {
-      return takes_part ? text.find(one) != std::string::npos : text == one;
+      return matches_substring ? text.find(one) != std::string::npos : text == one;
     });
   }
 };

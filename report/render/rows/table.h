@@ -71,7 +71,7 @@ struct View {
   const Report& report;
   const ViewOptions& options;
   Medium medium = Medium::kMachine;
-  bool is_json = false;  // It has room for what would not fit a cell of CSV.
+  bool is_json = false;  // JSON has room for what would not fit a cell of CSV.
 
   // A log for which no table was named shows only what is worth its lines.
   bool IsWholeLog() const { return medium == Medium::kLog && options.tables.empty(); }
@@ -88,7 +88,7 @@ struct DataTable {
   std::string title;
   std::string_view noun = "row";  // As in "... and 3 more rows".
   size_t rows_in_log = 8;
-  size_t rows_left_out = 0;    // As too small for the log.
+  size_t rows_left_out = 0;    // Rows that are too small for the log.
   bool ignores_limit = false;  // For rows that make up a whole.
   bool is_queried = false;     // Its maker has applied the query.
 
@@ -161,7 +161,7 @@ void WriteTable(const View& view, const DataTable& table, Screen& screen);
 //
 // A table that lacks the column is left as it is.
 
-// With the query and, for machines, the limit applied. The view must outlive the result.
+// Applies the query and, for machines, the limit. The view must outlive the result.
 DataTable Build(const TableDefinition& definition, const View& view);
 
 void Filter(const Query& query, DataTable& table);

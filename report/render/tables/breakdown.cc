@@ -21,7 +21,7 @@ std::string BarOf(int64_t part, int64_t whole) {
   return bar;
 }
 
-// Each kind once, whichever parts it lies in.
+// Sums each kind of detail, whichever parts it lies in.
 Row DetailsOf(const std::optional<RssBreakdown>& reading) {
   Row sums;
   if (!reading) return sums;
@@ -124,7 +124,7 @@ DataTable Make(const View& view) {
   return table;
 }
 
-// In the whole log it is a line or two under the breakdown.
+// In the whole log the details are a line or two under the breakdown.
 void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   if (!view.IsWholeLog()) return WriteTable(view, table, screen);
   if (!view.report.breakdown) return;
@@ -150,7 +150,7 @@ namespace {
 DataTable Make(const View& view) {
   const Report& report = view.report;
   DataTable table = breakdown::PartsOf(view, report.latest_breakdown, "Latest resident memory");
-  // Unasked, it is worth its lines only for a run that was cut short or is still going.
+  // Unless it is named, this table is shown only for a run that was cut short or is still going.
   const bool is_repeat = report.breakdown && report.latest_breakdown &&
                          report.breakdown->seconds == report.latest_breakdown->seconds;
   if (view.IsWholeLog() && (report.HasCleanedUp() || is_repeat)) table.items.clear();

@@ -172,7 +172,7 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   const size_t shown = view.RowsShown(groups.size(), table.rows_in_log);
   for (size_t index = 0; index < shown; ++index) WriteAlike(view, groups[index], screen);
   screen.More(shown, groups.size(), "finding");
-  // The summary has it, if it is there.
+  // Where there is a summary, that gives the verdict.
   if (!view.HasSummary() && report.leaks.answer != Leaks::kFound)
     screen.Paragraph(VerdictText(report.leaks), 2, Tone::kFaint);
 }

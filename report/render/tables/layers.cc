@@ -74,7 +74,7 @@ DataTable Make(const View& view) {
                    [&](size_t a, size_t b) { return size_of(a) > size_of(b); });
   if (!view.options.query.sort.empty() && table.columns.Find(view.options.query.sort))
     table.title = "Layers by " + view.options.query.sort;
-  // Unasked, it is not worth the first screen for a model that has next to no weights.
+  // Unless it is named, this table is left out for a model that has next to no weights.
   constexpr int64_t kLeastBytes = 4096;
   if (view.IsWholeLog() && !table.items.empty() && size_of(table.items[0]).first < kLeastBytes)
     table.items.clear();

@@ -15,8 +15,8 @@ class OpRows {
   OpRows(const OpRows&) = delete;
   OpRows& operator=(const OpRows&) = delete;
 
-  // They point into the report, or at groups. A group's figures are sums, so its peaks are upper
-  // bounds. What its ops differ in is -1.
+  // The rows point into the report, or at groups. A group's figures are sums, so its peaks are
+  // upper bounds. What its ops differ in is -1.
   const std::vector<const Owner*>& rows() const { return rows_; }
 
  private:

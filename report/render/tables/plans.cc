@@ -221,7 +221,7 @@ DataTable Make(const View& view) {
   const Report& report = view.report;
   std::vector<ArenaInfo> arenas =
       view.medium == Medium::kMachine ? report.arenas : WithEverySubgraph(report);
-  // With just one, the summary and the Arena table say it all.
+  // With just one subgraph, the summary and the Arena table say it all.
   if (view.IsWholeLog() && arenas.size() == 1) arenas.clear();
   DataTable table = TableOf(std::move(arenas), [&report](const ArenaInfo& arena, Row& row) {
     const Owner& subgraph = report.owners[arena.owner];

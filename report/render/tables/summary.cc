@@ -132,7 +132,7 @@ DataTable Make(const View& view) {
 void AddJson(const View& view, const DataTable& table, Row& document) {
   const Report& report = view.report;
   for (Cell& cell : table.row(0).cells) document.cells.push_back(std::move(cell));
-  // Not a column, since in the CSV that name is an owner's.
+  // The label is no column, since in the CSV `label` is an owner's.
   document.Text("label", report.label).AbsentIf(report.label.empty());
 
   Row peak;

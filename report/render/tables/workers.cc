@@ -6,8 +6,8 @@
 namespace tfmon::report::tables::workers {
 namespace {
 
-// Each was read at a moment of its own, so their PSS does not add up. Instead, files count once,
-// and a fork's anonymous memory only as far as it is private.
+// Each worker was read at a moment of its own, so their PSS does not add up. Instead, files count
+// once, and a fork's anonymous memory only as far as it is private.
 int64_t TotalPssOf(const std::vector<Worker>& workers) {
   int64_t anonymous_bytes = 0;
   int64_t file_bytes = 0;

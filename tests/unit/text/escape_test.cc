@@ -7,6 +7,18 @@
 namespace tfmon::report {
 namespace {
 
+TEST(Escape, PlainAsciiIsToldAtEveryPlaceOfAWord) {
+  for (int byte = 0; byte < 256; ++byte) {
+    for (const char filler : {' ', '~'}) {
+      for (size_t place = 0; place < 19; ++place) {
+        std::string text(19, filler);
+        text[place] = static_cast<char>(byte);
+        ASSERT_EQ(IsPlainAscii(text), byte >= 0x20 && byte <= 0x7E) << byte << " at " << place;
+      }
+    }
+  }
+}
+
 TEST(ForTerminal, KeepsOrdinaryText) {
   EXPECT_EQ(ForTerminal("a/b;é 畳み込み 🙂"), "a/b;é 畳み込み 🙂");
 }

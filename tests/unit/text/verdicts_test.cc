@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "report/analysis/leaks/leaks.h"
-#include "report/cli/compare/owner_pairs.h"
+#include "report/cli/compare/pairs.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::cli {

@@ -1,6 +1,7 @@
-// Pairs the owners of two runs.
+// Pairs the models, owners and layers of two runs, which may have one network in two quantisations.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "report/model/report.h"
@@ -25,6 +26,17 @@ std::vector<int> MatchModels(const report::Report& before, const report::Report&
 // The ops that the query selects and, unless it filters or groups, the other owners too. Models
 // have the numbers that MatchModels gives.
 std::vector<OwnerPair> PairOwners(report::Report before, const report::Report& after,
+                                  const report::Query& query);
+
+struct LayerPair {
+  std::optional<report::LayerInfo> before;
+  std::optional<report::LayerInfo> after;
+
+  const report::LayerInfo& layer() const { return after ? *after : before.value(); }
+};
+
+// The pairs of which the query's filters select a side. Models have the numbers of MatchModels.
+std::vector<LayerPair> PairLayers(const report::Report& before, const report::Report& after,
                                   const report::Query& query);
 
 }  // namespace tfmon::cli
