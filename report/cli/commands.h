@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "report/cli/compare/verdicts.h"
 #include "report/render/rows/table.h"
 
 namespace tfmon::cli {
@@ -68,23 +69,6 @@ struct AdviseOptions {
 };
 int PrintAdvice(const AdviseOptions& options);
 
-struct AllowedGrowth {
-  double percent = 0;
-  int64_t bytes = 0;
-};
-
-struct CheckOptions {
-  std::string capture;
-  std::optional<int64_t> max_peak;
-  std::optional<int64_t> max_rss;
-  std::optional<int64_t> max_anonymous;
-  std::optional<uint64_t> max_invoke_allocations;
-  bool forbids_leaks = false;
-  std::optional<std::string> baseline;
-  AllowedGrowth max_growth{.percent = 5};
-  bool allows_unfinished = false;
-  report::Style style;
-};
 int CheckLimits(const CheckOptions& options);
 
 struct ExportRequest {

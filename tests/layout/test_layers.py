@@ -142,13 +142,13 @@ def test_a_notes_key_is_only_ever_printed():
 
 
 def test_no_source_of_the_report_is_compiled_twice(build):
-    targets = json.loads((build.directory / "meson-info/intro-targets.json").read_text())
-    sources = collections.Counter(
-        Path(source).resolve()
-        for target in targets
-        for group in target["target_sources"]
-        for source in {*group.get("sources", []), *group.get("unity_sources", [])}
-    )
+    sources = collections.Counter()
+    for command in json.loads((build.directory / "compile_commands.json").read_text()):
+        path = Path(command["directory"], command["file"])
+        names = (
+            re.findall(r"#include ?<(.*)>", path.read_text()) if "-unity" in path.name else [path]
+        )
+        sources.update(Path(command["directory"], name).resolve() for name in names)
     assert sources[ROOT / "report/analysis/analyze.cc"] == 1
     assert [
         path
