@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
 
+#include "buffer/file/file_io.h"
 #include "report/model/report.h"
 #include "report/model/timeline.h"
 #include "report/read/find_tables.h"
@@ -29,8 +33,26 @@ OpenCapture OpenCaptureBytes(std::span<const std::byte> bytes, bool is_running =
 // Flips the process-wide switch of the running process that writes this capture.
 void SetCapturePaused(const std::string& path, bool is_paused);
 
-// Changes the process's record, in the capture of one that has ended without sealing it. One of
-// another release's layout is left as it is.
-void AmendCapture(const std::string& path, const std::function<void(Process&)>& amend);
+// A folder's captures, sorted by name. It leaves out spare files, and the checkpoint file that a
+// process has left behind under another name.
+std::vector<std::string> ListCaptures(const std::string& folder, std::error_code& error);
+
+// Reads one process again and again. Its path can be rotated away, or lead into a container through
+// a process that has ended, so this also holds on to its live file.
+class FollowedCapture {
+ public:
+  explicit FollowedCapture(std::string path, Undecided while_running = Undecided::kInHeap);
+  // These throw CaptureError.
+  Report Read();
+  void SetPaused(bool is_paused) const;
+
+ private:
+  std::string HeldPath() const;
+
+  std::string path_;
+  Undecided while_running_;
+  std::optional<std::pair<int, uint64_t>> pid_and_start_;
+  File live_file_;
+};
 
 }  // namespace tfmon::report

@@ -13,7 +13,6 @@
 #include "report/analysis/analyze.h"
 #include "report/analysis/leaks/leaks.h"
 #include "report/model/names.h"
-#include "report/read/folder.h"
 #include "report/read/read_facts.h"
 #include "report/render/views.h"
 #include "report/strings/escape.h"

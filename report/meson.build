@@ -19,9 +19,7 @@ report_sources = files(
   'model/frames.cc',
   'model/names.cc',
   'read/arenas.cc',
-  'read/capture_head.cc',
   'read/find_tables.cc',
-  'read/folder.cc',
   'read/histories.cc',
   'read/layers.cc',
   'read/process_facts.cc',
@@ -56,7 +54,7 @@ report_dep = declare_dependency(link_with: report_lib, dependencies: buffer_dep)
 
 # Only the command opens files, which can be of an older format.
 capture_file_sources = files('capture_file.cc', 'read/legacy/old_formats.cc',
-  'read/legacy/old_slots.cc', 'read/live_writer.cc')
+  'read/legacy/old_slots.cc')
 
 subdir('python/tfmon')
 if not is_for_wheel

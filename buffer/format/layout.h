@@ -140,8 +140,8 @@ struct Process {
   BlobId command_line;
   BlobId host_allocator;
   BlobId runtime_path;
-  uint16_t may_have_spares;         // Set by a descendant that has made a spare file.
-  uint16_t was_sealed_after_death;  // So it does not run, although it never exited.
+  uint16_t may_have_spares;  // Set by a descendant that has made a spare file.
+  uint16_t unused;
   ClockPoint clock_start;
   std::array<ClockPoint, 2> clock_latest;  // Written in turns; clock_turn names the whole one.
   uint64_t clock_turn;
@@ -173,16 +173,17 @@ struct Process {
   OptionalInt cgroup_cache_bytes;
   OptionalInt first_cgroup_cache_bytes;
 
-  // Its run is known by its first monitored ancestor: a pid, and a start in ticks since boot.
+  // Its run: see buffer/file/run.h. In format 3 the id is the root's start, in ticks since boot.
   OptionalInt root_pid;
-  OptionalInt root_start;
+  OptionalInt run_id;
   OptionalInt parent_pid;
   OptionalInt worker_pid;  // A descendant that has a capture, which writes this itself.
   OptionalInt fork_ticks;
   OptionalInt inherited_bytes;  // Anonymous, at the fork.
   OptionalInt unshared_bytes;   // The most of those that were private while the parent lived.
 
-  OptionalInt has_timeline_rested;  // Only in format 3, whose timeline could have gaps.
+  OptionalInt has_timeline_rested;          // Only in format 3, whose timeline could have gaps.
+  OptionalInt checkpoint_unix_nanoseconds;  // Set in a checkpoint, which lacks all that came later.
 };
 
 // Two tables in the file, so that either can grow.

@@ -27,7 +27,7 @@
   TABLE(kBlobs, char, "blobs", kBytes, 1, 128 << 10, 256 << 20)        \
   TABLE(kOwners, OwnerRecord, "owners", kRecords, 40, 2048, 1 << 20)   \
   TABLE(kAccounts, Account, "accounts", kRecords, 248, 512, 1 << 19)   \
-  TABLE(kModels, Model, "models", kRecords, 72, 2, 4096)               \
+  TABLE(kModels, Model, "models", kRecords, 72, 4, 4096)               \
   TABLE(kSubgraphs, Subgraph, "subgraphs", kRecords, 856, 16, 1 << 16) \
   TABLE(kModules, Module, "modules", kRecords, 32, 128, 8192)          \
   TABLE(kUsage, UsageSample, "usage", kRing, 48, 256, 256)             \

@@ -4,11 +4,9 @@
 #include <cstdint>
 
 #include "buffer/format/layout.h"
+#include "buffer/os/time.h"
 
 namespace tfmon {
-
-uint64_t MonotonicNanoseconds();
-int64_t UnixNanoseconds();
 
 class Clock {
  public:

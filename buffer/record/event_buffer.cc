@@ -98,17 +98,31 @@ Event& EventBuffer::PlaceOf(uint64_t number) const {
   return storage_->At<Table::kEvents>(number);
 }
 
+// An event is counted only once its place is reserved, so that no reader touches a page without
+// storage. An event that has no place is counted as well, as lost.
+bool EventBuffer::TakeNumber(uint64_t& number) {
+  uint64_t& count = storage_->EntryOf(Table::kEvents).count;
+  const uint64_t first_items = (*storage_)[Table::kEvents].first_items;
+  for (number = Load(count);;) {
+    bool has_place = when_full_ == WhenFull::kOverwrite;
+    if (number < first_items || when_full_ == WhenFull::kGrow) {
+      if (Load(cannot_grow_) || !storage_->Reserve(Table::kEvents, number + 1)) {
+        Store(cannot_grow_, true);
+        __atomic_fetch_add(&storage_->header->events_dropped, 1, __ATOMIC_RELAXED);
+        return false;
+      }
+      has_place = true;
+    }
+    if (__atomic_compare_exchange_n(&count, &number, number + 1, true, __ATOMIC_RELEASE,
+                                    __ATOMIC_RELAXED))
+      return has_place;
+  }
+}
+
 EventBuffer::Handle EventBuffer::Write(const Event& event) {
   Header& header = *storage_->header;
-  const uint64_t number =
-      __atomic_fetch_add(&storage_->EntryOf(Table::kEvents).count, 1, __ATOMIC_RELAXED);
-  if (when_full_ != WhenFull::kOverwrite && number >= storage_->Capacity(Table::kEvents)) {
-    if (when_full_ == WhenFull::kDrop || Load(cannot_grow_)) return kNoEvent;
-    if (!storage_->Reserve(Table::kEvents, number + 1)) {
-      Store(cannot_grow_, true);
-      return kNoEvent;
-    }
-  }
+  uint64_t number = 0;
+  if (!TakeNumber(number)) return kNoEvent;
   // A thread that slept through a whole lap finds a newer event here, and gives way to it.
   Event& place = PlaceOf(number);
   const uint64_t previous = Load(place.sequence);
@@ -158,7 +172,9 @@ void EventBuffer::AddEvent(Event event) {
 
 void EventBuffer::AddUsage(Storage& storage, const Clock& clock, const MemoryUsage& usage) {
   const uint64_t count = storage.Count(Table::kUsage);
-  UsageSample& place = storage.At<Table::kUsage>(Wrap(count, storage.Capacity(Table::kUsage)));
+  const uint64_t index = Wrap(count, storage.Capacity(Table::kUsage));
+  if (!storage.Reserve(Table::kUsage, index + 1)) return;
+  UsageSample& place = storage.At<Table::kUsage>(index);
   Store(place.number, 0);
   WriteEntry(place,
              UsageSample{0, clock.Ticks(), usage.mem_footprint_kb, usage.total_allocated_bytes,

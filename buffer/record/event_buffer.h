@@ -54,6 +54,7 @@ class EventBuffer {
   static void AddUsage(Storage& storage, const Clock& clock, const MemoryUsage& usage);
 
  private:
+  bool TakeNumber(uint64_t& number);
   Handle Write(const Event& event);
   Event& PlaceOf(uint64_t number) const;
   uint32_t LatestUsage() const { return storage_->Count(Table::kUsage); }

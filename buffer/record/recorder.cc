@@ -1,4 +1,4 @@
-// What the process's threads share: slots, the events of blocks, and the capture's file.
+// What the process's threads share: slots, and the events of blocks.
 #include "buffer/record/recorder.h"
 
 #include <sys/syscall.h>
@@ -55,18 +55,6 @@ void Recorder::AllowQuickPaths(uint64_t least_slow_bytes) {
   Store(has_quick_frees, !GetsEvent(BlockMap::kSmallLimit - 1));
 }
 
-// The locks and the frozen map leave each other thread one change at most: the one that it began.
-template <class Move>
-int Recorder::WhileFrozen(Move move) {
-  const Lock catalog_lock(catalog.mutex());
-  const Lock ledger_lock(ledger);
-  const Lock blocks_lock(blocks.mutex());
-  blocks.SetFrozen(true);
-  const int error = move(OtherThreads() != Others::kNone);
-  blocks.SetFrozen(false);
-  return error;
-}
-
 Recorder::Others Recorder::OtherThreads() const {
   const auto self = static_cast<uint32_t>(syscall(SYS_gettid));
   Others others = Others::kNone;
@@ -78,23 +66,6 @@ Recorder::Others Recorder::OtherThreads() const {
     others = Others::kInApplication;
   }
   return others;
-}
-
-int Recorder::MoveToFile(int file, const char* absolute_path) {
-  return WhileFrozen(
-      [&](bool has_others) { return storage.MoveToFile(file, absolute_path, has_others); });
-}
-
-int Recorder::MoveToSpare(const FileOnDisk& spare, const char* absolute_path) {
-  return WhileFrozen(
-      [&](bool has_others) { return storage.MoveToSpare(spare, absolute_path, has_others); });
-}
-
-int Recorder::WriteSealedCopy(int file) {
-  const Lock catalog_lock(catalog.mutex());
-  const Lock ledger_lock(ledger);
-  TFMON_CHECK(AccountsAgree(storage));
-  return storage.WriteSealedCopy(file);
 }
 
 // A thread whose first allocation comes after its destructors never gives its slot up. Each look

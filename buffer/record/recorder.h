@@ -28,16 +28,9 @@ struct Recorder {
   // Once the settings are known. Blocks of `least_slow_bytes` or more never take the hot path.
   void AllowQuickPaths(uint64_t least_slow_bytes);
 
-  // Gives the capture its file, while other threads go on counting. 0 or an errno.
-  int MoveToFile(int file, const char* absolute_path);
-  int MoveToSpare(const FileOnDisk& spare, const char* absolute_path);
-  // A move is exact only while no other thread is in a scope.
+  // What the threads but this one are doing. The tables can move only while none is in a scope.
   enum class Others : uint8_t { kNone, kInApplication, kInScopes };
   Others OtherThreads() const;
-  template <class Move>
-  int WhileFrozen(Move move);
-  // Into a new, empty file. 0 or an errno.
-  int WriteSealedCopy(int file);
 
   // The ledger must be locked for these.
   int64_t FindFreeSlot();  // -1: there is none.

@@ -62,8 +62,8 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
      "The process has more distinct kernels than tfmon can wrap: the later ones count as the "
      "runtime."},
     {"file_incomplete",
-     "The capture file could not grow (the disk is down to its reserve, or the file is out of "
-     "reach), so it lacks later ops. A log, or a capture rewritten at exit, has them all."},
+     "The live file could not grow (tfmon's share of the tmpfs is used up, or the file is out of "
+     "reach), so it lacks later ops. A log, a checkpoint or the capture at exit has them all."},
     {"mappings_full",
      "Some mappings were missed, because tfmon's table of them was full or signal handlers made "
      "too many at once. The figures of mapped bytes may be wrong, and the breakdown has more "
@@ -177,6 +177,13 @@ void NoteUnreadParts(Report& report) {
     report.notes.push_back({"damaged",
                             "The capture is truncated or damaged: this report is partial, and its "
                             "figures may be wrong."});
+  }
+  if (const std::optional<int64_t> time = report.checkpoint_unix_nanoseconds) {
+    report.notes.push_back(
+        {"checkpoint", "These figures are a checkpoint's, taken at " + FormatUtc(*time) + ", " +
+                           FormatSeconds(report.seconds) +
+                           " into the run. What came later is missing, because the live counts "
+                           "on the process's tmpfs are gone or out of reach."});
   }
   if (report.was_moving) {
     report.notes.push_back({"moving",

@@ -5,10 +5,13 @@
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
-#include <fstream>
 
+#include "buffer/file/live_file.h"
+#include "buffer/file/stored_capture.h"
+#include "buffer/os/process_maps.h"
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
+#include "report/model/names.h"
 
 namespace tfmon::cli {
 namespace {
@@ -18,36 +21,37 @@ namespace fs = std::filesystem;
 std::string CaptureOfProcess(int pid) {
   const std::string process = "process " + std::to_string(pid);
   const std::string folder = "/proc/" + std::to_string(pid);
-  std::ifstream maps(folder + "/maps");
-  if (!maps && errno == ENOENT) {
+  const char* why_not = " is not running under tfmon";
+  std::string checkpoint_file;
+  std::string live_file;
+  const bool is_read = ForEachRegion((folder + "/maps").c_str(), [&](const Region& region) {
+    const std::string name(report::BaseName(region.name));
+    if (name.starts_with("libtfmon.so"))
+      why_not = " has no capture file: it has not used TFLite yet, or could not create one";
+    if (name.ends_with(".tfmon")) checkpoint_file = region.name;
+    if (LiveName::Parse(name.c_str()) && !name.ends_with(" (deleted)")) live_file = region.name;
+  });
+  if (!is_read && errno == ENOENT) {
     const std::string path = "./" + std::to_string(pid);
     std::error_code ignored;
     throw Error("there is no " + process +
                 (fs::exists(path, ignored) ? " (try " + path + ")" : ""));
   }
-  if (!maps) ThrowErrno("cannot look into " + process);
+  if (!is_read) ThrowErrno("cannot look into " + process);
 
-  std::string why_not = " is not running under tfmon";
-  bool was_deleted = false;
-  for (std::string line; std::getline(maps, line);) {
-    if (line.find("/libtfmon.so") != std::string::npos) {
-      why_not = " has no capture file: it has not used TFLite yet, or could not create one";
-    }
-    // A rotated capture has a suffix, and keeps it in some mappings after it has its name back.
-    if (line.find(" rw-s ") == std::string::npos ||
-        line.find(".tfmon", line.rfind('/')) == std::string::npos)
-      continue;
-    was_deleted = was_deleted || line.ends_with(" (deleted)");
-    if (line.ends_with(" (deleted)")) continue;
-    std::string path = line.substr(line.find('/'));
-    for (size_t at = 0; (at = path.find("\\012", at)) != std::string::npos;)
-      path.replace(at, 4, "\n");
+  // The live file serves alone while the checkpoint file is deleted or truncated.
+  for (std::string path : {checkpoint_file, live_file}) {
+    if (path.empty()) continue;
+    path = UnescapeMapsPath(path);
     // The path is the process's own, which differs from ours if it is in a container.
     const std::string inside = folder + "/root" + path;
     std::error_code ignored;
-    return fs::exists(inside, ignored) && !fs::equivalent(inside, path, ignored) ? inside : path;
+    if (fs::exists(inside, ignored) && !fs::equivalent(inside, path, ignored)) path = inside;
+    const StoredCapture stored(path);
+    if (stored.head() && stored.head()->is_spare) break;
+    if (stored.head() || stored.error() == EACCES) return path;
   }
-  throw Error(was_deleted ? "the capture of " + process + " was deleted" : process + why_not);
+  throw Error(process + why_not);
 }
 
 }  // namespace

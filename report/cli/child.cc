@@ -15,6 +15,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "buffer/file/run.h"
 #include "buffer/os/memory_usage.h"
 #include "report/cli/group_signals.h"
 #include "report/cli/terminal.h"
@@ -94,7 +95,7 @@ ChildResult WaitFor(pid_t child, const sigset_t& signals, GroupSignals& group) {
 }  // namespace
 
 ChildResult RunChild(const std::string& program, std::vector<std::string> arguments,
-                     const std::map<std::string, std::string>& variables) {
+                     const std::map<std::string, std::string>& variables, int64_t run_id) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -115,6 +116,8 @@ ChildResult RunChild(const std::string& program, std::vector<std::string> argume
     std::signal(SIGCHLD, original_action);
     sigprocmask(SIG_SETMASK, &original_mask, nullptr);
     for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    RunIdentity::Entry run = RunIdentity{run_id, static_cast<uint32_t>(getpid())}.AsEntry();
+    putenv(run.data());
     execvp(program.c_str(), argv.data());
     const int error = errno;
     _exit(write(exec_errors[1], &error, sizeof error) < 0 ? 127 : 126);

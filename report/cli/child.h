@@ -17,10 +17,11 @@ struct ChildResult {
   bool follows_oom_kill = false;  // The kernel killed some process for want of memory just before.
 };
 
-// Passes signals on until the program ends. They stay blocked afterwards, so that a second Ctrl-C
-// cannot change the exit status. Throws Error if the program cannot be started.
+// The program is the root of the run. Passes signals on until the program ends. They stay blocked
+// afterwards, so that a second Ctrl-C cannot change the exit status. Throws Error if the program
+// cannot be started.
 ChildResult RunChild(const std::string& program, std::vector<std::string> arguments,
-                     const std::map<std::string, std::string>& variables);
+                     const std::map<std::string, std::string>& variables, int64_t run_id);
 
 // Returns the child's exit status, or dies of the signal that killed it.
 int EndAs(const ChildResult& child);

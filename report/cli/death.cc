@@ -7,6 +7,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "buffer/file/stored_capture.h"
 #include "report/cli/captures.h"
 #include "report/cli/terminal.h"
 
@@ -82,21 +83,19 @@ void RecordDeath(const ChildResult& child, std::vector<Process>& processes) {
       !has_exited && signal == SIGKILL
           ? WasKilledForMemory(child, victim->report, highest_rss_bytes)
           : false;
-  try {
-    report::AmendCapture(victim->path, [&](tfmon::Process& process) {
-      if (child.highest_rss_bytes && is_highest_its_own)
-        process.highest_rss_bytes.Set(*child.highest_rss_bytes);
-      if (is_out_of_memory) process.was_out_of_memory.Set(*is_out_of_memory ? 1 : 0);
-      if (!has_exited) return process.exit_signal.Set(signal);
-      // As Go's programs do, it made the system call itself.
-      process.exit.Set(static_cast<int64_t>(Exit::kImmediate));
-      process.exit_status.Set(WEXITSTATUS(child.wait_status));
-      process.has_exited = 1;
-    });
-    victim->report = Open(victim->path).report;
-  } catch (const report::CaptureError& error) {
-    Tell("cannot record the end in " + victim->path + ": " + error.what());
-  }
+  const int error = StoredCapture(victim->path).Seal([&](tfmon::Process& process) {
+    if (child.highest_rss_bytes && is_highest_its_own)
+      process.highest_rss_bytes.Set(*child.highest_rss_bytes);
+    if (is_out_of_memory) process.was_out_of_memory.Set(*is_out_of_memory ? 1 : 0);
+    if (!has_exited) return process.exit_signal.Set(signal);
+    // As Go's programs do, it made the system call itself.
+    process.exit.Set(static_cast<int64_t>(Exit::kImmediate));
+    process.exit_status.Set(WEXITSTATUS(child.wait_status));
+    process.has_exited = 1;
+  });
+  if (error != 0)
+    return Tell("cannot record the end in " + victim->path + ": " + DescribeError(error));
+  victim->report = Open(victim->path).report;
 }
 
 }  // namespace tfmon::cli

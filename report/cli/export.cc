@@ -107,8 +107,9 @@ Scraper ScraperOf(const std::string& target) {
     return std::bind_front(&report::WatchedFolder::Read, report::WatchedFolder(target));
   }
   const std::string path = CaptureOf(target);
+  Open(path);
   return std::bind_front(&report::WatchedProcess::Read,
-                         std::make_shared<report::WatchedProcess>(path, Open(path).report));
+                         std::make_shared<report::WatchedProcess>(path));
 }
 
 report::Caveats WriteMetrics(const report::Scrape& scrape, const std::string& output) {

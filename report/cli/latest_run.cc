@@ -8,29 +8,33 @@
 #include <fstream>
 #include <utility>
 
-#include "buffer/file/file_io.h"
+#include "buffer/file/run.h"
+#include "buffer/file/stored_capture.h"
+#include "buffer/os/time.h"
+#include "report/capture_file.h"
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
-#include "report/model/names.h"
-#include "report/read/capture_head.h"
-#include "report/read/folder.h"
 #include "report/strings/units.h"
 
 namespace tfmon::cli {
 namespace {
 
-// A line for each capture: one of the two words, and its identity.
-constexpr const char* kListName = "/.tfmon-earlier";
-constexpr const char* kFinished = "finished ";
-constexpr const char* kRunning = "running ";
+// It holds the highest id among the earlier captures, and then a word if any of them was running.
+constexpr const char* kEarlierNote = "/.tfmon-earlier";
+constexpr const char* kRunning = "running";
 
-// Not its name, which a reused pid takes again once the file is removed, and which a user may
-// change.
-std::string IdentityOf(const std::string& path) {
-  std::error_code ignored;
-  const auto head = report::ReadHead(std::filesystem::canonical(path, ignored));
-  if (!head) return report::FileNameOf(report::BaseName(path));
-  return std::to_string(head->pid) + ' ' + std::to_string(head->started_unix_nanoseconds);
+int64_t IdOfTime(const Stat& status) {
+  return RunIdentity::IdAt(status.st_mtim.tv_sec * uint64_t{1'000'000'000} +
+                           status.st_mtim.tv_nsec);
+}
+
+// Ids are times, so a capture from before there were ids can go by its start, and an unreadable one
+// by its file's time.
+int64_t IdOf(const std::string& path) {
+  constexpr int64_t kHighestId = INT64_MAX / 2;  // A damaged capture can hold any number.
+  const std::optional<CaptureHead> head = StoredCapture(path).head();
+  if (!head) return IdOfTime(StatusAt(path.c_str()).value_or(Stat{}));
+  return std::clamp(head->run_id, RunIdentity::IdAt(head->started_unix_nanoseconds), kHighestId);
 }
 
 std::vector<std::string> CapturesIfAny(const std::string& folder) {
@@ -41,65 +45,63 @@ std::vector<std::string> CapturesIfAny(const std::string& folder) {
   }
 }
 
+size_t EraseUpTo(int64_t id, std::vector<std::string>& paths) {
+  return std::erase_if(paths, [&](const std::string& path) { return IdOf(path) <= id; });
+}
+
 }  // namespace
 
 std::vector<std::string> CapturesIn(const std::string& directory) {
   std::error_code error;
-  std::vector<std::string> paths;
-  for (const std::filesystem::directory_entry& entry :
-       std::filesystem::directory_iterator(directory, error)) {
-    if (entry.path().extension() != ".tfmon") continue;
-    const auto head = report::ReadHead(entry.path());
-    if (!head || !head->is_spare) paths.push_back(entry.path());
-  }
+  std::vector<std::string> paths = report::ListCaptures(directory, error);
   if (error) throw Error(directory + ": " + error.message());
   if (paths.empty()) throw Error(directory + ": this directory has no captures (*.tfmon)");
-  std::sort(paths.begin(), paths.end());
   return paths;
 }
 
-EarlierCaptures::EarlierCaptures(std::string folder) : folder_(std::move(folder)) {
-  std::string list;
-  for (const std::string& path : CapturesIfAny(folder_)) {
-    const auto head = report::ReadHead(path);
-    const bool is_running = head && !head->has_ended && report::MayBeRunning(path, *head);
-    list +=
-        (is_running ? kRunning : kFinished) + *identities_.insert(IdentityOf(path)).first + '\n';
+NewRun::NewRun(std::string folder) : folder_(std::move(folder)) {
+  const std::vector<std::string> paths = CapturesIfAny(folder_);
+  bool is_any_running = false;
+  for (const std::string& path : paths) {
+    last_earlier_id_ = std::max(last_earlier_id_, IdOf(path));
+    is_any_running = is_any_running || StoredCapture(path).is_writer_alive();
   }
-  if (list.empty()) {
-    unlink((folder_ + kListName).c_str());
+  id_ = std::max(RunIdentity::IdAt(UnixNanoseconds()), last_earlier_id_ + 1);
+  if (paths.empty()) {
+    unlink((folder_ + kEarlierNote).c_str());
     return;
   }
-  const int error = ReplaceFile(
-      folder_ + kListName, [&](int file) { return WriteAt(file, list.data(), list.size(), 0); });
+  const std::string note =
+      std::to_string(last_earlier_id_) + ' ' + (is_any_running ? kRunning : "") + '\n';
+  const int error = ReplaceFile(folder_ + kEarlierNote, [&](const File& file) {
+    return file.Write(note.data(), note.size(), 0);
+  });
   // Another `tfmon run` is writing its own.
   if (error == 0 || error == EEXIST || error == ENOENT) return;
   Tell("cannot mark the captures in " + folder_ + " as older (" + DescribeError(error) +
        "), so do not give that directory to 'tfmon check'");
 }
 
-std::vector<std::string> EarlierCaptures::WrittenSince() const {
+std::vector<std::string> NewRun::Captures() const {
   std::vector<std::string> paths = CapturesIfAny(folder_);
-  std::erase_if(paths,
-                [&](const std::string& path) { return identities_.contains(IdentityOf(path)); });
+  EraseUpTo(last_earlier_id_, paths);
   return paths;
 }
 
 std::vector<std::string> LatestCapturesIn(const std::string& folder) {
   std::vector<std::string> paths = CapturesIn(folder);
-  std::ifstream list(folder + kListName);
-  if (!list && errno != ENOENT) ThrowErrno(folder + kListName);
-  std::set<std::string> lines;
-  for (std::string line; std::getline(list, line);) lines.insert(line);
-  if (lines.empty()) return paths;
-  const size_t older = std::erase_if(paths, [&](const std::string& path) {
-    const std::string identity = IdentityOf(path);
-    if (lines.contains(kRunning + identity)) {
-      throw Error(folder + ": this directory has captures of several runs that went on at once; " +
-                  "name one ('tfmon report' lists them)");
-    }
-    return lines.contains(kFinished + identity);
-  });
+  const std::string note_path = folder + kEarlierNote;
+  std::ifstream note(note_path);
+  if (!note && errno != ENOENT) ThrowErrno(note_path);
+  if (!note) return paths;
+  int64_t last_earlier_id = 0;
+  if (!(note >> last_earlier_id))
+    last_earlier_id = IdOfTime(StatusAt(note_path.c_str()).value_or(Stat{}));
+  const size_t older = EraseUpTo(last_earlier_id, paths);
+  if (std::string word; older != 0 && note >> word && word == kRunning) {
+    throw Error(folder + ": this directory has captures of several runs that went on at once; " +
+                "name one ('tfmon report' lists them)");
+  }
   const std::string count = report::FormatCountOf(static_cast<int64_t>(older), "older capture");
   if (paths.empty()) {
     throw Error(folder + ": the latest 'tfmon run' left no capture here, only " + count +

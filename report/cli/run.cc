@@ -6,6 +6,8 @@
 #include <cstring>
 #include <tuple>
 
+#include "buffer/file/stored_capture.h"
+#include "buffer/file/tidying.h"
 #include "report/cli/captures.h"
 #include "report/cli/child.h"
 #include "report/cli/commands.h"
@@ -15,7 +17,6 @@
 #include "report/cli/run_folder.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
-#include "report/read/folder.h"
 #include "report/render/views.h"
 #include "report/strings/setting_text.h"
 #include "report/symbols/symbolizer.h"
@@ -78,8 +79,8 @@ void Summarize(std::vector<Process> processes, int child, const report::Style& s
 // A process that was killed, or has lost its rights, could not do this itself.
 void Tidy(const std::string& folder, const std::vector<Process>& written,
           const RunOptions& options) {
-  for (const Process& process : written) report::Compact(process.path);
-  report::CompactExtended(folder, false);
+  for (const Process& process : written) StoredCapture(process.path).Seal();
+  SealExtendedCaptures(folder);
   std::optional<uint64_t> kept_bytes;
   report::ReadKeptBytes(SettingOf(options, "TFMON_KEEP"), kept_bytes);
   if (!kept_bytes) return;
@@ -89,13 +90,13 @@ void Tidy(const std::string& folder, const std::vector<Process>& written,
       last_killed[process.report.program] = &process;
   }
   for (const auto& [program, process] : last_killed)
-    report::KeepWithin(folder, {program, *kept_bytes, report::BaseName(process->path)});
+    KeepWithin(folder, {program, *kept_bytes, report::BaseName(process->path)});
 }
 
 ChildResult RunAndSummarize(const RunOptions& options) {
   // First: if the program cannot even start, an older run must not pass for this one.
   const std::string wanted = WantedFolderOf(options);
-  EarlierCaptures earlier(wanted);
+  NewRun run(wanted);
   const fs::path library = options.library.empty() ? FindLibrary() : fs::absolute(options.library);
   const fs::path program = FindProgram(options.command[0]);
   if (const std::string obstacle = PreloadObstacle(program, library); !obstacle.empty()) {
@@ -106,14 +107,14 @@ ChildResult RunAndSummarize(const RunOptions& options) {
 
   std::map<std::string, std::string> variables = PreloadVariables(library);
   const RunFolder output(wanted);
-  if (output.is_temporary()) earlier = EarlierCaptures(output.path());
+  if (output.is_temporary()) run = NewRun(output.path());
   variables["TFMON_OUTPUT"] = output.AsSetting();
   variables.insert(options.settings.begin(), options.settings.end());
   // The summary takes the place of the library's line at exit, wherever there is a capture.
   if (SettingOf(options, "TFMON_LOG_LEVEL").empty()) variables["TFMON_LOG_LEVEL"] = "notice";
 
-  const ChildResult child = RunChild(program, options.command, variables);
-  const std::vector<std::string> paths = earlier.WrittenSince();
+  const ChildResult child = RunChild(program, options.command, variables, run.id());
+  const std::vector<std::string> paths = run.Captures();
   std::vector<Process> written;
   for (const std::string& path : paths) {
     try {

@@ -1,5 +1,4 @@
 // tfmon top: shows a running process, frame by frame.
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -39,25 +38,25 @@ class Monitor {
       : path_(CaptureOf(options.target)),
         pid_(AsPid(options.target)),
         view_(options.view),
-        now_{Open(path_).report} {
-    // The path can go away: into a container it leads through the process, which may end.
-    const int descriptor = open(path_.c_str(), O_PATH | O_CLOEXEC);
-    if (descriptor < 0) ThrowErrno(path_);
-    path_ = "/proc/self/fd/" + std::to_string(descriptor);
-  }
+        capture_(path_),
+        now_{Read()} {}
 
   bool IsRunning() const { return now_.report.ended == report::Ending::kRunning; }
 
   void Refresh() {
-    Sample next{Open(path_).report};
+    Sample next{Read()};
     earlier_ = std::exchange(now_, std::move(next));
   }
 
   void Press(char key) {
     if (key == 'p') {
       // The frame on the screen may be older than the process's end.
-      const Report latest = Open(path_).report;
-      if (latest.ended == report::Ending::kRunning) PauseOrResume(path_, !latest.is_paused);
+      const Report latest = Read();
+      try {
+        if (latest.ended == report::Ending::kRunning) capture_.SetPaused(!latest.is_paused);
+      } catch (const report::CaptureError& error) {
+        throw Error("cannot pause or resume " + path_ + ": " + error.what());
+      }
     }
     report::Query& query = view_.query;
     if (key == 's') {
@@ -86,6 +85,14 @@ class Monitor {
   }
 
  private:
+  Report Read() {
+    try {
+      return capture_.Read();
+    } catch (const report::CaptureError& error) {
+      throw Error(path_ + ": " + error.what());
+    }
+  }
+
   // Empty until there are two samples.
   std::optional<int64_t> Rate(int64_t now, int64_t earlier) const {
     if (!earlier_ || !IsRunning()) return std::nullopt;
@@ -195,6 +202,7 @@ class Monitor {
   std::string path_;
   std::optional<int> pid_;
   report::ViewOptions view_;
+  report::FollowedCapture capture_;
   Sample now_;
   std::optional<Sample> earlier_;
 };

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "buffer/file/live_file.h"
 #include "report/cli/terminal.h"
 #include "report/render/tables/catalog.h"
 #include "report/strings/setting_text.h"
@@ -34,6 +35,13 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
   };
   flags.Value("-o,--output", "DIR", "Directory for the results (default: this one)",
               [&](auto& /*flag*/, auto& text) { settings["TFMON_OUTPUT"] = text; });
+  flags.Value("--live", "DIR",
+              "Directory on a tmpfs for the live counts (default: /dev/shm); or off",
+              [&](auto& flag, auto& text) {
+                if (!IsOff(text) && (!text.starts_with('/') || text.size() > kMaxLiveFolderBytes))
+                  throw Error(flag + ": give an absolute path of at most 150 bytes, or off");
+                settings["TFMON_LIVE"] = IsOff(text) ? "off" : text;
+              });
   flags.Value("--label", "NAME", "Names the process in the report and the exports",
               [&](auto& flag, auto& text) {
                 if (report::SettingValue(text).size() > report::kMaxLabelBytes)

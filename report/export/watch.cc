@@ -1,14 +1,10 @@
 #include "report/export/watch.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <tuple>
 
 #include "report/capture_file.h"
-#include "report/read/capture_head.h"
 
 namespace tfmon::report {
 namespace {
@@ -32,13 +28,11 @@ double LastSeen(const Report& report) {
 std::vector<FileVersion> CapturesIn(const fs::path& folder, std::set<std::string>& problems) {
   std::vector<FileVersion> files;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (std::error_code ignored; entry->path().extension() == ".tfmon")
-      files.emplace_back(entry->path(), entry->last_write_time(ignored));
+  for (const std::string& path : ListCaptures(folder, error)) {
+    std::error_code ignored;
+    files.emplace_back(path, fs::last_write_time(path, ignored));
   }
   if (error) problems.insert(folder.string() + ": " + error.message());
-  std::sort(files.begin(), files.end());
   return files;
 }
 
@@ -48,36 +42,15 @@ Report ReadCounters(const std::string& path) {
 
 }  // namespace
 
-WatchedProcess::WatchedProcess(std::string path, const Report& report)
-    : path_(std::move(path)), pid_and_start_(report.pid, report.started_unix_nanoseconds) {}
+WatchedProcess::WatchedProcess(const std::string& path)
+    : path_(path), capture_(path, Undecided::kLeftOut) {}
 
-WatchedProcess::~WatchedProcess() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-// The path can be rotated away, or lead into a container through a process that has ended. But a
-// file that seems finished may only have been replaced, as the process does when it is deleted.
 Scrape WatchedProcess::Read() {
-  Scrape scrape;
   try {
-    if (descriptor_ >= 0) {
-      scrape.processes = {ReadCounters("/proc/self/fd/" + std::to_string(descriptor_))};
-      if (scrape.processes[0].ended == Ending::kRunning) return scrape;
-    }
-  } catch (const CaptureError&) {
-    scrape = {};  // The path will tell why, or else /proc is missing.
-  }
-  try {
-    Report report = ReadCounters(path_);
-    if (std::pair(report.pid, report.started_unix_nanoseconds) != pid_and_start_)
-      throw CaptureError("it is another process's now");
-    scrape.processes = {std::move(report)};
-    if (descriptor_ >= 0) close(descriptor_);
-    descriptor_ = open(path_.c_str(), O_PATH | O_CLOEXEC);
+    return {.processes = {capture_.Read()}};
   } catch (const CaptureError& error) {
-    if (scrape.processes.empty()) scrape.problems = {path_ + ": " + error.what()};
+    return {.problems = {path_ + ": " + error.what()}};
   }
-  return scrape;
 }
 
 Scrape WatchedFolder::Read() {
@@ -89,7 +62,6 @@ Scrape WatchedFolder::Read() {
       ended.insert(file);
       continue;
     }
-    if (const auto head = ReadHead(file.first); head && head->is_spare) continue;
     try {
       Report report = ReadCounters(file.first);
       if (report.ended == Ending::kRunning) {

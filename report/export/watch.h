@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "report/capture_file.h"
 #include "report/model/report.h"
 
 namespace tfmon::report {
@@ -18,18 +19,12 @@ struct Scrape {
 
 class WatchedProcess {
  public:
-  // `report` is what the capture at `path` said just now.
-  WatchedProcess(std::string path, const Report& report);
-  ~WatchedProcess();
-  WatchedProcess(const WatchedProcess&) = delete;
-  WatchedProcess& operator=(const WatchedProcess&) = delete;
-
+  explicit WatchedProcess(const std::string& path);
   Scrape Read();
 
  private:
-  const std::string path_;
-  const std::pair<int, uint64_t> pid_and_start_;
-  int descriptor_ = -1;  // Of the file that was last at the path.
+  std::string path_;
+  FollowedCapture capture_;
 };
 
 class WatchedFolder {

@@ -280,6 +280,8 @@ struct Facts {
   bool is_partial = false;       // The file is damaged or incomplete.
   bool sees_malloc = true;       // If not, the heap's figures are unknown, not zero.
   bool counts_are_whole = true;  // False after a pause, or if other blocks went uncounted.
+  // Set if the figures are those of a checkpoint, which lack all that came later.
+  std::optional<int64_t> checkpoint_unix_nanoseconds;
   bool is_damaged = false;
   bool was_moving = false;   // The process never held still for a whole copy of its counters.
   uint64_t limitations = 0;  // Bits of Limitation. A newer library can set some that are not in it.

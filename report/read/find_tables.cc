@@ -78,7 +78,6 @@ class Finder {
       if (is_sound) Add(table, found);
       return;
     }
-    found_.has_unknown_tables = true;
   }
 
   void AddPacked(const TableEntry& entry) {
@@ -138,8 +137,6 @@ Preamble ReadPreamble(std::span<const std::byte> bytes) {
   Preamble preamble{};
   std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof preamble),
               reinterpret_cast<std::byte*>(&preamble));
-  if (preamble.magic == kSpareMagic)
-    throw CaptureError("nothing is recorded here: its process has not used TFLite");
   if (preamble.magic != kMagic) throw CaptureError("not a tfmon capture (those end in .tfmon)");
   if (preamble.format_version > kFormatVersion) {
     throw CaptureError("the capture has format version " + std::to_string(preamble.format_version) +
@@ -147,7 +144,10 @@ Preamble ReadPreamble(std::span<const std::byte> bytes) {
                        ": use a newer tfmon");
   }
   if (bytes.size() < sizeof preamble) throw CaptureError(CaptureError::kTruncated);
-  if (preamble.format_version == 0) throw CaptureError(CaptureError::kDamaged);
+  // A checkpoint file comes here only if its head is damaged.
+  if (preamble.format_version == 0 ||
+      (preamble.format_version >= 3 && preamble.has_checkpoints != 0))
+    throw CaptureError(CaptureError::kDamaged);
   return preamble;
 }
 

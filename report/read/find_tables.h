@@ -25,7 +25,6 @@ struct FoundTables {
   bool is_sealed = false;
   bool is_damaged = false;
   bool lacks_items = false;  // The bytes end too soon, which is damage unless the writer runs.
-  bool has_unknown_tables = false;
   std::span<const std::byte> packed;  // If not empty, the capture is in here: see packing.h.
   std::shared_ptr<void> upgraded;     // Holds the tables that were converted from an older format.
 };

@@ -14,6 +14,9 @@ void ReadEnd(const Process& process, Facts& facts) {
         stored <= static_cast<uint64_t>(Exit::kExec) ? static_cast<Exit>(stored) : Exit::kImmediate;
     end.is_out_of_memory = false;
   }
+  facts.checkpoint_unix_nanoseconds = process.checkpoint_unix_nanoseconds.Get();
+  // What the threads were doing then says nothing of what they did last.
+  if (facts.checkpoint_unix_nanoseconds) facts.in_flight.clear();
   end.status = process.exit_status.Get();
   end.signal = process.exit_signal.Get();
   if (const auto stored = process.was_out_of_memory.Get()) end.is_out_of_memory = *stored != 0;
@@ -57,7 +60,7 @@ void ReadBeyondRss(Snapshot& snapshot, BeyondRss& beyond_rss) {
 
 void ReadAncestry(const Header& header, Ancestry& ancestry) {
   if (const auto root = header.root_pid.Get())
-    ancestry.run = {*root, header.root_start.Get().value_or(0)};
+    ancestry.run = {*root, header.run_id.Get().value_or(0)};
   ancestry.parent_pid = static_cast<int>(header.parent_pid.Get().value_or(0));
   ancestry.worker_pid = static_cast<int>(header.worker_pid.Get().value_or(0));
   ancestry.may_have_spares = header.may_have_spares != 0;

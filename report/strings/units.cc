@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <cmath>
+#include <cstdio>
 
 namespace tfmon::report {
 namespace {
@@ -129,6 +131,20 @@ std::string FormatDecimal(double value, int decimals) {
   if (places > 0) text.insert(text.size() - places, 1, '.');
   if (value < 0 && digits != 0) text.insert(0, 1, '-');
   return text;
+}
+
+// Not gmtime, which reads the time zone's files with the host's heap.
+std::string FormatUtc(int64_t unix_nanoseconds) {
+  namespace chrono = std::chrono;
+  const chrono::sys_seconds time{chrono::seconds(unix_nanoseconds / 1'000'000'000)};
+  const auto day = chrono::floor<chrono::days>(time);
+  const chrono::year_month_day date(day);
+  const auto second = static_cast<int>((time - day).count());
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "%d-%02u-%02u %02d:%02d:%02d UTC",
+                static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                static_cast<unsigned>(date.day()), second / 3600, second / 60 % 60, second % 60);
+  return text.data();
 }
 
 std::string FormatSeconds(double seconds) {

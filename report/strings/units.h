@@ -32,6 +32,8 @@ std::string FormatShare(int64_t part, int64_t whole);
 // finite.
 std::string FormatDecimal(double value, int decimals);
 // "250 ms", "1.50 s", "12.0 min", "3.5 h".
+// As 2027-01-31 23:59:59 UTC.
+std::string FormatUtc(int64_t unix_nanoseconds);
 std::string FormatSeconds(double seconds);
 // "0x7f3a".
 std::string FormatHex(uint64_t value);

@@ -39,6 +39,11 @@ enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon };
 [[gnu::tls_model("initial-exec")]] thread_local Fork g_fork = Fork::kUnseen;
 [[gnu::tls_model("initial-exec")]] thread_local bool g_ends_after_fork = false;
 
+void TidyUpAfterChildren(ThreadState& thread) {
+  const InsideTfmon inside(thread);
+  TidyBeforeFork();
+}
+
 void Prepare() {
   ThreadState& thread = g_thread;
   g_fork = !IsRecording()          ? Fork::kUnseen
@@ -47,6 +52,7 @@ void Prepare() {
   if (g_fork == Fork::kUnseen) return;
   const int saved_errno = errno;
   if (g_fork == Fork::kLocked) {
+    TidyUpAfterChildren(thread);
     thread.recorder.Set(kInsideTfmon);
     // fork takes this lock next, and its holder may be waiting for a thread that is allocating.
     _IO_list_lock();
@@ -90,11 +96,13 @@ void StartChildsRecord(ThreadState& thread) {
   header.pid = getpid();
   header.has_exited = 0;
   header.exit = header.exit_status = header.highest_rss_bytes = header.worker_pid = {};
+  header.parent_pid = {};
   header.may_have_spares = 0;
   g_sampler.AfterForkInChild(header);
   Store(g_monitor.is_active, false);
   for (Scope& scope : std::span(thread.scopes, thread.depth)) scope.span = EventBuffer::kNoEvent;
   thread.recorder.BecomeOnlyThread(g_recorder, CurrentThreadId());
+  PrepareResultsInChild();
 }
 
 void ResumeInChild() {

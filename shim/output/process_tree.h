@@ -1,25 +1,28 @@
-// Tells the program that the user started from the helpers that inherit its LD_PRELOAD, without
-// adding anything to the environment.
+// Tells the program that the user started from the descendants that inherit its LD_PRELOAD.
+//
+// The run's id goes into the environment of each program that a monitored process starts, so a
+// descendant knows its place without a system call. The root's own environment stays as it was,
+// unless it calls system or popen, which take no other.
 #pragma once
-#include <string>
 
+#include <cstddef>
+
+#include "buffer/file/run.h"
 #include "buffer/format/layout.h"
 
 namespace tfmon {
 
-// `library` is this library's name, as the loader has it.
-bool IsDescendantOfMonitoredProcess(std::string library);
+// Records the run that the environment names, or else begins one. `process` has its pid.
+enum class PlaceInRun : uint8_t { kRoot, kDescendant, kUntold };
+PlaceInRun JoinRun(Process& process);
+void SetRun(Process& process, const RunIdentity& run);
 
-// False for the program that the user started. It may be called after vfork.
-bool IsHelper(const Process& process);
-// Round a call that executes a helper's program. Each is true if it did anything.
-bool MarkHelper(char* const* environment);
-bool UnmarkHelper();
+// The environment for a program that is about to start. These may be called after vfork.
+// The pointers that WithRun needs room for. 0: the environment is right as it is.
+size_t PointersToAddRun(char* const* environment);
+char* const* WithRun(char* const* environment, char** room);
 
-// Records which run this process is part of, and tells its monitored ancestors' captures of it.
-// It follows IsDescendantOfMonitoredProcess.
-void JoinRun(Process& process, size_t offset_in_capture);
-// So that they clear it away at their end, if it was not needed.
-void TellAncestorsOfSpare(size_t offset_in_capture);
+// Adds the run to this process's own environment.
+void ExportRun();
 
 }  // namespace tfmon

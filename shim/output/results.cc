@@ -8,35 +8,93 @@
 #include <new>
 #include <utility>
 
-#include "buffer/file/file_io.h"
+#include "buffer/file/capture_file.h"
+#include "buffer/ledger/ledger.h"
 #include "buffer/os/kernel_copier.h"
 #include "hooks/process/monitor.h"
 #include "report/engine.h"
 #include "shim/heap/private_heap.h"
-#include "shim/output/capture_home.h"
 #include "shim/output/messages.h"
-#include "shim/output/output_files.h"
 #include "shim/output/process_tree.h"
 
 namespace tfmon {
 namespace {
 
-constexpr int kPromptLogs = 4;
-constexpr uint64_t kLeastNanosecondsBetweenLogs = 5'000'000'000;
-constexpr uint64_t kNanosecondsBetweenFileChecks = 1'000'000'000;
+class RecordingThreads final : public TableWriters {
+ public:
+  void WhileLocked(const std::function<void()>& read) override {
+    const Lock catalog_lock(g_recorder.catalog.mutex());
+    const Lock ledger_lock(g_recorder.ledger);
+    TFMON_CHECK(AccountsAgree(g_recorder.storage));
+    read();
+  }
+
+  // The locks and the frozen block map leave a thread that is in no scope one change at most: the
+  // one that it has begun. A thread that is about to use TFLite waits for the results' lock, as the
+  // first one to do so does.
+  int WhileFrozen(const std::function<int(bool)>& move) override {
+    const bool was_active = __atomic_exchange_n(&g_monitor.is_active, false, __ATOMIC_SEQ_CST);
+    const Lock catalog_lock(g_recorder.catalog.mutex());
+    const Lock ledger_lock(g_recorder.ledger);
+    const Lock blocks_lock(g_recorder.blocks.mutex());
+    g_recorder.blocks.SetFrozen(true);
+    const Recorder::Others others = g_recorder.OtherThreads();
+    const int error = was_active && others == Recorder::Others::kInScopes
+                          ? EBUSY
+                          : move(others != Recorder::Others::kNone);
+    g_recorder.blocks.SetFrozen(false);
+    if (was_active) Store(g_monitor.is_active, true, __ATOMIC_RELEASE);
+    return error;
+  }
+};
+
+// Decides which interpreters' ends write the logs. The first does, and so do the next few if they
+// bring a new model or come seconds later. After those, the logs keep to a daily amount, since a
+// service can build an interpreter for each request.
+class LogPace {
+ public:
+  bool IsDue() const {
+    return (Load(logs_) < kPromptLogs &&
+            g_recorder.storage.Count(Table::kModels) > Load(models_)) ||
+           MonotonicNanoseconds() >= Load(next_nanoseconds_);
+  }
+
+  void OnWritten(uint64_t start, uint64_t bytes) {
+    constexpr uint64_t kLeastNanosecondsBetweenLogs = 5'000'000'000;
+    constexpr uint64_t kCostFactor = 200;
+    constexpr uint64_t kBytesADay = 3'000'000;
+    const uint64_t end = MonotonicNanoseconds();
+    Store(logs_, std::min(logs_ + 1, kPromptLogs));
+    Store(models_, g_recorder.storage.Count(Table::kModels));
+    Store(next_nanoseconds_,
+          end + std::max({kLeastNanosecondsBetweenLogs, kCostFactor * (end - start),
+                          logs_ < kPromptLogs ? 0 : NanosecondsToWaitAfter(bytes, kBytesADay)}));
+  }
+
+ private:
+  static constexpr int kPromptLogs = 4;
+
+  int logs_ = 0;
+  uint64_t models_ = 0;
+  uint64_t next_nanoseconds_ = 0;
+};
 
 struct Results {
   Settings settings;
   std::string program;
-  OutputFiles files{settings.output, program};
-  CaptureHome home{files};
+  RecordingThreads threads{};
+  CaptureFile capture{g_recorder.storage,
+                      threads,
+                      {.output_folder = report::OutputFolderOf(settings.output),
+                       .program = program,
+                       .live_folder = settings.live_folder,
+                       .kept_bytes = settings.kept_bytes}};
   bool has_started = false;
   bool has_warned_of_files = false;
-  bool is_ready_for_drop = false;
   std::array<Fact*, 3> text_errors{};
-  int logs_written = 0;
-  uint64_t next_check_nanoseconds = 0;
-  uint64_t next_log_nanoseconds = 0;
+  LogPace log_pace{};
+  uint64_t text_bytes = 0;  // Of the latest logs, with what each file costs the disk.
+  unsigned forks = 0;
   uint64_t announced = 0;  // Limitations.
   bool has_announced_full_buffer = false;
 };
@@ -51,71 +109,60 @@ void WarnOfFiles(const std::string& what, int error, const std::string& conseque
       report::ForTerminal(what) + ": " + DescribeError(error) + ". " + consequence);
 }
 
-void OpenCapture() {
-  const OutputFiles& files = g_results->files;
-  const int error = g_results->home.Open();
-  if (error == 0) return;
-  if (!files.IsClaimed()) {
-    return WarnOfFiles(
-        "cannot create files in " + files.directory(), error,
-        "There will be no log, only a summary at exit. Set TFMON_OUTPUT to a writable directory.");
-  }
-  WarnOfFiles("cannot map " + files.PathOf(".tfmon"), error,
-              "The capture stays in memory and is written with the log, so a kill will lose it.");
-}
-
+// The capture's upkeep can do without what it has no memory for.
 template <class Work>
-void InFolder(Work work) {
-  if (!g_results->files.IsInReach()) return;
+void IfMemoryAllows(Work work) {
   try {
     const AllowBadAlloc allow_bad_alloc;
-    work(g_results->files.directory());
+    work();
   } catch (const std::bad_alloc&) {
     return;
   }
 }
 
-// A signal handler's stack may be too small to seal another process's capture on.
-void CompactExtendedFiles(bool may_be_in_handler = false) {
-  InFolder([&](const std::string& folder) { report::CompactExtended(folder, may_be_in_handler); });
+void WarnOfCheckpoints() {
+  CaptureFile& capture = g_results->capture;
+  if (capture.checkpoint_error() == 0) return;
+  WarnOfFiles("cannot write " + capture.files().PathOf(".tfmon"), capture.checkpoint_error(),
+              "That file is missing or out of date.");
 }
 
-void RemoveOldResults(bool may_be_in_handler = false) {
-  const std::optional<uint64_t> kept_bytes = g_results->settings.kept_bytes;
-  if (!kept_bytes) return;
-  InFolder([&](const std::string& folder) {
-    const OutputFiles& files = g_results->files;
-    const std::string capture = files.IsClaimed() ? files.PathOf(".tfmon") : "";
-    report::KeepWithin(
-        folder, {g_results->program, *kept_bytes, report::BaseName(capture), may_be_in_handler});
-  });
-}
-
-void TidyAtEnd(bool may_be_in_handler) {
-  if (Load(g_recorder.header().may_have_spares) != 0) CompactExtendedFiles(may_be_in_handler);
-  RemoveOldResults(may_be_in_handler);
-}
-
-void SealCapture(bool has_ended) {
-  // The mapped file cannot grow once it has been replaced, and that is worth no warning.
-  if (has_ended)
-    __atomic_fetch_or(&g_results->announced, BitOf(Limitation::kFileIncomplete), __ATOMIC_RELAXED);
-  const int error = g_results->home.Seal(has_ended);
-  if (error != 0 && g_results->home.Path().empty()) {
-    WarnOfFiles("cannot write " + g_results->files.PathOf(".tfmon"), error,
-                "The log is all there is.");
+void OpenCapture() {
+  CaptureFile& capture = g_results->capture;
+  if (const int error = capture.Open(); error != 0) {
+    return WarnOfFiles(
+        "cannot create files in " + capture.files().folder(), error,
+        "There will be no log, only a summary at exit. Set TFMON_OUTPUT to a writable directory.");
   }
+  WarnOfCheckpoints();
+  if (capture.live_error() == 0) return;
+  WarnOfFiles("cannot keep the live counts in " + g_results->settings.live_folder,
+              capture.live_error(),
+              "A kill will leave only the latest checkpoint, and 'tfmon pause' cannot work. Set "
+              "TFMON_LIVE to a folder on a tmpfs, or to off.");
+}
+
+void SealCapture() {
+  // A live file that has lost its name cannot grow, and that is worth no warning.
+  __atomic_fetch_or(&g_results->announced, BitOf(Limitation::kFileIncomplete), __ATOMIC_RELAXED);
+  CaptureFile& capture = g_results->capture;
+  if (const int error = capture.Seal(); error != 0 && capture.Path().empty())
+    WarnOfFiles("cannot write " + capture.files().PathOf(".tfmon"), error,
+                "The log is all there is.");
 }
 
 bool WriteFiles(const report::Report& report) {
-  OutputFiles& files = g_results->files;
+  constexpr uint64_t kFileOverheadBytes = 8 << 10;
+  OutputFiles& files = g_results->capture.files();
   if (!files.IsClaimed()) return false;
-  const bool has_ended = report.HasCleanedUp();
-  // The sealed copy is about to give back most of the mapped file's disk.
-  const uint64_t freed_bytes = has_ended ? g_recorder.storage.file_bytes() / 4 : 0;
   bool is_written = true;
+  g_results->text_bytes = 0;
   const auto write = [&](const char* extension, const std::string& text, uint32_t kind) {
-    const int error = files.Replace(extension, text, freed_bytes);
+    g_results->text_bytes += text.size() + kFileOverheadBytes;
+    const int error = files.Replace(extension, [&](const File& file) {
+      const int lack_of_room = CheckRoom(file, text.size());
+      return lack_of_room != 0 ? lack_of_room : file.Write(text.data(), text.size(), 0);
+    });
     Fact*& noted = g_results->text_errors[kind];
     if (noted != nullptr) noted->value = {};
     if (error == 0) return;
@@ -129,7 +176,6 @@ bool WriteFiles(const report::Report& report) {
   if (settings.writes_table) write(".log", report::RenderLog(report), 0);
   if (settings.writes_csv) write(".csv", report::RenderCsv(report), 1);
   if (settings.writes_json) write(".json", report::RenderJson(report), 2);
-  SealCapture(has_ended);
   return is_written;
 }
 
@@ -139,10 +185,10 @@ void SayLastLine(const report::Report& report, bool is_written) {
                           : settings.writes_json ? ".json"
                           : settings.writes_csv  ? ".csv"
                                                  : nullptr;
-  const std::string capture = g_results->home.Path();
+  const std::string capture = g_results->capture.Path();
   std::string place = "not saved";
   if (is_written && extension != nullptr) {
-    place = "see " + g_results->files.PathOf(extension);
+    place = "see " + g_results->capture.files().PathOf(extension);
   } else if (!capture.empty()) {
     place = (is_written ? "see " : "no log; run tfmon report ") + capture;
   }
@@ -155,7 +201,7 @@ bool WriteLogs(bool is_exiting) {
   const uint64_t start = MonotonicNanoseconds();
   bool is_written = false;
   // First, since the logs go by the name that the capture then has.
-  g_results->home.Restore();
+  g_results->capture.Restore();
   try {
     const AllowBadAlloc allow_bad_alloc;
     // The thread's stack may be tiny.
@@ -168,21 +214,22 @@ bool WriteLogs(bool is_exiting) {
     const auto analyzed = report::Analyze(std::move(*facts));
     const report::Report& report = *analyzed;
     is_written = WriteFiles(report);
-    if (is_exiting) SayLastLine(report, is_written);
+    if (is_exiting) {
+      SealCapture();
+      SayLastLine(report, is_written);
+    }
   } catch (const std::bad_alloc&) {
     WarnOfFiles("cannot make the log", ENOMEM, "Run tfmon report on the capture.");
+    if (is_exiting) IfMemoryAllows(SealCapture);
   }
 
-  const uint64_t end = MonotonicNanoseconds();
-  Store(g_results->logs_written, g_results->logs_written + 1);
-  Store(g_results->next_log_nanoseconds,
-        end + std::max(kLeastNanosecondsBetweenLogs, 200 * (end - start)));
+  g_results->log_pace.OnWritten(start, g_results->text_bytes);
   return is_written;
 }
 
 // A signal handler can stop another thread inside tfmon for good, as crash handlers do, and _exit
 // must not wait for that thread.
-bool AreLocksInMotion() {
+bool CanAcquireLocks() {
   constexpr long kPatienceNanoseconds = 20'000'000;
   constexpr long kSecond = 1'000'000'000;
   timespec limit{};
@@ -199,11 +246,6 @@ bool AreLocksInMotion() {
          comes_free(g_private_heap.mutex());
 }
 
-bool IsLogDue() {
-  return Load(g_results->logs_written) < kPromptLogs ||
-         MonotonicNanoseconds() >= Load(g_results->next_log_nanoseconds);
-}
-
 }  // namespace
 
 Mutex<LockRank::kResults>& ResultsMutex() { return g_mutex; }
@@ -212,97 +254,124 @@ void OpenResults(const Settings& settings, std::string program) {
   g_results = new Results{settings, std::move(program)};
 }
 
+bool JoinParentsRun() {
+  const NoCancellation no_cancellation;
+  const pid_t parent = getppid();
+  g_recorder.header().parent_pid.Set(parent);
+  const std::optional<RunIdentity> run = g_results->capture.RunOfProcess(parent);
+  if (run) SetRun(g_recorder.header(), *run);
+  return run.has_value();
+}
+
 void StartWritingResults() {
   const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  if (g_results->has_started) return g_results->home.Restore();
+  if (g_results->has_started) return g_results->capture.Restore();
   ReleaseMessages();
   // A fork has its parent's.
   for (Fact* fact : g_results->text_errors) {
     if (fact != nullptr) fact->value = {};
   }
-  JoinRun(g_recorder.header(), g_recorder.storage.HeaderOffset());
-  // Before the capture takes its disk, which this may have to free.
-  RemoveOldResults();
+  Header& header = g_recorder.header();
+  if (!header.parent_pid.Get()) header.parent_pid.Set(getppid());
+  // A fork that has inherited an interpreter may be inside an invoke. Any other process is starting
+  // or loading, and frees the room that its files may need.
+  if (header.cycles.interpreters_created == 0) IfMemoryAllows([] { g_results->capture.Tidy(1); });
   OpenCapture();
   Store(g_results->has_started, true, __ATOMIC_RELEASE);
 }
 
 bool IsWritingResults() { return Load(g_results->has_started, __ATOMIC_ACQUIRE); }
 
+bool HasFiles() { return g_recorder.storage.live_file().IsMapped() || IsWritingResults(); }
+
+void TidyBeforeFork() {
+  constexpr int kForksBetweenTidyings = 8;
+  if (g_results == nullptr || Load(g_recorder.header().cycles.interpreters_created) == 0) return;
+  const NoCancellation no_cancellation;
+  const std::unique_lock lock(g_mutex, std::try_to_lock);
+  if (lock.owns_lock() && ++g_results->forks % kForksBetweenTidyings == 0)
+    IfMemoryAllows([] { g_results->capture.Tidy(kForksBetweenTidyings); });
+}
+
 void ForgetResultsInChild() {
   if (g_results == nullptr) return;
   HoldMessagesInChild();
-  g_results->home.ForgetInChild();
-  g_results->is_ready_for_drop = false;
+  g_results->capture.DisownInChild();
   g_results->has_started = false;
-  g_results->logs_written = 0;
+  g_results->log_pace = {};
+}
+
+void PrepareResultsInChild() {
+  if (g_results == nullptr) return;
+  const NoCancellation no_cancellation;
+  const Lock lock(g_mutex);
+  g_results->capture.RestartInChild();
 }
 
 void WriteLogsSoon() {
-  if (!IsWritingResults() || !IsLogDue()) return;
+  if (!IsWritingResults() || !g_results->log_pace.IsDue()) return;
   // A thread that finds another writing has nothing to add.
   const std::unique_lock lock(g_mutex, std::try_to_lock);
-  if (lock.owns_lock() && IsLogDue()) WriteLogs(false);
+  if (lock.owns_lock() && g_results->log_pace.IsDue()) WriteLogs(false);
 }
 
 bool WriteLogsNow() {
+  const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  return g_results->has_started && WriteLogs(false);
+  if (!g_results->has_started) return false;
+  const bool is_written = WriteLogs(false);
+  g_results->capture.CheckpointNow();
+  return is_written;
 }
 
 void WriteLogsAtExit() {
+  if (!HasFiles()) return;
   const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  if (!g_results->has_started) return;
+  if (!g_results->has_started) return SealCapture();
   WriteLogs(true);
-  TidyAtEnd(false);
+  IfMemoryAllows([] { g_results->capture.TidyAtEnd(); });
 }
 
 void SealAtAbruptEnd(Exit exit) {
   const NoCancellation no_cancellation;
   const std::unique_lock lock(g_mutex, std::try_to_lock);
-  if (!lock.owns_lock() || !g_results->has_started || !AreLocksInMotion()) return;
-  // If the exec fails, the capture has to move into a new file.
+  if (!lock.owns_lock() || !CanAcquireLocks()) return;
+  // If the exec fails, the tables have to move into a new live file.
   if (exit == Exit::kExec && g_recorder.OtherThreads() == Recorder::Others::kInScopes) return;
-  g_results->home.Seal(true);
-  TidyAtEnd(true);
+  g_results->capture.Restore();
+  g_results->capture.Seal();
+  IfMemoryAllows([] { g_results->capture.TidyAtEnd(); });
 }
 
 void UnsealCapture() {
+  if (!HasFiles()) return;
   const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  g_results->home.Unseal();
+  g_results->capture.Unseal();
 }
 
-void KeepCaptureInPlace() {
-  const uint64_t now = MonotonicNanoseconds();
-  const bool is_newly_incomplete =
-      (Load(g_recorder.header().limitations) & ~Load(g_results->announced) &
-       BitOf(Limitation::kFileIncomplete)) != 0;
-  if (now < Load(g_results->next_check_nanoseconds) && !is_newly_incomplete) return;
+bool IsCheckpointUnderWay() {
+  return g_results != nullptr && g_results->capture.IsCheckpointUnderWay();
+}
+
+bool IsCheckpointFarBehind() { return g_results->capture.IsCheckpointFarBehind(); }
+
+void KeepCaptureCurrent() {
   const NoCancellation no_cancellation;
   const std::unique_lock lock(g_mutex, std::try_to_lock);
   if (!lock.owns_lock()) return;
-  Store(g_results->next_check_nanoseconds, now + kNanosecondsBetweenFileChecks);
-  g_results->home.Restore();
+  g_results->capture.Step();
+  WarnOfCheckpoints();
 }
 
 void PrepareToLoseAccess(std::optional<uid_t> user) {
   const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  if (g_results->is_ready_for_drop) return;
-  // It can then make its files when it needs them, and they are its own.
-  if (!g_results->has_started && user && g_results->files.IsWritableBy(*user)) return;
-  g_results->is_ready_for_drop = true;
-  CompactExtendedFiles();
-  if (g_results->has_started) {
-    g_results->home.Restore();
-    g_recorder.storage.ExtendFileAhead();
-  } else if (g_results->home.MakeSpare()) {
-    RemoveOldResults();
-    TellAncestorsOfSpare(g_recorder.storage.HeaderOffset());
-  }
+  Header& header = g_recorder.header();
+  if (!header.parent_pid.Get()) header.parent_pid.Set(getppid());
+  IfMemoryAllows([&] { g_results->capture.PrepareToLoseAccess(user); });
 }
 
 void AnnounceTrouble() {

@@ -14,22 +14,35 @@ namespace tfmon {
 
 void OpenResults(const Settings& settings, std::string program);
 
+// For a program that was started without the run's variable, as Go starts its children. True if its
+// parent writes to the same folder, which makes it a descendant after all.
+bool JoinParentsRun();
 // Until this, the process leaves no file and prints nothing.
 void StartWritingResults();
 bool IsWritingResults();
-void ForgetResultsInChild();
+// A process can have a live file before it writes results.
+bool HasFiles();
 
-// At most every few seconds, after the first few.
+// A parent tidies up after its children, whose first use of TFLite can be an invoke.
+void TidyBeforeFork();
+// The first runs while fork's locks are held, and the second once the child records again.
+void ForgetResultsInChild();
+void PrepareResultsInChild();
+
+// An interpreter has ended. This writes the logs unless they were written lately.
 void WriteLogsSoon();
 bool WriteLogsNow();
 void WriteLogsAtExit();
 // At _exit or exec, perhaps in a signal handler.
 void SealAtAbruptEnd(Exit exit);
-// Puts a mapped file back in place of the sealed copy, so that later counts reach it.
+// The process goes on after its seal, so later counts must reach its files.
 void UnsealCapture();
 
-// Looks at most once a second whether the capture was moved or deleted. No lock may be held.
-void KeepCaptureInPlace();
+// Takes one short step of what is due: a checkpoint, or putting back a file that was lost. None of
+// the tables' locks may be held.
+void KeepCaptureCurrent();
+bool IsCheckpointUnderWay();
+bool IsCheckpointFarBehind();
 // Before the process becomes `user`, or without one, before chroot.
 void PrepareToLoseAccess(std::optional<uid_t> user);
 

@@ -45,6 +45,13 @@ bool ReadOutput(std::string_view text, Settings& settings) {
   return true;
 }
 
+bool ReadLiveFolder(std::string_view text, Settings& settings) {
+  const bool is_off = Lowered(text) == "off";
+  if (!is_off && (!text.starts_with('/') || text.size() > kMaxLiveFolderBytes)) return false;
+  settings.live_folder = is_off ? "" : text;
+  return true;
+}
+
 bool ReadLabel(std::string_view text, Settings& settings) {
   if (text.size() > report::kMaxLabelBytes) return false;
   settings.label = text;
@@ -145,8 +152,9 @@ struct Variable {
   std::string_view fallback;
 };
 
-constexpr std::array<Variable, 13> kKnownVariables = {{
+constexpr std::array<Variable, 14> kKnownVariables = {{
     {"TFMON_OUTPUT", ReadOutput, "a path shorter than 2,048 bytes", "the current directory"},
+    {"TFMON_LIVE", ReadLiveFolder, "an absolute path of at most 150 bytes, or off", "/dev/shm"},
     {"TFMON_LABEL", ReadLabel, "a name of at most 255 bytes", "none"},
     {"TFMON_KEEP", ReadKeep, "a size such as 100M, or off", "off"},
     {"TFMON_FORMAT", ReadFormats, "a list of table, csv and json, or none", "table"},
@@ -202,6 +210,7 @@ ParsedSettings ParseSettings(const char* const* environment) {
     const std::string_view entry = *environment;
     if (Lowered(entry.substr(0, kPrefix.size())) != Lowered(kPrefix)) continue;
     const std::string_view name = entry.substr(0, entry.find('='));
+    if (name == kRunVariable) continue;
     const std::string_view value =
         report::SettingValue(entry.substr(std::min(entry.size(), name.size() + 1)));
     const auto* variable = std::find_if(kKnownVariables.begin(), kKnownVariables.end(),

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "buffer/file/live_file.h"
 #include "buffer/format/event.h"
 #include "hooks/process/attach_mode.h"
 
@@ -16,7 +17,8 @@ enum class LogLevel : uint8_t { kTrace, kDebug, kInfo, kWarning, kError, kCritic
 struct Settings {
   static constexpr uint64_t kMaxBufferEvents = uint64_t{1} << 27;
 
-  std::string output;  // Empty: the directory at start.
+  std::string output;                            // Empty: the directory at start.
+  std::string live_folder = kDefaultLiveFolder;  // Empty: no live file.
   std::string label;
   std::optional<uint64_t> kept_bytes;
   bool writes_table = true;

@@ -23,8 +23,6 @@ using Words = char* const*;
 void (*g_exit)(int) = nullptr;
 int (*g_execve)(const char*, Words, Words) = nullptr;
 int (*g_execvpe)(const char*, Words, Words) = nullptr;
-int (*g_execv)(const char*, Words) = nullptr;
-int (*g_execvp)(const char*, Words) = nullptr;
 int (*g_fexecve)(int, Words, Words) = nullptr;
 int (*g_next_execveat)(int, const char*, Words, Words, int) = nullptr;
 int (*g_daemon)(int, int) = nullptr;
@@ -47,26 +45,22 @@ int (*g_execveat)(ProgramAt, Words, Words) = ExecuteAt;
 
 // A shell tries each folder of PATH in turn.
 bool IsMissing(const char* path) {
-  struct stat64 status {};
+  struct stat64 status{};
   return stat64(path, &status) != 0 && errno == ENOENT && std::strchr(path, '/') != nullptr;
 }
 bool IsMissing(int /*file*/) { return false; }
 bool IsMissing(ProgramAt /*program*/) { return false; }
 
-Words EnvironmentOf(Words /*words*/) { return environ; }
-Words EnvironmentOf(Words /*words*/, Words variables) { return variables; }
-
 // If it returns, the program goes on.
-template <class Program, class... Arguments>
-int Replace(int (*&next)(Program, Arguments...), Program program, Arguments... arguments) {
+template <class Program>
+int Replace(int (*&next)(Program, Words, Words), Program program, Words words, Words variables) {
   if (Load(next) == nullptr) FindNextEndingFunctions();
-  if (!HasStarted()) return Load(next)(program, arguments...);
-  const bool is_marked = IsHelper(g_recorder.header()) && MarkHelper(EnvironmentOf(arguments...));
+  if (const size_t pointers = PointersToAddRun(variables))
+    variables = WithRun(variables, static_cast<char**>(alloca(pointers * sizeof(char*))));
   const bool is_recorded = RecordEnd(Exit::kExec, 0);
   if (is_recorded && !IsMissing(program)) SealAfter(Exit::kExec);
-  const int result = Load(next)(program, arguments...);
+  const int result = Load(next)(program, words, variables);
   const int error = errno;
-  if (is_marked) UnmarkHelper();
   if (is_recorded) TakeEndBack();
   errno = error;
   return result;
@@ -117,8 +111,6 @@ void FindNextEndingFunctions() {
   FindNext(g_exit, "_exit");
   FindNext(g_execve, "execve");
   FindNext(g_execvpe, "execvpe");
-  FindNext(g_execv, "execv");
-  FindNext(g_execvp, "execvp");
   FindNext(g_fexecve, "fexecve");
 }
 
@@ -139,10 +131,10 @@ TFMON_EXPORT int execvpe(const char* file, Words words, Words variables) noexcep
   return tfmon::Replace(tfmon::g_execvpe, file, words, variables);
 }
 TFMON_EXPORT int execv(const char* path, Words words) noexcept {
-  return tfmon::Replace(tfmon::g_execv, path, words);
+  return tfmon::Replace(tfmon::g_execve, path, words, environ);
 }
 TFMON_EXPORT int execvp(const char* file, Words words) noexcept {
-  return tfmon::Replace(tfmon::g_execvp, file, words);
+  return tfmon::Replace(tfmon::g_execvpe, file, words, environ);
 }
 TFMON_EXPORT int fexecve(int file, Words words, Words variables) noexcept {
   return tfmon::Replace(tfmon::g_fexecve, file, words, variables);
@@ -159,7 +151,7 @@ TFMON_EXPORT int execl(const char* path, const char* first, ...) noexcept {
   va_list list;
   va_start(list, first);
   const int result = tfmon::WithArray(first, list, [&](Words words, va_list /*rest*/) {
-    return tfmon::Replace(tfmon::g_execv, path, words);
+    return tfmon::Replace(tfmon::g_execve, path, words, environ);
   });
   va_end(list);
   return result;
@@ -168,7 +160,7 @@ TFMON_EXPORT int execlp(const char* file, const char* first, ...) noexcept {
   va_list list;
   va_start(list, first);
   const int result = tfmon::WithArray(first, list, [&](Words words, va_list /*rest*/) {
-    return tfmon::Replace(tfmon::g_execvp, file, words);
+    return tfmon::Replace(tfmon::g_execvpe, file, words, environ);
   });
   va_end(list);
   return result;

@@ -175,8 +175,9 @@ void StandAside() {
 
   g_monitor.objects.AddAtStart(objects, ExamineObject);
   g_recorder.clock.Calibrate(g_recorder.header());
-  const LoadedObject& own = *ObjectAt(objects, &g_monitor);
-  if (!IsDescendantOfMonitoredProcess(std::string(own.name()))) StartWritingResults();
+  const PlaceInRun place = JoinRun(g_recorder.header());
+  if (place == PlaceInRun::kRoot || (place == PlaceInRun::kUntold && !JoinParentsRun()))
+    StartWritingResults();
   Store(g_monitor.has_started, true, __ATOMIC_RELEASE);
   WatchExit();
 }

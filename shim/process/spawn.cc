@@ -1,10 +1,12 @@
 #include "shim/process/spawn.h"
 
+#include <alloca.h>
 #include <spawn.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "hooks/heap/thread_state.h"
 #include "shim/alloc/next_symbol.h"
@@ -19,19 +21,29 @@ using SpawnFunction = int (*)(pid_t*, const char*, const posix_spawn_file_action
 SpawnFunction g_posix_spawn = nullptr;
 SpawnFunction g_posix_spawnp = nullptr;
 FILE* (*g_popen)(const char*, const char*) = nullptr;
+int (*g_system)(const char*) = nullptr;
 
-// The child inherits the mark from the calling thread.
-template <class Function, class... Arguments>
-auto SpawnHelper(Function& next, char* const* environment, Arguments... arguments) {
-  int error = errno;
+template <class Function>
+Function NextOf(Function& next) {
+  const int error = errno;
   if (Load(next) == nullptr) FindNextSpawningFunctions();
-  const bool is_marked = HasStarted() && MarkHelper(environment);
   errno = error;
-  const auto result = Load(next)(arguments...);
-  error = errno;
-  if (is_marked) UnmarkHelper();
+  return Load(next);
+}
+
+template <class... Arguments>
+int Spawn(SpawnFunction& next, char* const* environment, Arguments... arguments) {
+  if (const size_t pointers = PointersToAddRun(environment))
+    environment = WithRun(environment, static_cast<char**>(alloca(pointers * sizeof(char*))));
+  return NextOf(next)(arguments..., environment);
+}
+
+template <class Function, class... Arguments>
+auto StartShell(Function& next, Arguments... arguments) {
+  const int error = errno;
+  ExportRun();
   errno = error;
-  return result;
+  return NextOf(next)(arguments...);
 }
 
 }  // namespace
@@ -40,6 +52,7 @@ void FindNextSpawningFunctions() {
   FindNext(g_posix_spawn, "posix_spawn");
   FindNext(g_posix_spawnp, "posix_spawnp");
   FindNext(g_popen, "popen");
+  FindNext(g_system, "system");
 }
 
 }  // namespace tfmon
@@ -51,18 +64,17 @@ TFMON_EXPORT int posix_spawn(pid_t* child, const char* path,
                              const posix_spawn_file_actions_t* files,
                              const posix_spawnattr_t* attributes, char* const* words,
                              char* const* variables) {
-  return tfmon::SpawnHelper(tfmon::g_posix_spawn, variables, child, path, files, attributes, words,
-                            variables);
+  return tfmon::Spawn(tfmon::g_posix_spawn, variables, child, path, files, attributes, words);
 }
 TFMON_EXPORT int posix_spawnp(pid_t* child, const char* file,
                               const posix_spawn_file_actions_t* files,
                               const posix_spawnattr_t* attributes, char* const* words,
                               char* const* variables) {
-  return tfmon::SpawnHelper(tfmon::g_posix_spawnp, variables, child, file, files, attributes, words,
-                            variables);
+  return tfmon::Spawn(tfmon::g_posix_spawnp, variables, child, file, files, attributes, words);
 }
 TFMON_EXPORT FILE* popen(const char* command, const char* mode) {
-  return tfmon::SpawnHelper(tfmon::g_popen, environ, command, mode);
+  return tfmon::StartShell(tfmon::g_popen, command, mode);
 }
+TFMON_EXPORT int system(const char* command) { return tfmon::StartShell(tfmon::g_system, command); }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

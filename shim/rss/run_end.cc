@@ -13,7 +13,7 @@ namespace {
 template <class Work>
 void UnlessInsideTfmon(Work work) {
   ThreadState& thread = g_thread;
-  if (IsInsideTfmon(thread) || !IsWritingResults()) return;
+  if (IsInsideTfmon(thread) || !HasFiles()) return;
   const InsideTfmon inside(thread);
   work();
 }

@@ -49,6 +49,16 @@ int64_t NextGrowthAfter(int64_t peak_bytes) {
 // An invoke takes its one step when it ends, however many blocks it or its workers get.
 bool IsInsideInvoke() { return g_thread.open_invokes != 0 || g_thread.works_for != nullptr; }
 
+// A call takes a step of a scan or of a checkpoint. But growth can end in a kill, so it does not
+// wait for a scan, nor, once it is large, for the end of the invoke.
+void TendCapture(Moment moment, bool has_stepped) {
+  if (NeedsWholeScan(moment)) return;
+  const bool may_step = moment != Moment::kInvokeEnded && IsInsideInvoke()
+                            ? moment == Moment::kGrowth && IsCheckpointFarBehind()
+                            : moment == Moment::kGrowth || !has_stepped;
+  if (may_step) KeepCaptureCurrent();
+}
+
 WorkBudget BudgetFor(Moment moment) {
   if (NeedsWholeScan(moment)) return WorkBudget::Unlimited();
   return IsLoadOrEnd(moment) && !IsInsideInvoke() ? WorkBudget::ForLoadOrEnd()
@@ -119,7 +129,8 @@ class Sampler::Readings {
 // A load or an end sums all accounts, whose number grows only with the models' nodes.
 CountedMemory Sampler::Readings::SumAccounts(Reading& reading) {
   if (!std::exchange(reading.has_summed, true)) {
-    WorkBudget budget = reading.budget.IsStep() ? WorkBudget::ForStep(kAccountsBudget) : WorkBudget::Unlimited();
+    WorkBudget budget =
+        reading.budget.IsStep() ? WorkBudget::ForStep(kAccountsBudget) : WorkBudget::Unlimited();
     reading.has_whole_sums = accounts_.Advance(budget);
   }
   return accounts_.Current();
@@ -421,8 +432,10 @@ void Sampler::OnMoment(Moment moment) {
   Header& header = g_recorder.header();
   // A process that may never write a result does not pay for one.
   if ((!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock)) ||
-      !IsWritingResults())
+      !IsWritingResults()) {
+    if (IsCheckpointUnderWay()) TendCapture(moment, false);
     return;
+  }
   bool has_stepped = false;
   {
     std::unique_lock lock(mutex_, std::try_to_lock);
@@ -440,9 +453,7 @@ void Sampler::OnMoment(Moment moment) {
       has_stepped = readings.Take(moment, has_new_model);
     });
   }
-  // The other moments are inside the allocator.
-  if (!has_stepped && (moment == Moment::kInvokeEnded || moment == Moment::kInterpreterStarting))
-    KeepCaptureInPlace();
+  TendCapture(moment, has_stepped);
   AnnounceTrouble();
 }
 

@@ -140,6 +140,7 @@ def test_a_capture_is_followed_when_it_is_written_anew(start_service, start_expo
     exporter = start_exporter(live.pid)
     with stopped(exporter):
         live.capture.unlink()
+        live.live_file.unlink()
         until(lambda: ask(live) or live.captures)
     ask(live)
     invokes = live.report["invokes"]

@@ -62,7 +62,7 @@ def record(play, ending):
     result = play.start(f"{SCRIPT} wait", env=env)
     result.process.kill()
     result.process.wait()
-    return result.capture.read_bytes()
+    return result.live_file.read_bytes()
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

@@ -71,12 +71,6 @@ def test_a_plain_file_system_is_enough(run, play, fault):
     assert_matches(play_with_fault(run, play, fault).report, Model(SCRIPT))
 
 
-def test_all_of_the_capture_is_reserved_on_disk(play):
-    """Otherwise a store to the mapping of a full disk would raise SIGBUS."""
-    status = play.start("wait").capture.stat()
-    assert status.st_blocks * 512 >= status.st_size > 0
-
-
 @pytest.mark.parametrize("size", [0, 2000, 100_000, 2_000_000])
 def test_a_file_size_limit(play, tfmon, size):
     script = "".join(f"op_begin ADD 0 {n}; malloc {n} 8; op_end;" for n in range(1, 10000))
@@ -87,7 +81,9 @@ def test_a_file_size_limit(play, tfmon, size):
     assert re.search("File too large|could not grow", only_message(result))
     for capture in result.captures:
         report = result.build.report(capture)
-        assert report["partial"] or not report["counts_are_whole"]
+        # A sealed capture is far smaller than a live file, so the limit may let it through.
+        if "checkpoint" not in note_keys(report):
+            assert_matches(report, Model(script))
 
 
 def test_no_descriptor_is_left(play):
@@ -144,7 +140,7 @@ def test_an_address_space_limit(play, mebibytes):
 
 @pytest.mark.parametrize("mebibytes", [1, 2, 3, 5, 8])
 def test_its_own_heap_runs_out_while_the_capture_can_grow(play, mebibytes):
-    """A limit on data leaves mapped files alone."""
+    """A limit on data leaves shared mappings alone."""
     result = play.start("wait;" + "".join(f"op_begin OP{n} 0 {n}; op_end;" for n in range(150_000)))
     status = Path(f"/proc/{result.pid}/status").read_text()
     most = int(re.search(r"VmData:\s*(\d+)", status)[1]) * 1024 + (mebibytes << 20)

@@ -6,7 +6,6 @@ import resource
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -33,10 +32,10 @@ def overlay(build, tmp_path):
     subprocess.run(["umount", "--lazy", merged], check=True)
 
 
-def start(runner, *launcher):
+def start(runner, *launcher, **options):
     """Gives the run of a program that echoes lines, and its capture."""
     preload = f"LD_PRELOAD={runner.build.library}"
-    result = runner.start(*launcher, "env", preload, "cat", preload=[])
+    result = runner.start(*launcher, "env", preload, "cat", preload=[], **options)
     print("up", file=result.process.stdin, flush=True)
     assert result.process.stdout.readline() == "up\n"
     [capture] = result.captures
@@ -61,7 +60,8 @@ def test_on_overlayfs(build, tfmon, overlay, tmp_path, launcher):
     result, capture = start(overlay, *launcher)
     beneath = tmp_path / "upper" / capture.relative_to(overlay.directory)
     assert ending(build, capture) == ending(build, beneath) == "running"
-    assert ending(build, shutil.copy(capture, overlay.directory)) == "killed"
+    [live_file] = result.live_folder.iterdir()
+    assert ending(build, shutil.copy(live_file, overlay.directory)) == "killed"
     assert tfmon("pause", capture).returncode == 0 and build.report(capture)["paused"]
     kill(result)
     assert ending(build, capture) == ending(build, beneath) == "killed"
@@ -76,13 +76,14 @@ def inside(result):
 
 
 @pytest.mark.privileged
-def test_a_later_process_with_the_same_pid_and_name(build, overlay):
-    first, old = start(overlay, *NEW_PIDS)
+@pytest.mark.parametrize("env", [{}, {"TFMON_LIVE": "off"}], ids=["live file", "no lock at all"])
+def test_a_later_process_with_the_same_pid_and_name(build, overlay, env):
+    first, old = start(overlay, *NEW_PIDS, env=env)
     kill(first)
     time.sleep(0.02)  # The kernel gives a process's start in hundredths of a second.
-    second, new = start(overlay, *NEW_PIDS)
+    second, new = start(overlay, *NEW_PIDS, env=env)
     assert old.name == new.name == "cat.1.tfmon"
-    for reader in ((), inside(second)):
+    for reader in [inside(second)] + [()] * (not env):
         assert (ending(build, old, *reader), ending(build, new, *reader)) == ("killed", "running")
 
 
@@ -96,14 +97,14 @@ def test_on_a_file_system_without_locks(build, run):
     assert ending(build, capture) == "killed"
 
 
-def test_a_sealed_copy_of_a_process_whose_capture_cannot_be_mapped(build, play):
+def test_a_process_that_has_no_live_file(build, play):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     result = play.start(
         "op_begin ADD 0 0; malloc 1 10; op_end; dump 1; wait", preexec_fn=limit_files
     )
-    assert result.capture.name not in Path(f"/proc/{result.pid}/maps").read_text()
+    assert not list(result.live_folder.iterdir())
     assert ending(build, result.capture) == "running"
     kill(result)
     assert ending(build, result.capture) == "killed"

@@ -37,7 +37,7 @@ def intended_exports(size_t):
         *("__gmon_start__", "dlclose", "__cxa_finalize"),
         *("free_sized", "free_aligned_sized"),
         *("_exit", "_Exit", "fexecve", "execveat", "daemon"),
-        *("posix_spawn", "posix_spawnp", "popen"),
+        *("posix_spawn", "posix_spawnp", "popen", "system"),
         *(f"exec{form}" for form in ("ve", "v", "vp", "vpe", "l", "lp", "le")),
         *("pthread_create", "__register_atfork"),
         *("setuid", "seteuid", "setreuid", "setresuid", "chroot"),

@@ -27,14 +27,14 @@ def public(build):
 
 @pytest.fixture
 def mounted(tmp_path):
-    """`mounted(TYPE, OPTIONS)` mounts in a new namespace. It gives the folder's path there, a path
+    """`mounted(TYPE, OPTIONS, SOURCE)` mounts in a new namespace. It gives the folder's path there, a path
     to it from here, and the words that run a program there."""
     holders = []
 
-    def mount(kind, options):
+    def mount(kind, options, source="none"):
         place = tmp_path / f"mount{len(holders)}"
         place.mkdir()
-        script = f'mount -t {kind} -o {options} none "$0" && echo && exec cat'
+        script = f'mount -t {kind} -o {options} {source} "$0" && echo && exec cat'
         holder = subprocess.Popen(
             ["unshare", "--mount", "sh", "-c", script, place],
             stdin=subprocess.PIPE,

@@ -10,8 +10,17 @@ import pytest
 from tests.cli.tools import ONE_THREAD, WHERE
 from tests.fuzz import directory
 from tests.replay.model import Model
-from tests.replay.playing import assert_matches, messages, note_keys
-from tests.service.tools import AS_NOBODY, LEAKED, NOBODY, disk_bytes, leaking, leaks_of, many_ops
+from tests.replay.playing import assert_matches, messages
+from tests.service.tools import (
+    AS_NOBODY,
+    INVOKES,
+    LEAKED,
+    NOBODY,
+    disk_bytes,
+    leaking,
+    leaks_of,
+    many_ops,
+)
 from tests.support import INFER, ROOT
 
 SHORT = 100_000
@@ -92,16 +101,42 @@ def test_a_background_helper_leaves_nothing(run, library, helper, is_in_containe
     assert [path.name.split(".")[0] for path in result.captures] == ["sh"]
 
 
-def test_an_orphan_that_nobody_told_goes_by_its_session(run, library):
-    """What posix_spawn starts, if its parent is gone by then."""
-    helper = f"({AFTER_PARENT}; LD_PRELOAD={library} exec /bin/true) &"
-    assert run("sh", "-c", helper, preload=[]).captures == []
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.posix_spawnp('sh', ['sh', '-c', command], os.environ)",
+        "os.system(f'({command}) &')",
+        "ctypes.CDLL(None).popen(command.encode(), b'w')",
+        "subprocess.Popen(command, shell=True, env={'LD_PRELOAD': os.environ['LD_PRELOAD']})",
+    ],
+)
+def test_a_helper_that_outlives_its_parent_leaves_nothing(run, start):
+    program = f"""if True:
+        import ctypes, os, subprocess
+        command = {AFTER_PARENT!r}.replace("$$", str(os.getpid())) + "; exec env true"
+        {start}"""
+    result = run(sys.executable, "-c", program)
+    assert list(run.directory.rglob("*.tfmon")) == [result.capture]
 
 
-def test_a_helper_sees_the_timer_slack_that_it_would_without_tfmon(run):
-    show = "cat /proc/self/timerslack_ns"
-    command = ("sh", "-c", f"{show}; env {show}; env -u LD_PRELOAD {show}; :")
-    assert run(*command).stdout == run(*command, preload=[]).stdout
+def test_a_helper_that_was_not_told_of_the_run_goes_by_its_parent(run, library):
+    """A static program stands in for Go's own system call, which no wrapper sees."""
+    untold = [run.build.file("tests/hosts/with_fault"), "none", "/usr/bin/env"]
+    command = [*untold, f"LD_PRELOAD={library}", "/bin/true"]
+    result = run("sh", "-c", f"LD_PRELOAD= {shlex.join(map(str, command))}; :")
+    assert result.captures == [result.capture]
+
+
+def test_the_program_sees_the_environment_that_it_was_given(run, library):
+    def variables(*command, preload=None):
+        lines = run(*command, preload=preload, env={"TFMON_OUTPUT": "out"}).stdout.splitlines()
+        return {line for line in lines if not line.startswith("LD_PRELOAD=")}
+
+    assert variables("env") == variables("env", preload=[])
+    without = ("env", "-u", "LD_PRELOAD", "env")
+    assert variables(*without) == variables(*without, preload=[])
+    [added] = variables("env", "env") - variables("env", "env", preload=[])
+    assert added.startswith("TFMON_RUN=")
 
 
 def test_a_helper_that_changes_its_user_leaves_nothing(run, library, public):
@@ -135,15 +170,17 @@ def test_the_reserve_of_inodes(run, library, mounted):
     assert os.statvfs(seen).f_ffree == 5
 
 
-def test_a_growing_capture_stops_at_the_reserve(run, play, library, mounted):
+def test_growing_checkpoints_stop_at_the_reserve(run, play, library, mounted):
     size = 3 << 20
     place, seen, enter = mounted("tmpfs", f"size={size}")
-    command = ("env", f"LD_PRELOAD={library}", *play.command(f"{many_ops(20000)} wait"))
-    result = run.start(*enter, *command, preload=[], env={"TFMON_OUTPUT": place})
+    script = f"{many_ops(20000)} dump 1; wait"
+    command = ("env", f"LD_PRELOAD={library}", *play.command(script))
+    env = {"TFMON_OUTPUT": place, "TFMON_FORMAT": "none"}
+    result = run.start(*enter, *command, preload=[], env=env)
     assert result.process.stdout.readline() == "\n"
     assert free_bytes(seen) >= size / 10
     [capture] = seen.glob("*.tfmon")
-    assert "file_incomplete" in note_keys(run.build.report(capture))
+    assert_matches(run.build.report(capture), Model(script))
     assert result.wait(stdin="\n").status == 0 and free_bytes(seen) >= size / 10
 
 
@@ -159,7 +196,8 @@ def test_a_disk_that_fills_under_a_jailed_process_does_not_kill_it(
     (seen / "filler").write_bytes(bytes(free_bytes(seen)))
     assert result.wait(stdin="\n").status == 0
     assert any("; no log" in line or "not saved" in line for line in messages(result))
-    assert "could not grow" in result.stderr or "cannot map" in result.stderr
+    assert "cannot write" in result.stderr
+    assert INVOKES in [run.build.report(path)["invokes"] for path in seen.glob("*.tfmon")]
 
 
 def files_of(result):
@@ -178,9 +216,10 @@ def again(play):
 
 
 def test_keep_removes_the_oldest_first_and_bad_endings_last(again):
-    killed, *clean = again("end kill", status=-9), *(again() for _ in range(6))
-    assert all(map(files_of, clean)) and disk_bytes(files_of(killed)) > 1_000_000
+    killed = again("end kill", status=-9)
     before = killed.build.report(killed.capture)
+    clean = [again() for _ in range(6)]
+    assert all(map(files_of, clean))
     # The killed run has no logs, so once compact it takes less than another.
     keep = disk_bytes(files_of(clean[0])) * 4 + 10_000
     clean.append(again(keep=f" {keep / 1000} kB "))
@@ -242,15 +281,60 @@ def test_keep_touches_nothing_else(run, play, again):
     assert run.build.report(running.capture)["ended"] == "running"
 
 
-def test_keep_removes_a_released_formats_captures(again, tmp_path):
+def test_keep_leaves_the_captures_of_format_2(again, tmp_path):
     content = gzip.decompress((ROOT / "tests/fuzz/sample_v2.tfmon.gz").read_bytes())
     old = tmp_path / f"results/player.{int.from_bytes(content[16:20], 'little')}-9.tfmon"
     old.parent.mkdir()
     old.write_bytes(content)
-    again(keep="10M")
+    again(keep=0)
     assert old.read_bytes() == content
-    again(keep="100K")
-    assert not old.exists()
+
+
+@pytest.mark.parametrize("ending", ["_exit", "kill"])
+def test_keep_bounds_a_forking_server_at_a_flat_cost(run, library, model, ending):
+    """Each child invokes once. The folder comes to hold over a hundred results."""
+    keep, children = 3_000_000, 320
+    program = f"""if True:
+        import os
+        from tests.models import infer
+        interpreter = infer.load({model("dynamic_where")!r}, builtin=True)
+        infer.run(interpreter)
+        for _ in range({children}):
+            if os.fork() == 0:
+                os.access("BEGIN", os.F_OK)
+                infer.run(interpreter)
+                os.access("END", os.F_OK)
+                os._exit(0) if {ending == "_exit"} else os.kill(os.getpid(), 9)
+            os.wait()
+        os.kill(os.getpid(), 9)"""
+    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=%file,getdents64"]
+    strace += ["-o", run.directory / "trace"]
+    command = (*strace, "-E", f"LD_PRELOAD={library}", sys.executable, "-c", program)
+    env = ONE_THREAD | {"TFMON_KEEP": keep, "PYTHONPATH": ROOT}
+    result = run(*command, preload=[], env=env, status=None)
+    assert len(result.captures) > 40 and len(list(result.live_folder.iterdir())) <= 9
+    # The eight latest children may not have been counted yet.
+    assert keep * 0.7 < disk_bytes(result.captures) < keep * 1.2
+    parts = (run.directory / "trace").read_text().split('"BEGIN"')[1:]
+    assert len(parts) == children
+    invokes = [part.partition('"END"')[0] for part in parts]
+    assert not any("getdents" in invoke for invoke in invokes)
+    assert max(invoke.count("\n") for invoke in invokes) < 50
+    # To scan the folder each time would take ten calls for each result.
+    last_half = parts[children // 2 :]
+    assert sum(part.count("\n") for part in last_half) / len(last_half) < 3 * len(result.captures)
+
+
+def test_a_pid_that_every_run_has_finds_its_name_in_few_steps(run, library):
+    folder = run.directory / "results"
+    folder.mkdir()
+    for number in ["", *(f"-{n}" for n in range(2, 2001))]:
+        (folder / f"true.1{number}.tfmon").touch()
+    trace = run.directory / "trace"
+    command = ("unshare", "--pid", "--fork", "env", f"LD_PRELOAD={library}", "/bin/true")
+    run("strace", "-f", "-o", trace, *command, preload=[], env={"TFMON_OUTPUT": folder})
+    assert run.build.report(folder / "true.1-2001.tfmon")["ended"] == "exit"
+    assert trace.read_text().count("/true.1") < 100
 
 
 def test_keep_spares_a_running_capture_on_overlayfs(run, play, library, mounted, tmp_path):

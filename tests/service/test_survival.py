@@ -1,5 +1,6 @@
 """The result survives a change of user or root, and the loss of its folder."""
 
+import json
 import os
 import shutil
 import stat
@@ -73,6 +74,17 @@ def test_the_capture_is_whole(run, daemon, steps, notes):
         assert cause in str(report["notes"]) and cause in result.stderr
 
 
+@pytest.mark.parametrize(
+    "steps", ["setuid close serve", "chroot setuid serve", "fork chroot setuid close serve"]
+)
+@pytest.mark.parametrize("live", [{}, {"TFMON_LIVE": "off"}], ids=["tmpfs lost", "no tmpfs"])
+def test_the_folder_alone_is_enough_after_a_loss_of_rights(run, daemon, steps, live):
+    result = run(*daemon(steps), env=ENV | live, umask=0)
+    shutil.rmtree(result.live_folder, ignore_errors=True)
+    report = served(result)
+    assert report["ended"] == "exit" and "checkpoint" not in note_keys(report)
+
+
 def test_a_jail_has_no_way_out_and_nothing_of_tfmons(run, daemon, tfmon):
     result = run.start(*daemon("chroot serve wait"), env=ENV)
     assert result.process.stdout.readline() == "\n"
@@ -113,7 +125,7 @@ def test_a_waiting_workers_file_is_no_capture_and_is_not_cleared_away(run, daemo
 
 
 @pytest.mark.parametrize("loss", ["delete", "move", "rename"])
-def test_a_loss_just_before_exit(play, loss):
+def test_a_loss_just_before_exit(play, tfmon, loss):
     script = f"{leaking()} wait; {many_ops(3000)}"
     result = play.start(script, env=ENV)
     if loss == "rename":
@@ -123,10 +135,9 @@ def test_a_loss_just_before_exit(play, loss):
     else:
         shutil.rmtree(result.output)
     assert result.wait(stdin="\n").status == 0
-    [capture] = result.captures
-    report = result.build.report(capture)
-    # A deleted file cannot grow, and that is said.
-    assert not report["partial"] and len(messages(result)) == (loss == "delete")
+    # The checkpoint file that was renamed does not count as a second process.
+    [report] = json.loads(tfmon("report", "--json", result.output).stdout)
+    assert not report["partial"] and not messages(result)
     assert_matches(report, Model(script))
     assert "MUL_0" in (result.output / f"player.{result.pid}.log").read_text()
 

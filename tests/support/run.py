@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ class Run:
     build: Build
     process: subprocess.Popen
     output: Path
+    live_folder: Path
     stdout: str = ""
     stderr: str = ""
 
@@ -44,6 +47,12 @@ class Run:
         return own[0]
 
     @property
+    def live_file(self):
+        """The live file of the process that was started, which a kill leaves behind."""
+        [path] = self.live_folder.glob(f"tfmon-*-{self.pid}")
+        return path
+
+    @property
     def log(self):
         return self.capture.with_suffix(".log").read_text()
 
@@ -60,6 +69,17 @@ class Runner:
         self.build = build
         self.directory = directory
         self._runs = []
+        self._tmpfs = Path(tempfile.mkdtemp(prefix="tests-of-tfmon-", dir="/dev/shm"))
+        self._tmpfs.chmod(0o755)
+        self._live_folders = {}
+
+    def live_folder_for(self, output):
+        """Each output folder has its own, so that no run tidies up after an unrelated one."""
+        path = self._tmpfs / str(len(self._live_folders))
+        path = self._live_folders.setdefault(self.directory / (output or "."), path)
+        path.mkdir(exist_ok=True)
+        path.chmod(0o1777)
+        return path
 
     def __call__(self, *argv, status=0, timeout=120, stdin=None, **options):
         """Runs to the end and checks the exit status, unless `status` is None."""
@@ -77,6 +97,7 @@ class Runner:
         output = self.directory / f"output{len(self._runs)}"
         variables = {k: v for k, v in os.environ.items() if not k.startswith("TFMON_")}
         variables |= {"TFMON_OUTPUT": output} | (env or {})
+        variables.setdefault("TFMON_LIVE", self.live_folder_for(variables["TFMON_OUTPUT"]))
         # qemu 7 loses the path of any second preload when it emulates larger pages.
         usual = [self.build.library] + [self.build.isolation] * ("QEMU_PAGESIZE" not in os.environ)
         libraries = ":".join(map(str, usual if preload is None else preload))
@@ -104,7 +125,12 @@ class Runner:
             env={k: str(v) for k, v in variables.items() if v is not None},
             **defaults | options,
         )
-        run = Run(self.build, process, self.directory / (variables["TFMON_OUTPUT"] or "."))
+        run = Run(
+            self.build,
+            process,
+            self.directory / (variables["TFMON_OUTPUT"] or "."),
+            Path(variables["TFMON_LIVE"] or "/dev/shm"),
+        )
         self._runs.append(run)
         return run
 
@@ -115,3 +141,4 @@ class Runner:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(run.pid, signal.SIGKILL)
                 run.process.wait()
+        shutil.rmtree(self._tmpfs, ignore_errors=True)

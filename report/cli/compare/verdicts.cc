@@ -42,6 +42,7 @@ std::string WhyUnusable(const Report& report) {
 // Why the true figures may be higher; empty if they are not.
 std::string WhyShort(const Report& report, const CheckOptions& options) {
   if (!report.counts_are_whole) return WithNotes("some blocks were not counted", report);
+  if (report.checkpoint_unix_nanoseconds) return WithNotes("the figures are not the last", report);
   if (report.ended == report::Ending::kExit || options.allows_unfinished) return "";
   return std::string(report.ended == report::Ending::kRunning ? "the run is still going"
                                                               : "the run did not end cleanly") +

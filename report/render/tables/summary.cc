@@ -107,6 +107,9 @@ DataTable Make(const View& view) {
     row.Decimal("started_unix_seconds", static_cast<double>(report.started_unix_nanoseconds) / 1e9,
                 3);
     row.Decimal("seconds", report.seconds, 3);
+    row.Decimal("checkpoint_unix_seconds",
+                static_cast<double>(report.checkpoint_unix_nanoseconds.value_or(0)) / 1e9, 3)
+        .AbsentIf(!report.checkpoint_unix_nanoseconds);
     row.Flag("paused", report.is_paused);
     row.Flag("partial", report.is_partial);
     row.Flag("sees_malloc", report.sees_malloc);

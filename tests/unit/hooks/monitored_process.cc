@@ -26,7 +26,7 @@ std::filesystem::path OutputFolder() {
 void OpenOutput() {
   const InsideTfmon inside(g_thread);
   OpenMessages(LogLevel::kOff);
-  OpenResults({.output = OutputFolder()}, "test");
+  OpenResults({.output = OutputFolder(), .live_folder = ""}, "test");
   StartWritingResults();
   std::atexit([] { std::filesystem::remove_all(OutputFolder()); });
 }
