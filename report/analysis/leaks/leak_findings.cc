@@ -11,6 +11,7 @@
 #include "buffer/os/padding.h"
 #include "report/analysis/leaks/account_trends.h"
 #include "report/strings/units.h"
+#include <span>
 
 namespace tfmon::report::leaks {
 namespace {
