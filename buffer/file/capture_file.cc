@@ -130,7 +130,7 @@ void CaptureFile::Adopt(File file) {
   EndCheckpoint(0);
   checkpoints_.Adopt(std::move(file), files_.PathOf(".tfmon"));
   checkpoints_.head().created_unix_nanoseconds = UnixNanoseconds();
-  pace_ = {};
+  pace_.MakeDue();
   DescribeFiles();
 }
 
@@ -177,12 +177,14 @@ int CaptureFile::Open() {
   own.Set(process().pid);
   TellAncestors(offsetof(Process, worker_pid), own);
   next_restore_nanoseconds_ = MonotonicNanoseconds() + kNanosecondsBetweenRestores;
-  // A fork's first use of TFLite can be an invoke, so it writes only the head at once.
-  if (checkpoints_.IsAdopted()) BeginCheckpoint(false);
-  const bool is_in_invoke = process().cycles.interpreters_created != 0;
-  while (!is_in_invoke && IsCheckpointUnderWay()) AdvanceCheckpoint();
+  // Making the files is all the work that one invoke may get.
+  skips_a_step_ = MayOpenInInvoke();
+  if (!skips_a_step_ && checkpoints_.IsAdopted()) {
+    BeginCheckpoint(false);
+    while (IsCheckpointUnderWay()) AdvanceCheckpoint();
+  }
   if (checkpoints_.IsAdopted() && !checkpoints_.HasCheckpoint() &&
-      (IsCheckpointUnderWay() || storage_.live_file().HasName())) {
+      (skips_a_step_ || storage_.live_file().HasName())) {
     if (const int error = checkpoints_.WriteHead(); error != 0) checkpoint_error_ = error;
   }
   checkpoints_.EndCall();
@@ -214,9 +216,7 @@ void CaptureFile::RestartInChild() {
   user_.reset();
   has_lost_access_ = is_final_ = false;
   live_error_ = checkpoint_error_ = 0;
-  if (process().cycles.interpreters_created != 0 &&
-      storage_.UsedBytes() > kMostBytesToMoveInAnInvoke)
-    MoveToLiveFile();
+  if (MayOpenInInvoke() && storage_.UsedBytes() > kMostBytesToMoveInAnInvoke) MoveToLiveFile();
 }
 
 void CaptureFile::PrepareToLoseAccess(std::optional<uid_t> user) {
@@ -250,7 +250,8 @@ void CaptureFile::PrepareToLoseAccess(std::optional<uid_t> user) {
 void CaptureFile::Restore() {
   if (state_ != State::kRecording || !files_.IsClaimed()) return;
   bool has_changed = false;
-  if (!has_lost_access_ && storage_.live_file().IsLost() && files_.IsInReach()) {
+  if (!has_lost_access_ && process().has_exited == 0 && storage_.live_file().IsLost() &&
+      files_.IsInReach()) {
     // systemd removes a user's files in /dev/shm at logout.
     MoveToLiveFile();
     has_changed = live_error_ == 0;
@@ -265,7 +266,7 @@ void CaptureFile::Restore() {
   if (condition == kTruncated) {
     EndCheckpoint(0);
     checkpoints_.Reset();
-    pace_ = {};
+    pace_.MakeDue();
     has_changed = true;
   } else if (File file; condition == kGone && (checkpoints_.IsAdopted() || IsRetryDue()) &&
                         files_.ClaimAgain(process().pid, file) == 0) {
@@ -287,13 +288,20 @@ bool CaptureFile::IsCheckpointFarBehind() const {
 
 void CaptureFile::Step() {
   if (state_ != State::kRecording || Load(process().has_exited) != 0) return;
+  if (std::exchange(skips_a_step_, false)) return;
   const uint64_t start = MonotonicNanoseconds();
   if (!IsCheckpointUnderWay()) {
     if (start >= next_restore_nanoseconds_) {
       next_restore_nanoseconds_ = start + kNanosecondsBetweenRestores;
       Restore();
     }
-    if (!checkpoints_.IsAdopted() || !pace_.IsDue(process(), start)) return;
+    if (!pace_.IsDue(process(), start)) return;
+    if (!checkpoints_.IsAdopted()) {
+      // The folder has refused the file so far, and this was the time to try it again.
+      Restore();
+      if (!checkpoints_.IsAdopted()) pace_.OnCheckpoint(process(), 0, start);
+      return;
+    }
     BeginCheckpoint(false);
   }
   size_t bytes = 0;

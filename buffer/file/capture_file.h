@@ -68,6 +68,11 @@ class CaptureFile {
   int live_error() const { return live_error_; }
   int checkpoint_error() const { return checkpoint_error_; }
 
+  // A fork that has inherited an interpreter can first use TFLite in an invoke. Any other process
+  // does so at its start or in a load, which may take longer.
+  bool MayOpenInInvoke() const {
+    return Load(process().cycles.interpreters_created) + Load(process().cycles.invokes) != 0;
+  }
   // The run of a process that writes to the same folder, and has a live file.
   std::optional<RunIdentity> RunOfProcess(uint32_t pid);
   // Sweeps the live folder, and applies TFMON_KEEP for processes that are about to start.
@@ -86,7 +91,8 @@ class CaptureFile {
   void Step();
   // These two need no lock. Far behind is by a quarter of the peak, and at least 32 MiB.
   bool IsCheckpointFarBehind() const;
-  bool IsCheckpointUnderWay() const { return Load(phase_) != Phase::kIdle; }
+  // Otherwise Step can wait for the next reading of the process's size.
+  bool WantsPromptStep() const { return IsCheckpointUnderWay() || pace_.IsDueByInvokes(process()); }
   // Puts back a file that was moved, deleted or truncated.
   void Restore();
   // Writes a checkpoint whole, however long that takes. A final one has all events.
@@ -103,6 +109,7 @@ class CaptureFile {
   enum class Phase : uint8_t { kIdle, kTouching, kCopying, kChecksumming, kWriting };
 
   Process& process() const { return *storage_.header; }
+  bool IsCheckpointUnderWay() const { return Load(phase_) != Phase::kIdle; }
   LiveName OwnLiveName() const;
   const LiveFolder& ListLiveFolder();
   void MoveToLiveFile();
@@ -138,6 +145,7 @@ class CaptureFile {
   Phase phase_ = Phase::kIdle;
   std::optional<SealedImage> image_;
   bool is_final_ = false;
+  bool skips_a_step_ = false;
   int64_t copied_peak_bytes_ = 0;
   int64_t checkpointed_peak_bytes_ = 0;
   uint64_t image_offset_ = 0;

@@ -18,6 +18,12 @@ constexpr uint64_t kBlockBytes = 4096;
 
 uint64_t InWholeBlocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) & -kBlockBytes; }
 
+// The kernel can drop the pages of files, so their growth leads to no kill.
+int64_t UnevictableBytesOf(const Process& process) {
+  return process.highest_seen_anonymous_bytes.Get().value_or(0) +
+         process.highest_shared_file_bytes.Get().value_or(0);
+}
+
 uint32_t ChecksumOf(CheckpointHead head) {
   head.preamble.checksum = 0;
   return Checksum(0, &head, sizeof head);
@@ -152,8 +158,8 @@ uint64_t NanosecondsToWaitAfter(uint64_t bytes, uint64_t bytes_a_day) {
 
 bool CheckpointPace::IsDue(const Process& process, uint64_t now) const {
   return Load(process.totals.all.peak_bytes) >= next_peak_bytes_ ||
-         process.highest_seen_rss_bytes.Get() >= next_rss_bytes_ ||
-         Load(process.cycles.invokes) >= next_invokes_ || now >= next_nanoseconds_;
+         UnevictableBytesOf(process) >= next_unevictable_bytes_ || IsDueByInvokes(process) ||
+         now >= next_nanoseconds_;
 }
 
 void CheckpointPace::OnCheckpoint(const Process& process, uint64_t bytes, uint64_t now) {
@@ -168,9 +174,9 @@ void CheckpointPace::OnCheckpoint(const Process& process, uint64_t bytes, uint64
   const int64_t step =
       invokes == 0 ? std::max<int64_t>(level / 8, 8 << 20) : std::max<int64_t>(level / 16, 1 << 20);
   next_peak_bytes_ = peak_bytes + step;
-  next_rss_bytes_ = rss_bytes + step;
+  next_unevictable_bytes_ = UnevictableBytesOf(process) + step;
   const auto* const next = std::ranges::upper_bound(kInvokesWithCheckpoints, invokes);
-  next_invokes_ = next != kInvokesWithCheckpoints.end() ? *next : UINT64_MAX;
+  Store(next_invokes_, next != kInvokesWithCheckpoints.end() ? *next : UINT64_MAX);
   next_nanoseconds_ = now + NanosecondsToWaitAfter(bytes, kSteadyBytesADay);
 }
 

@@ -74,12 +74,17 @@ class CheckpointFile {
 class CheckpointPace {
  public:
   bool IsDue(const Process& process, uint64_t now) const;
+  // Needs no lock, and no reading of the clock or the RSS.
+  bool IsDueByInvokes(const Process& process) const {
+    return Load(process.cycles.invokes) >= Load(next_invokes_);
+  }
+  void MakeDue() { Store(next_invokes_, 0); }
   // Follows each attempt, whether or not it has succeeded.
   void OnCheckpoint(const Process& process, uint64_t bytes, uint64_t now);
 
  private:
   int64_t next_peak_bytes_ = 0;
-  int64_t next_rss_bytes_ = 0;
+  int64_t next_unevictable_bytes_ = 0;
   uint64_t next_invokes_ = 0;
   uint64_t next_nanoseconds_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "buffer/file/storage.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 
 namespace tfmon {
@@ -10,6 +11,24 @@ namespace {
 // one keeps a step short, since it runs inside malloc.
 constexpr uint64_t kLeastBytesAhead = 16 << 10;
 constexpr uint64_t kMostBytesAhead = 128 << 10;
+
+class BlockedSignals {
+ public:
+  explicit BlockedSignals(bool is_needed) {
+    sigset_t all;
+    is_blocking_ =
+        is_needed && sigfillset(&all) == 0 && pthread_sigmask(SIG_BLOCK, &all, &before_) == 0;
+  }
+  ~BlockedSignals() {
+    if (is_blocking_) pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+
+ private:
+  sigset_t before_{};
+  bool is_blocking_ = false;
+};
 
 bool IsInHeader(Table table) { return SpecOf(table).kind == TableKind::kInHeader; }
 
@@ -185,6 +204,8 @@ bool Storage::Grow(Table table, uint64_t count) {
   // Tables grow inside malloc, which must neither become a cancellation point nor change errno.
   const NoCancellation no_cancellation;
   const int saved_errno = errno;
+  // A span begins without the mark that keeps a signal handler's malloc from taking this lock too.
+  const BlockedSignals blocked_signals(table == Table::kEvents);
   const Lock lock(mutex_);
   const uint64_t& reserved = reserved_[static_cast<size_t>(table)];
   bool has_room = true;
@@ -274,7 +295,15 @@ Storage::ItemCounts Storage::NarrowReservations(bool has_other_threads) {
     Store(reserved, 0, __ATOMIC_SEQ_CST);
     // An item is written before it is counted, and some threads may be about to write theirs.
     const uint64_t margin = has_other_threads ? kLongestStride / SpecOf(table).stride : 0;
-    Store(reserved, std::min(Count(table) + margin, before[static_cast<size_t>(table)]));
+    const uint64_t limit = before[static_cast<size_t>(table)];
+    const uint64_t items = std::min(Count(table) + margin, limit);
+    if (items == 0) continue;
+    // The rest of the last item's page comes with it.
+    const Chunks& own = (*this)[table];
+    const size_t chunk = own.ChunkOf(items - 1);
+    const uint64_t first = own.FirstIndexOf(chunk);
+    const uint64_t in_pages = RoundUpToPages((items - first) * own.stride) / own.stride;
+    Store(reserved, std::min(first + std::min(in_pages, own.ItemsIn(chunk)), limit));
   }
   return before;
 }

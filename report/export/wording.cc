@@ -37,7 +37,7 @@ std::string ProcessLabel(const Report& report) {
 Caveats FigureCaveats(const Report& report) {
   Caveats caveats;
   for (const Note& note : report.notes) caveats.push_back(note.text);
-  if (report.ended == Ending::kKilled) {
+  if (report.ended == Ending::kKilled && !report.checkpoint_unix_nanoseconds) {
     caveats.emplace_back("The process " + EndingOf(report) +
                          ": live figures are those of its last moment.");
   }

@@ -274,9 +274,8 @@ void StartWritingResults() {
   }
   Header& header = g_recorder.header();
   if (!header.parent_pid.Get()) header.parent_pid.Set(getppid());
-  // A fork that has inherited an interpreter may be inside an invoke. Any other process is starting
-  // or loading, and frees the room that its files may need.
-  if (header.cycles.interpreters_created == 0) IfMemoryAllows([] { g_results->capture.Tidy(1); });
+  // First, since the files may need the room.
+  if (!g_results->capture.MayOpenInInvoke()) IfMemoryAllows([] { g_results->capture.Tidy(1); });
   OpenCapture();
   Store(g_results->has_started, true, __ATOMIC_RELEASE);
 }
@@ -287,7 +286,7 @@ bool HasFiles() { return g_recorder.storage.live_file().IsMapped() || IsWritingR
 
 void TidyBeforeFork() {
   constexpr int kForksBetweenTidyings = 8;
-  if (g_results == nullptr || Load(g_recorder.header().cycles.interpreters_created) == 0) return;
+  if (g_results == nullptr || !g_results->capture.MayOpenInInvoke()) return;
   const NoCancellation no_cancellation;
   const std::unique_lock lock(g_mutex, std::try_to_lock);
   if (lock.owns_lock() && ++g_results->forks % kForksBetweenTidyings == 0)
@@ -352,9 +351,7 @@ void UnsealCapture() {
   g_results->capture.Unseal();
 }
 
-bool IsCheckpointUnderWay() {
-  return g_results != nullptr && g_results->capture.IsCheckpointUnderWay();
-}
+bool DoesCheckpointWantStep() { return IsWritingResults() && g_results->capture.WantsPromptStep(); }
 
 bool IsCheckpointFarBehind() { return g_results->capture.IsCheckpointFarBehind(); }
 

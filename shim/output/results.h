@@ -41,7 +41,7 @@ void UnsealCapture();
 // Takes one short step of what is due: a checkpoint, or putting back a file that was lost. None of
 // the tables' locks may be held.
 void KeepCaptureCurrent();
-bool IsCheckpointUnderWay();
+bool DoesCheckpointWantStep();
 bool IsCheckpointFarBehind();
 // Before the process becomes `user`, or without one, before chroot.
 void PrepareToLoseAccess(std::optional<uid_t> user);

@@ -433,7 +433,7 @@ void Sampler::OnMoment(Moment moment) {
   // A process that may never write a result does not pay for one.
   if ((!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock)) ||
       !IsWritingResults()) {
-    if (IsCheckpointUnderWay()) TendCapture(moment, false);
+    if (DoesCheckpointWantStep()) TendCapture(moment, false);
     return;
   }
   bool has_stepped = false;

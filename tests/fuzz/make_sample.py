@@ -38,11 +38,18 @@ def without_local_paths(capture: bytes, folders: set[str]) -> bytes:
 
 def record(ending: str) -> bytes:
     build = Build.from_environment()
-    with tempfile.TemporaryDirectory() as output:
-        env = SETTINGS | {"LD_PRELOAD": str(build.library), "TFMON_OUTPUT": output}
+    with (
+        tempfile.TemporaryDirectory() as output,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as live,
+    ):
+        env = SETTINGS | {
+            "LD_PRELOAD": str(build.library),
+            "TFMON_OUTPUT": output,
+            "TFMON_LIVE": live,
+        }
         command = [sys.executable, "-B", "-c", WORKLOAD, ending]
         subprocess.run(command, env=env, cwd=ROOT / "tests/models", check=ending != "killed")
-        [capture] = Path(output).glob("*.tfmon")
+        [capture] = Path(live).iterdir() if ending == "killed" else Path(output).glob("*.tfmon")
         folders = {str(build.directory), str(ROOT), sys.prefix, sys.base_prefix}
         # Paths cannot be replaced within packed bytes.
         return without_local_paths(directory.plain(capture.read_bytes()), folders)

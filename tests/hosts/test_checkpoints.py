@@ -50,6 +50,7 @@ def test_the_folder_alone_has_the_growth_and_says_how_recent_it_is(play, tfmon, 
     [note] = [note["text"] for note in report["notes"] if note["key"] == "checkpoint"]
     second = time.mktime(time.strptime(re.search(r"[-\d]+ [:\d]+", note)[0], "%Y-%m-%d %H:%M:%S"))
     assert second - time.timezone == pytest.approx(report["checkpoint_unix_seconds"], abs=1.01)
+    assert "No thread was" not in tfmon("report", result.output).stdout
     # Stale figures can break a limit, but cannot keep one.
     check = ("check", result.output, "--allow-unfinished", "--max-peak")
     assert (tfmon(*check, "10MB").returncode, tfmon(*check, "1G").returncode) == (1, 2)
@@ -228,6 +229,16 @@ def test_a_large_checkpoint_is_written_in_steps(run, play):
     result.live_folder.joinpath(*os.listdir(result.live_folder)).unlink()
     report = result.build.report(*result.captures)
     assert len(report["ops"]) == 10_001 and not report["partial"]
+
+
+@pytest.mark.native
+def test_quick_invokes_are_done_with_their_checkpoints_early(run, play):
+    """However little time they have taken, so that a disk which freezes later stops none."""
+    script = f"{invoke() * 150} chdir .; pass_seconds 2; {invoke() * 500} end kill"
+    result, trace = traced(run, play, script, "pwrite64,chdir")
+    assert not writes_to(result.output, trace.partition("chdir(")[2])
+    os.unlink(*result.live_folder.iterdir())
+    assert result.build.report(*result.captures)["invokes"] >= 128
 
 
 @pytest.mark.native

@@ -275,7 +275,7 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
           "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
           "unless it still runs in another container.";
     }
-    if (threads.empty()) text += " No thread was in an op.";
+    if (threads.empty() && !report.checkpoint_unix_nanoseconds) text += " No thread was in an op.";
     notices.push_back({Tone::kBad, text});
   }
   std::stable_sort(threads.begin(), threads.end(), [](const InFlight& a, const InFlight& b) {
