@@ -121,12 +121,6 @@ size_t BlockMap::AddSpan(uintptr_t address) {
   return place;
 }
 
-Block BlockMap::BlockIn(const uint32_t* cell) {
-  const uint32_t value = cell != nullptr ? Load(*cell) : 0;
-  return value > CellPage::kEmpty ? Block{value >> kSizeBits, value % kSmallLimit} : Block{};
-}
-
-// Callers try this first: reading a large block's cell would fault in a page for nothing.
 BlockMap::Large* BlockMap::FindLarge(size_t place, uintptr_t address) const {
   Large& large = LargeOf(place, address);
   const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
@@ -143,7 +137,7 @@ bool BlockMap::FollowsSmallBlocks(size_t place, uintptr_t address) const {
   return PageOf(place, before).IsFilled();
 }
 
-bool BlockMap::Put(const void* address, Block block, Block& displaced) {
+bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   size_t place = Find(start);
   if (place == kNowhere) place = AddSpan(start);
@@ -170,7 +164,7 @@ bool BlockMap::Put(const void* address, Block block, Block& displaced) {
   return true;
 }
 
-Block BlockMap::Peek(const void* address) const {
+Block BlockMap::PeekSlowly(const void* address) const {
   const auto start = reinterpret_cast<uintptr_t>(address);
   const size_t place = Find(start);
   if (place == kNowhere) return {};
@@ -186,7 +180,7 @@ Block BlockMap::Peek(const void* address) const {
   return BlockIn(cell != 0 ? &cell : CellOrEntryOf(place, address)).bytes;
 }
 
-Block BlockMap::Take(const void* address) {
+Block BlockMap::TakeSlowly(const void* address) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   const size_t place = Find(start);
   if (place == kNowhere) return {};

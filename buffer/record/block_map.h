@@ -5,7 +5,7 @@
 //               `-> directory entry   `-> cell in the span's leaf: account << 12 | size
 //
 // A block of 4 KiB or more has a record for its first page instead, so it costs 0.4% at most and
-// not the cells' 12.5%. The first few small ones in a page of cells are listed: see cell_page.h.
+// not the cells' 12.5%. The first few small ones in a page of cells are listed: see CellPage.
 // Only a block's owner reads or writes its cell.
 #pragma once
 
@@ -99,7 +99,7 @@ class BlockMap {
     const auto address = reinterpret_cast<uintptr_t>(block);
     const uintptr_t key = KeyOf(address);
     const size_t place = key % kPlaces;
-    if (AcquireInPlace(directory_.keys[place]) != key) [[unlikely]]
+    if (!HasKey(place, key)) [[unlikely]]
       return nullptr;
     uint32_t* cell = CellOf(place, address);
     if (cell == nullptr) __builtin_unreachable();
@@ -110,7 +110,7 @@ class BlockMap {
   [[gnu::always_inline]] bool IsAbsent(const void* block, const uint32_t* cell) const {
     const auto address = reinterpret_cast<uintptr_t>(block);
     const size_t place = KeyOf(address) % kPlaces;
-    if (cell == nullptr) return AcquireInPlace(directory_.keys[place]) == 0;
+    if (cell == nullptr) return Load(directory_.keys[place], __ATOMIC_ACQUIRE) == 0;
     const uint32_t value = Load(*cell);
     return (value == CellPage::kEmpty || (value == 0 && !PageOf(place, address).HasListed())) &&
            Load(LargeOf(place, address).tag) == 0;
@@ -118,14 +118,29 @@ class BlockMap {
 
   // False if there is no memory for a leaf. `displaced` gets a block whose free was never seen.
   // It may take the mutex.
-  bool Put(const void* address, Block block, Block& displaced);
+  bool Put(const void* address, Block block, Block& displaced) {
+    uint32_t* cell = block.bytes < kSmallLimit ? QuickCell(address) : nullptr;
+    if (cell == nullptr || Load(*cell) == 0) return PutSlowly(address, block, displaced);
+    displaced = BlockIn(cell);
+    Store(*cell, TagOf(block.account) | static_cast<uint32_t>(block.bytes));
+    return true;
+  }
   // Gives a block that is in the map to another account.
   void Reassign(const void* address, Block block) {
     Block displaced;
     Put(address, block, displaced);
   }
-  Block Peek(const void* address) const;
-  Block Take(const void* address);
+  Block Peek(const void* address) const {
+    const Block small = BlockIn(QuickCell(address));
+    return small.account != 0 ? small : PeekSlowly(address);
+  }
+  Block Take(const void* address) {
+    uint32_t* cell = QuickCell(address);
+    const Block small = BlockIn(cell);
+    if (small.account == 0) return TakeSlowly(address);
+    Store(*cell, CellPage::kEmpty);
+    return small;
+  }
   // The size of a small block that may be any thread's, or 0. It can be out of date at once.
   size_t GuessSmallBytes(uintptr_t address) const;
 
@@ -197,15 +212,14 @@ class BlockMap {
   static uintptr_t KeyOf(uintptr_t address) {
     return (uint64_t{address} + kSpanBytes) >> kSpanShift;
   }
-  // GCC works out an atomic load's address with an instruction of its own. On x86-64 every load
-  // acquires, so only the compiler must be kept in order.
-  [[gnu::always_inline]] static uintptr_t AcquireInPlace(const uintptr_t& word) {
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-    const uintptr_t value = word;
+  // On x86-64 every load acquires, so only the compiler must be kept in order.
+  [[gnu::always_inline]] bool HasKey(size_t place, uintptr_t key) const {
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    if (LoadInPlace(directory_.keys[place]) != key) return false;
     KeepOrder();
-    return value;
+    return true;
 #else
-    return Load(word, __ATOMIC_ACQUIRE);
+    return Load(directory_.keys[place], __ATOMIC_ACQUIRE) == key;
 #endif
   }
   uintptr_t KeyAt(size_t place) const {
@@ -245,7 +259,13 @@ class BlockMap {
   size_t LeafBytes() const { return CellsOffset() + (kSpanBytes >> granule_shift_) * 4; }
   size_t Find(uintptr_t address) const;
   size_t AddSpan(uintptr_t address);
-  static Block BlockIn(const uint32_t* cell);
+  static Block BlockIn(const uint32_t* cell) {
+    const uint32_t value = cell != nullptr ? Load(*cell) : 0;
+    return value > CellPage::kEmpty ? Block{AccountIn(value), value % kSmallLimit} : Block{};
+  }
+  bool PutSlowly(const void* address, Block block, Block& displaced);
+  Block PeekSlowly(const void* address) const;
+  Block TakeSlowly(const void* address);
   Large* FindLarge(size_t place, uintptr_t address) const;
   bool FollowsSmallBlocks(size_t place, uintptr_t address) const;
 

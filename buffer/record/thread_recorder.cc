@@ -26,6 +26,16 @@ int32_t RoomBelowPeak(const Level& level) {
 
 }  // namespace
 
+[[gnu::always_inline]] inline void ThreadRecorder::SetWindow(int32_t heap_drift) {
+  const int32_t others = other_drifts_[1] + other_drifts_[2];
+  const int32_t highest = allowance_ - std::max(others, 0);
+  const int32_t lowest = -allowance_ - std::min(others, 0);
+  ceiling_ = std::min({highest, heap_drift_at_peak_, total_drift_at_peak_ - others});
+  room_ = ceiling_ - heap_drift;
+  least_room_ = ceiling_ - highest;
+  window_ = std::max(ceiling_ - lowest, 0);
+}
+
 void ThreadRecorder::PointAtEntries(const Recorder& recorder) {
   entries_ = EntriesOf(recorder.storage, *slot_);
   KeepOrder();
@@ -85,16 +95,6 @@ void ThreadRecorder::CopyStamp() {
   gate_ = (gate_ & ~PendingCounts::kStampMask) | (slot_->peak & PendingCounts::kStampMask);
 }
 
-void ThreadRecorder::SetWindow(int32_t heap_drift) {
-  const int32_t others = other_drifts_[1] + other_drifts_[2];
-  const int32_t highest = allowance_ - std::max(others, 0);
-  const int32_t lowest = -allowance_ - std::min(others, 0);
-  ceiling_ = std::min({highest, heap_drift_at_peak_, total_drift_at_peak_ - others});
-  room_ = ceiling_ - heap_drift;
-  least_room_ = ceiling_ - highest;
-  window_ = std::max(ceiling_ - lowest, 0);
-}
-
 // A free must not come before the peak that the allocations before it have made. False if the
 // thread has run out of stamps.
 bool ThreadRecorder::TryDeclarePeaks() {
@@ -117,10 +117,13 @@ bool ThreadRecorder::TryDeclarePeaks() {
 // Makes the account's entry current. Null if that takes the lock, or the account has no entry.
 [[gnu::always_inline]] inline PendingCounts* ThreadRecorder::TryUseEntry(Recorder& recorder,
                                                                          AccountId account) {
-  if (Load(slot_->is_listed) == 0) [[unlikely]]
-    return nullptr;
   PendingCounts& entry = EntryOf(TagOf(account));
   uint64_t key = Load(entry.key);
+  if (((key ^ gate_ ^ TagOf(account)) &
+       ~(PendingCounts::kAllocatorMask | GateBitsOf(kAnyReason))) == 0)
+    return &entry;
+  if (Load(slot_->is_listed) == 0) [[unlikely]]
+    return nullptr;
   const uint64_t stamp = key & PendingCounts::kStampMask;
   if (AccountIn(key) != account) [[unlikely]] {
     const AccountKind kind = recorder.storage.account(account).kind;
@@ -156,7 +159,8 @@ bool ThreadRecorder::MayTally(const Recorder& recorder, Block block) const {
 }
 
 // Null if the block must be charged under the ledger's lock.
-PendingCounts* ThreadRecorder::UseEntry(Recorder& recorder, Block block) {
+[[gnu::always_inline]] inline PendingCounts* ThreadRecorder::UseEntry(Recorder& recorder,
+                                                                      Block block) {
   if (!MayTally(recorder, block)) return nullptr;
   if (PendingCounts* entry = TryUseEntry(recorder, block.account)) [[likely]]
     return entry;
@@ -181,7 +185,7 @@ Tallied ThreadRecorder::MoveOtherAllocator(size_t allocator, int32_t bytes) {
                                                                  size_t bytes) {
   const size_t allocator = entry.allocator();
   if (allocator == kHeapIndex) [[likely]]
-    return TallyAllocation(entry, bytes);
+    return TallyAllocation(entry, bytes) == Tallied::kYes ? Tallied::kYes : NoteRise(entry, bytes);
   Store(entry.allocated, entry.allocated + bytes + Tally::kOneBlock);
   KeepOrder();
   const Tallied sums = MoveOtherAllocator(allocator, static_cast<int32_t>(bytes));
@@ -319,10 +323,7 @@ void ThreadRecorder::Transfer(Recorder& recorder, const void* address, AccountId
 bool ThreadRecorder::AddUndecided(Recorder& recorder, const void* address, Block block) {
   if (slot_ == nullptr) return Add(recorder, address, block);
   if (!PutInMap(recorder, address, block)) return false;
-  Set(kHasUndecidedBlock);
-  undecided_address_ = address;
-  slot_->undecided.bytes = block.bytes;
-  Store(slot_->undecided.account, block.account, __ATOMIC_RELEASE);
+  ShowUndecided(address, block);
   return true;
 }
 

@@ -38,6 +38,7 @@ inline constexpr SlowReasons kAnyReason = 0xFFF;
 enum class Tallied : uint8_t {
   kNo,
   kYes,
+  kRose,           // The block is counted, and NoteRise must follow.
   kOverAllowance,  // The block is counted, and Flush must follow.
 };
 
@@ -87,6 +88,8 @@ class ThreadRecorder {
     cell = CellPage::kEmpty;
     return TallyFree(entry, bytes);
   }
+  // `cell` is that of the block which has been counted.
+  Tallied NoteRise(uint32_t cell) { return NoteRise(EntryOf(cell), cell % BlockMap::kSmallLimit); }
   // These two are the same for an entry that is not current. They take no lock.
   Tallied AddSmall(Recorder& recorder, uint32_t& cell, Block block);
   Tallied RemoveSmall(Recorder& recorder, uint32_t& cell);
@@ -110,6 +113,11 @@ class ThreadRecorder {
   // Like Add, but the block is charged at Decide, to its own account or to `claimant`. A tensor or
   // an arena is thus never part of the heap's peak, though it is recognised only once stored.
   bool AddUndecided(Recorder& recorder, const void* address, Block block);
+  // The same without a lock, for a small block whose cell is empty. The thread must have a slot.
+  void AddUndecided(uint32_t& cell, const void* address, Block block) {
+    cell = TagOf(block.account) | static_cast<uint32_t>(block.bytes);
+    ShowUndecided(address, block);
+  }
   void Decide(Recorder& recorder, AccountId claimant = 0, const Shape& shape = {});
   // False, having changed nothing, if the block needs its shape or the ledger.
   bool TryDecide(Recorder& recorder, AccountId claimant);
@@ -122,6 +130,7 @@ class ThreadRecorder {
     const PendingCounts& entry = EntryOf(TagOf(account));
     return entry.account() == account && !entry.IsEmpty();
   }
+  bool HasUnpublishedTensors() const { return (other_drifts_[1] | other_drifts_[2]) != 0; }
   void Publish(Recorder& recorder);
   // Publishes, and runs `change` while the ledger is still locked.
   template <class Change>
@@ -137,6 +146,10 @@ class ThreadRecorder {
   // What the slot shows is all that a reader knows of a thread after a kill.
   [[gnu::always_inline]] void ShowRunning(const Running& running) const {
     if (slot_ != nullptr) ShowRunningInSlot(running);
+  }
+  // The account that the hot path would charge, or 0.
+  AccountId RunningAccount(Caller caller) const {
+    return slot_ != nullptr ? AccountIn(slot_->running.tags[static_cast<size_t>(caller)]) : 0;
   }
   // These two are for a thread that is known to have a slot.
   [[gnu::always_inline]] void ShowRunningInSlot(const Running& running) const {
@@ -170,11 +183,16 @@ class ThreadRecorder {
 
   // These two are for heap blocks.
   [[gnu::always_inline]] Tallied TallyAllocation(PendingCounts& entry, size_t bytes) {
+    // The two branches tally apart, which spares the likely one a register.
+    if ((room_ -= static_cast<int32_t>(bytes)) < 0) [[unlikely]] {
+      Store(entry.allocated, entry.allocated + bytes + Tally::kOneBlock);
+      return Tallied::kRose;
+    }
     const uint64_t allocated = entry.allocated + (bytes | Tally::kOneBlock);
     Store(entry.allocated, allocated);
-    if (Tally::IsFull(allocated) || (room_ -= static_cast<int32_t>(bytes)) < 0 ||
-        static_cast<int32_t>(allocated - entry.freed) > entry.high) [[unlikely]]
-      return NoteRise(entry, bytes);
+    if (Tally::IsFull(allocated) || static_cast<int32_t>(allocated - entry.freed) > entry.high)
+        [[unlikely]]
+      return Tallied::kRose;
     return Tallied::kYes;
   }
   [[gnu::always_inline]] Tallied TallyFree(PendingCounts& entry, uint64_t bytes) {
@@ -196,6 +214,12 @@ class ThreadRecorder {
                : Tallied::kYes;
   }
 
+  void ShowUndecided(const void* address, Block block) {
+    undecided_address_ = address;
+    slot_->undecided.bytes = block.bytes;
+    Store(slot_->undecided.account, block.account, __ATOMIC_RELEASE);
+    Set(kHasUndecidedBlock);
+  }
   PendingCounts* TryUseEntry(Recorder& recorder, AccountId account);
   PendingCounts* UseEntry(Recorder& recorder, Block block);
   void MakeRoomFor(Recorder& recorder, AccountId account);

@@ -11,6 +11,7 @@
 #include "hooks/graph/live_delegates.h"
 #include "hooks/heap/observer.h"
 #include "hooks/model/layers.h"
+#include "hooks/tflite/op_names.h"
 #include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
@@ -24,7 +25,7 @@ struct ByValue {
 };
 
 // Until the delegate hands over its kernel.
-BlobId PlaceholderName() { return NameOfKernel({.builtin_code = abi::kDelegate}); }
+BlobId PlaceholderName() { return g_recorder.catalog.InternName(BuiltinOpName(abi::kDelegate)); }
 
 const Scope* OpenPrepare(const ThreadState& thread) {
   const Scope* scope = Innermost(thread);
@@ -66,7 +67,7 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
     registration.builtin_code = abi::kDelegate;
     CatchUpOnThread(thread, 0);
     g_watch.delegate = {};
-    const BlobId name = NameOfKernel(registration);
+    const BlobId name = NameOfKernel(registration, *graph.runtime);
     if (graph.first_delegate == nullptr) graph.first_delegate = delegate;
     if (graph.first_delegate != delegate) g_recorder.storage.Note(Limitation::kLaterDelegate);
     graph.incoming = {name, EndPrepareAs(thread, graph, name)};

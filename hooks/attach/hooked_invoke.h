@@ -13,6 +13,6 @@ void NoteHookedInvoke(ThreadState& thread);
 void ConfirmHookedInvoke(ThreadState& thread);
 // Before a block or a mapping is charged. The thread must have no undecided block. True if it has
 // closed a scope.
-bool CloseHookedInvokeIfOver(ThreadState& thread);
+bool CloseHookedInvokeIfOver(ThreadState& thread, uintptr_t frame);
 
 }  // namespace tfmon

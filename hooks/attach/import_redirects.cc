@@ -53,14 +53,15 @@ bool OnlyCallsOwnMalloc(LoadedObjects objects, const void* function) {
 }
 
 // False if the import cannot be redirected yet.
+template <class Question>
 bool RedirectImport(LoadedObjects objects, const LoadedObject& object, const Redirect& redirect,
-                    void** slot, bool binds_globally) {
+                    void** slot, Question binds_globally) {
   void* current = Load(*slot);
   if (current == redirect.replacement || (current == redirect.shortcut && current != nullptr))
     return true;
   const bool is_unbound = object.extent().Contains(current);
   if (redirect.original == nullptr) {
-    if (is_unbound && !binds_globally) return false;
+    if (is_unbound && !binds_globally()) return false;
     if (!is_unbound && !IsFirstDefinition(redirect, current)) return true;
   } else {
     if (is_unbound) return false;
@@ -98,8 +99,20 @@ void ImportRedirects::SetIsRuntime(const LoadedObject& object, bool is_runtime) 
     lists_->runtimes.erase(object.extent().begin);
     return;
   }
-  lists_->runtimes.try_emplace(object.extent().begin, !HasStarted());
+  lists_->runtimes.try_emplace(object.extent().begin, RuntimeObject{!HasStarted()});
   Store(attempts_left_, kAttempts);
+}
+
+std::vector<ImportRedirects::Import> ImportRedirects::ImportsToRedirect(
+    const LoadedObject& object) const {
+  std::vector<Import> imports;
+  object.ForEachImport([&](const char* name, void** slot) {
+    for (const Redirect& redirect : lists_->redirects) {
+      if (name[0] == redirect.name[0] && std::strcmp(name, redirect.name) == 0)
+        imports.push_back({slot, &redirect});
+    }
+  });
+  return imports;
 }
 
 void ImportRedirects::ApplyTo(LoadedObjects objects, bool is_all) {
@@ -107,13 +120,17 @@ void ImportRedirects::ApplyTo(LoadedObjects objects, bool is_all) {
   for (const LoadedObject& object : objects) {
     const auto runtime = lists_->runtimes.find(object.extent().begin);
     if (runtime == lists_->runtimes.end()) continue;
-    const bool binds_globally = BindsGlobally(object, runtime->second, lists_->redirects.front());
-    object.ForEachImport([&](const char* name, void** slot) {
-      for (const Redirect& redirect : lists_->redirects) {
-        if (std::strcmp(name, redirect.name) != 0) continue;
-        is_done = RedirectImport(objects, object, redirect, slot, binds_globally) && is_done;
-      }
+    auto& [was_there_at_start, imports_left] = runtime->second;
+    if (!imports_left) imports_left = ImportsToRedirect(object);
+    std::optional<bool> binds_globally;
+    std::erase_if(*imports_left, [&](const Import& import) {
+      return RedirectImport(objects, object, *import.redirect, import.slot, [&] {
+        if (!binds_globally)
+          binds_globally = BindsGlobally(object, was_there_at_start, lists_->redirects.front());
+        return *binds_globally;
+      });
     });
+    is_done = is_done && imports_left->empty();
   }
   if (is_all) Store(attempts_left_, is_done ? 0 : attempts_left_ - 1);
 }

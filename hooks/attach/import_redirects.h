@@ -5,6 +5,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -40,10 +41,20 @@ class ImportRedirects {
   void Forget(AddressRange extent);
 
  private:
+  struct Import {
+    void** slot;
+    const Redirect* redirect;
+  };
+  struct RuntimeObject {
+    bool was_there_at_start = false;
+    std::optional<std::vector<Import>> imports_left;  // None until its imports have been read.
+  };
   struct Lists {
     std::vector<Redirect> redirects;
-    std::map<uintptr_t, bool> runtimes;  // By start: whether the program was started with it.
+    std::map<uintptr_t, RuntimeObject> runtimes;  // By start.
   };
+
+  std::vector<Import> ImportsToRedirect(const LoadedObject& object) const;
 
   Lists* lists_ = nullptr;
   int attempts_left_ = 0;

@@ -21,9 +21,10 @@ namespace {
 // The kernel is known only once its init has returned.
 constexpr std::string_view kUnnamed = "UNNAMED";
 
+// Every release's registration has these fields. One that only names an operator may have none set.
 bool IsStored(const abi::Registration& registration) {
   return registration.callbacks != abi::Callbacks{} || registration.builtin_code != 0 ||
-         registration.version != 0 || registration.external != nullptr;
+         registration.version != 0;
 }
 
 bool IsNullOrMapped(const void* pointer) { return pointer == nullptr || IsMapped(pointer); }
@@ -139,9 +140,11 @@ void ShowDelegateToWorkers(WorkerGroup* workers, const abi::Registration& regist
 
 void SettleNode(ThreadState& thread, Graph& graph, size_t index) {
   const abi::Registration registration = graph.reader.CopyOfRegistration(index);
-  if (!IsStored(registration) || !IsPlausible(registration, graph.runtime->layout)) return;
+  if ((!IsStored(registration) && registration.external == nullptr) ||
+      !IsPlausible(registration, graph.runtime->layout))
+    return;
   NodeState& node = graph.nodes[index];
-  node.name = NameOfKernel(registration);
+  node.name = NameOfKernel(registration, *graph.runtime);
   node.builtin_code = static_cast<int16_t>(registration.builtin_code);
   const bool is_delegate = node.builtin_code == abi::kDelegate;
   if (is_delegate) ShowDelegateToWorkers(graph.interpreter->workers, registration);
@@ -184,7 +187,7 @@ bool HasLeftInit(const Graph& graph) {
   if (graph.reader.NodeCount() != in_init.index + 1) return true;
   const std::span<const int> plan = graph.reader.Plan();
   // If the init fails, the runtime frees the node's arrays.
-  return IsStored(graph.reader.CopyOfRegistration(in_init.index)) ||
+  return IsStored(*graph.reader.RegistrationAt(in_init.index)) ||
          (!plan.empty() && static_cast<size_t>(plan.back()) == in_init.index) ||
          (in_init.temporaries != nullptr &&
           g_recorder.blocks.Peek(in_init.temporaries).account == 0);
@@ -199,10 +202,14 @@ bool IsModelsNode(const Graph& graph, size_t index) {
 
 }  // namespace
 
-BlobId NameOfKernel(const abi::Registration& registration) {
+BlobId NameOfKernel(const abi::Registration& registration, const Runtime& runtime) {
   const int32_t code = registration.builtin_code;
   std::string name;
-  if (code == abi::kCustom || code == abi::kDelegate) {
+  if (code == abi::kDelegate && runtime.code.Contains(registration.custom_name)) {
+    // The runtime's constants last as long as its code, which is running.
+    name.assign(registration.custom_name,
+                strnlen(registration.custom_name, Catalog::kMaxNameBytes));
+  } else if (code == abi::kCustom || code == abi::kDelegate) {
     // The runtime does not own the name, and seldom reads it, so a program may have freed it.
     KernelCopier copier;
     name = copier.ReadText(registration.custom_name, Catalog::kMaxNameBytes);

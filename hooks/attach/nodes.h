@@ -26,7 +26,7 @@ bool IsNodeInitOver(ThreadState& thread, const Scope& scope);
 void SettleNodes(ThreadState& thread, Graph& graph);
 
 // What tfmon calls the op or the delegate.
-BlobId NameOfKernel(const abi::Registration& registration);
+BlobId NameOfKernel(const abi::Registration& registration, const Runtime& runtime);
 
 // What following nodes and following delegates share. The thread must be inside tfmon.
 // Only during a delegate's prepare is a context's ReplaceNodeSubsetsWithDelegateKernels the real

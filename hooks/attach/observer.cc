@@ -59,37 +59,33 @@ void LookForNode(ThreadState& thread, const void* block, const Call& call) {
   if (graph == nullptr) return;
   NoteActivity();
   CatchUpOnThread(thread, call.frame);
-  if (CloseHookedInvokeIfOver(thread)) CatchUpWithRuntime(thread);
+  if (CloseHookedInvokeIfOver(thread, call.frame)) CatchUpWithRuntime(thread);
   const bool is_seen_anyway = Load(graph->runtime->is_malloc_known) && thread.open_invokes == 0;
   is_seen_anyway ? StopLookingForNodes() : LookForNodes(thread);
   BeginNodeInit(thread, *graph, block);
 }
 
 // A Subgraph's constructor reserves two large blocks, one after the other.
-bool IsWatched(const ThreadState& thread, size_t bytes) {
-  return (thread.recorder.Has(kBlocksObserved) ||
-          (bytes >= kTensorReserveBytes &&
-           (g_watch.tensor_reserve != nullptr || MayBeTensorReserve(bytes)))) &&
-         MayAttach();
-}
-
-void BeforeWatchedBlock(ThreadState& thread, size_t bytes, const Call& call) {
-  const void* tensor_reserve = std::exchange(g_watch.tensor_reserve, nullptr);
-  bool has_changed = CloseHookedInvokeIfOver(thread);
-  if (g_watch.delegate.graph.graph != nullptr) {
-    FollowDelegateSign(thread, bytes, call);
-    has_changed = true;
-  }
-  if (tensor_reserve != nullptr && MayBeNodeReserve(bytes) &&
-      LookForNewSubgraph(thread, tensor_reserve, call))
+[[gnu::noinline]] void BeforeLargeBlock(ThreadState& thread, const void* block, size_t bytes,
+                                        const Call& call) {
+  const void* tensor_reserve =
+      std::exchange(g_watch.tensor_reserve, MayBeTensorReserve(bytes) ? block : nullptr);
+  if (tensor_reserve != nullptr && MayBeNodeReserve(bytes) && MayAttach() &&
+      LookForNewSubgraph(thread, {tensor_reserve, block}, call))
     LookForNodes(thread);
-  if (has_changed) CatchUpWithRuntime(thread);
 }
 
-void AfterWatchedBlock(ThreadState& thread, const void* block, size_t bytes, const Call& call) {
+[[gnu::noinline]] void FollowSigns(ThreadState& thread, size_t bytes, const Call& call) {
+  const bool has_closed = CloseHookedInvokeIfOver(thread, call.frame);
+  const bool has_sign = g_watch.delegate.graph.graph != nullptr;
+  if (has_sign) FollowDelegateSign(thread, bytes, call);
+  if (has_closed || has_sign) CatchUpWithRuntime(thread);
+}
+
+[[gnu::noinline]] void LookForNodeIfAwaited(ThreadState& thread, const void* block, size_t bytes,
+                                            const Call& call) {
   ThreadWatch& watch = g_watch;
-  if (MayBeTensorReserve(bytes)) watch.tensor_reserve = block;
-  if (watch.node_blocks_left == 0) return;
+
   --watch.node_blocks_left;
   // The redirected malloc looks at this block itself.
   if (call.origin != Origin::kAnyone && thread.open_invokes == 0) return;
@@ -107,8 +103,11 @@ class RuntimeObserver final : public HeapObserver {
     if (thread.recorder.Has(kBlocksObserved)) CatchUpWithRuntime(thread);
   }
 
-  bool BeforeBlock(ThreadState& thread, size_t bytes, const Call& call) const override {
-    if (IsWatched(thread, bytes)) BeforeWatchedBlock(thread, bytes, call);
+  bool BeforeBlock(ThreadState& thread, const void* address, size_t bytes,
+                   const Call& call) const override {
+    if (g_watch.delegate.graph.graph != nullptr || g_watch.hooked_invoke.checks_left != 0)
+      FollowSigns(thread, bytes, call);
+    if (bytes >= kTensorReserveBytes) BeforeLargeBlock(thread, address, bytes, call);
     if (!MayBeTensorOrArena(thread, bytes, call)) return false;
     NoteUndecided(thread, call);
     return true;
@@ -117,7 +116,7 @@ class RuntimeObserver final : public HeapObserver {
   void AfterBlock(ThreadState& thread, const void* address, Block block,
                   const Call& call) const override {
     if (HasDelegateCall(thread) && block.account != 0) LogAllocation(address, block, call);
-    if (IsWatched(thread, block.bytes)) AfterWatchedBlock(thread, address, block.bytes, call);
+    if (g_watch.node_blocks_left != 0) LookForNodeIfAwaited(thread, address, block.bytes, call);
   }
 
   bool BeforeFree(ThreadState& thread, const void* address, bool may_put_off) const override {
@@ -153,7 +152,7 @@ void BeforeObservedMapping(ThreadState& thread) {
   if (!g_graphs.mutex().try_lock()) return;
   g_graphs.mutex().unlock();
   if (thread.recorder.HasUndecided()) DecideBlock(thread);
-  CloseHookedInvokeIfOver(thread);
+  CloseHookedInvokeIfOver(thread, 0);
   CatchUpWithRuntime(thread);
 }
 

@@ -84,6 +84,8 @@ void ExamineObject(const LoadedObject& object, LoadedObjects objects) {
   const bool is_needed_now = MayHideBlocks();
   const bool is_runtime = IsNamedLikeRuntime(object) || (is_needed_now && HasRuntimesText(object));
   const bool may_redirect = is_runtime && !HasHooksObject(object);
+  // Another object may have had this address, with imports in other places.
+  g_import_redirects.SetIsRuntime(object, false);
   g_import_redirects.SetIsRuntime(object, may_redirect);
   is_runtime ? NoteRuntime(object) : Debug({NameOf(object), ": no runtime by its names"});
   if (may_redirect && is_needed_now) g_import_redirects.ApplyTo(objects, false);

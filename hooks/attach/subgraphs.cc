@@ -71,6 +71,13 @@ bool MayHaveLostNodes(const Graph& graph) {
   return layout.ItemCount(vector.data(), sizeof(int)) == 0 || IsInDelegatesHands(graph);
 }
 
+// Whether the node has the thread's latest block as its last array but one, and lacks the last.
+bool EndsWith(uintptr_t node, const void* latest_block) {
+  const auto* added = reinterpret_cast<const abi::Node*>(node);
+  return RacyLoad(&added->temporaries) == 0 && latest_block != nullptr &&
+         RacyLoad(&added->intermediates) == reinterpret_cast<uintptr_t>(latest_block);
+}
+
 // It needs no system call where the nodes cannot move: while their vector has room, another
 // thread would have to add one more first, and that waits for the registry's lock.
 bool IsGettingNode(const Graph& graph, const void* latest_block) {
@@ -86,10 +93,44 @@ bool IsGettingNode(const Graph& graph, const void* latest_block) {
       count > graph.nodes.size() + 1 || g_monitor.is_malloc_wrapped) {
     return IsAddingNode(layout, nodes, latest_block);
   }
-  const auto* last =
-      reinterpret_cast<const abi::Node*>(vector[0] + (count - 1) * layout.node_bytes);
-  return RacyLoad(&last->temporaries) == 0 && latest_block != nullptr &&
-         RacyLoad(&last->intermediates) == reinterpret_cast<uintptr_t>(latest_block);
+  return EndsWith(vector[0] + (count - 1) * layout.node_bytes, latest_block);
+}
+
+// The subgraph that is getting a node: a graph, or the runtime and context of a new one.
+struct NodeSearch {
+  Graph* graph = nullptr;
+  Runtime* runtime = nullptr;
+  const abi::Context* context = nullptr;
+  bool is_complete = false;  // If it has found none, there is none.
+};
+
+// Most blocks of a node's size are an empty shape. While there are few subgraphs, and all are known
+// to be alive, asking each of them is quicker than searching the stack for one.
+NodeSearch SearchRegistry(const void* latest_block) {
+  if (MayHideBlocks()) return {};
+  NodeSearch search;
+  const Lock lock(g_graphs.mutex());
+  const auto may_have_it = [&](Graph& graph) {
+    if (graph.HasBegunToEnd()) return false;
+    if (!graph.IsKnownAlive()) return true;
+    if (IsGettingNode(graph, latest_block)) search.graph = &graph;
+    return search.graph != nullptr;
+  };
+  const auto may_have_first = [&](const uintptr_t* subgraph, Runtime* runtime) {
+    if (runtime == nullptr) return true;
+    const SubgraphLayout& layout = runtime->layout;
+    const std::array nodes{RacyLoad(subgraph + layout.nodes),
+                           RacyLoad(subgraph + layout.nodes + 1)};
+    const size_t count = layout.ItemCount(nodes.data(), layout.node_bytes);
+    // Another thread's first node stays in place, since its second waits for the registry's lock.
+    if (count != 1 || !Load(runtime->is_malloc_known)) return count != 0;
+    if (!EndsWith(nodes[0], latest_block)) return false;
+    search.runtime = runtime;
+    search.context = reinterpret_cast<const abi::Context*>(subgraph + layout.context);
+    return true;
+  };
+  search.is_complete = !g_graphs.MayHaveAny(may_have_it) && !g_graphs.MayExpectAny(may_have_first);
+  return search;
 }
 
 Graph* KnownGraphAmong(CallerWords words, const void* latest_block) {
@@ -136,7 +177,7 @@ Graph* FollowIfGettingNode(ThreadState& thread, KernelCopier& copier, uintptr_t 
 
 uintptr_t NextExpected(CallerWords& words) {
   const Lock lock(g_graphs.mutex());
-  return g_graphs.NextExpectedAmong(words);
+  return g_graphs.NextExpectedAmong(words, g_watch.latest_block);
 }
 
 Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
@@ -157,10 +198,11 @@ Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
 
 }  // namespace
 
-bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const Call& call) {
+bool LookForNewSubgraph(ThreadState& thread, Reserves reserves, const Call& call) {
   std::optional<SubgraphCandidate> candidate;
   WithCallerWords(call.frame, [&](CallerWords words) {
-    candidate = CandidateInConstruction(words, tensor_reserve, IsPaused(thread) || MayHideBlocks());
+    candidate =
+        CandidateInConstruction(words, reserves.tensors, IsPaused(thread) || MayHideBlocks());
   });
   if (!candidate) return false;
   const abi::Context& context = candidate->copy;
@@ -183,11 +225,18 @@ bool LookForNewSubgraph(ThreadState& thread, const void* tensor_reserve, const C
   }
   Release(g_watch.unclaimed_workers);
   const Lock lock(g_graphs.mutex());
-  g_graphs.Expect(context.impl, known);
+  g_graphs.Expect(context.impl, known,
+                  is_malloc_known && !MayHideBlocks() ? reserves.nodes : nullptr);
   return !is_malloc_known || thread.open_invokes != 0;
 }
 
 Graph* GraphGettingNode(ThreadState& thread, const Call& call) {
+  const NodeSearch search = SearchRegistry(g_watch.latest_block);
+  if (search.runtime != nullptr)
+    return Follow(thread, search.runtime, *search.context, {.latest_block = g_watch.latest_block});
+  if (search.graph != nullptr && !g_graphs.EndIfReplaced(thread, *search.graph))
+    return search.graph;
+  if (search.graph == nullptr && search.is_complete) return nullptr;
   Graph* graph = nullptr;
   WithCallerWords(call.frame, [&](CallerWords words) {
     graph = KnownGraphAmong(words, g_watch.latest_block);

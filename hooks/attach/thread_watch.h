@@ -27,13 +27,22 @@ struct ReturnPoint {
   bool operator==(const ReturnPoint&) const = default;
 };
 
+// The calls between an allocation and the invoke, as the places of their return addresses.
+struct CallChain {
+  uintptr_t frame = 0;  // The allocation's. 0: no chain is known.
+  uint64_t hash = 0;    // Of the return addresses.
+  uint8_t count = 0;
+  std::array<int16_t, 19> words_above_frame{};
+};
+
 // The outermost invoke that a hook has reported: see hooked_invoke.h.
 struct HookedInvoke {
   uint16_t depth = 0;        // With its scope open.
   uint16_t checks_left = 0;  // For the op that began last.
   // Those of the hook's caller and of that one's, since the first may only forward the call.
   std::array<ReturnPoint, 2> candidates{};
-  ReturnPoint end;  // The first of them that was still on the stack at the first op.
+  ReturnPoint end;         // The first of them that was still on the stack at the first op.
+  CallChain known_inside;  // The latest that was walked, and led to the invoke.
 };
 
 struct ThreadWatch {

@@ -83,6 +83,7 @@ struct Description {
   std::vector<int> steps;
   std::vector<BlobId> tensor_names;  // See tensor_names.h.
   bool has_numbered_tensor = false;
+  std::vector<BlockNames> block_names;    // Of its latest readings.
   std::map<size_t, int64_t> input_bytes;  // Of its partitions, by node.
   std::array<ListingWriter, kListingKindCount> writers;
   std::array<std::pair<int64_t, int64_t>, kListingKindCount> plan_sizes{};  // Block and extent.

@@ -13,15 +13,10 @@ namespace tfmon {
 
 constinit GraphRegistry g_graphs{};
 
-struct ExpectedSubgraph {
-  const Runtime* runtime = nullptr;
-  WatchedBlock watched;
-};
-
 struct GraphRegistry::Indexes {
   DenseMap<const void*, Graph*> graphs;  // By Subgraph, context and watched block.
   DenseMap<const void*, Interpreter*> interpreters;
-  DenseMap<const void*, ExpectedSubgraph> expected;
+  ExpectedSubgraphs expected;
   ModelTable models;
   // Neither is ever freed: an abandoned scope of some thread may still point into it.
   std::vector<Graph*> spare_graphs;
@@ -74,6 +69,8 @@ GraphRegistry::Indexes& GraphRegistry::indexes() {
   return *indexes_;
 }
 
+const GraphRegistry::ExpectedSubgraphs& GraphRegistry::expected() { return indexes().expected; }
+
 Graph* GraphRegistry::GraphAt(const void* address) {
   const auto found = indexes().graphs.find(address);
   return found != indexes().graphs.end() ? found->second : nullptr;
@@ -103,13 +100,13 @@ Graph* GraphRegistry::NextAmong(CallerWords& words) {
   return nullptr;
 }
 
-void GraphRegistry::Expect(const void* subgraph, const Runtime* runtime) {
+void GraphRegistry::Expect(const void* subgraph, Runtime* runtime, const void* first_node) {
   // An unwatched Subgraph that never gets a node stays listed, since its end is not seen.
   constexpr size_t kMostExpected = 1 << 16;
   auto& expected = indexes().expected;
   StopExpecting(expected.size() < kMostExpected ? subgraph : expected.begin()->first);
   if (!HasRoomFor(expected.BytesToAdd(1))) return;
-  ExpectedSubgraph& added = expected[subgraph];
+  Expected& added = expected[subgraph] = {.first_node = first_node};
   subgraphs_.Add(subgraph);
   if (runtime == nullptr || MayHideBlocks() ||
       g_recorder.blocks.Peek(subgraph).bytes != runtime->layout.word_count * kWord)
@@ -124,13 +121,19 @@ void GraphRegistry::StopExpecting(const void* subgraph) {
   indexes().expected.erase(subgraph);
 }
 
-uintptr_t GraphRegistry::NextExpectedAmong(CallerWords& words) {
+uintptr_t GraphRegistry::NextExpectedAmong(CallerWords& words, const void* latest_block) {
   if (indexes().expected.empty()) return 0;
   while (const uintptr_t address = subgraphs_.NextAmong(words)) {
     const auto* subgraph = reinterpret_cast<const uintptr_t*>(address);
     const auto found = indexes().expected.find(subgraph);
     if (found == indexes().expected.end()) continue;
-    if (found->second.runtime == nullptr) return address;
+    if (found->second.runtime == nullptr) {
+      const auto node = reinterpret_cast<uintptr_t>(found->second.first_node);
+      if (node == 0 || HoldsWord(node + offsetof(abi::Node, intermediates),
+                                 reinterpret_cast<uintptr_t>(latest_block)))
+        return address;
+      continue;
+    }
     const SubgraphLayout& layout = found->second.runtime->layout;
     const std::array nodes{RacyLoad(subgraph + layout.nodes),
                            RacyLoad(subgraph + layout.nodes + 1)};

@@ -63,15 +63,24 @@ class GraphRegistry {
   bool MayHaveAny(Predicate holds) const {
     return graph_count_ > first_graphs_.size() ||
            std::any_of(first_graphs_.begin(), first_graphs_.begin() + graph_count_,
-                       [&](const Graph* graph) { return holds(*graph); });
+                       [&](Graph* graph) { return holds(*graph); });
   }
 
   // With the registry locked. A Subgraph whose constructor has been seen has no Graph until its
   // first node. Given its runtime, its block is watched until then, so that it can be read.
-  void Expect(const void* subgraph, const Runtime* runtime = nullptr);
+  void Expect(const void* subgraph, Runtime* runtime = nullptr, const void* first_node = nullptr);
+  // The same as MayHaveAny, for those. Only one that comes with its runtime may be read.
+  template <class Predicate>
+  bool MayExpectAny(Predicate holds) {
+    const ExpectedSubgraphs& all = expected();
+    return all.size() > kMostAskedInTurn ||
+           std::any_of(all.begin(), all.end(), [&](const auto& item) {
+             return holds(static_cast<const uintptr_t*>(item.first), item.second.runtime);
+           });
+  }
   // The next of those that the words point to, or 0. Those that are known to have no node yet are
   // passed over, which spares each of their tensors the system calls of a copy.
-  uintptr_t NextExpectedAmong(CallerWords& words);
+  uintptr_t NextExpectedAmong(CallerWords& words, const void* latest_block);
 
   // With the registry locked. Of all live graphs, by address; one may have been freed since.
   // Adds the ranges of the live interpreter with that index. Returns false past the last one.
@@ -85,7 +94,15 @@ class GraphRegistry {
   PlanSizes& plan_sizes() { return plan_sizes_; }
 
  private:
+  static constexpr size_t kMostAskedInTurn = 32;
   struct Indexes;
+  struct Expected {
+    Runtime* runtime = nullptr;
+    WatchedBlock watched;
+    const void* first_node = nullptr;  // Where that will be. Null: not known.
+  };
+  using ExpectedSubgraphs = DenseMap<const void*, Expected>;
+  const ExpectedSubgraphs& expected();
 
   static size_t PlaceOf(const void* address) {
     return Scatter(reinterpret_cast<uintptr_t>(address), 9);
@@ -110,7 +127,7 @@ class GraphRegistry {
   std::array<uint32_t, 512> watched_before_wrapper_{};  // How many addresses have each place.
   Mutex<LockRank::kGraphs> mutex_;
   Indexes* indexes_ = nullptr;
-  std::array<const Graph*, 32> first_graphs_{};  // Spare ones too, which are not alive.
+  std::array<Graph*, kMostAskedInTurn> first_graphs_{};  // Spare ones too, which are not alive.
   size_t graph_count_ = 0;
   AddressFilter subgraphs_;  // Has every known Subgraph and context.
   RuntimeTable runtimes_;

@@ -161,6 +161,23 @@ struct WeightCopy {
   AddressRange block;  // Old delegates keep all of theirs in one.
 };
 
+// The names that reading a partition gave to its blocks. Another interpreter of the model makes the
+// same blocks in the same order, so they name its blocks too, and its tables need not be read.
+struct BlockNames {
+  struct Name {
+    size_t block_bytes = 0;
+    size_t named_bytes = 0;
+    Detail detail = Detail::kNone;
+  };
+  static uint64_t KeyOf(const LoggedBlock& block) {
+    return static_cast<uint64_t>(block.phase) << 32 | block.order;
+  }
+
+  size_t node = 0;
+  int64_t logged_bytes = 0;  // Of all the partition's blocks then.
+  DenseMap<uint64_t, Name> names;
+};
+
 struct Partition {
   std::vector<int> replaced_nodes;
   BlockLog blocks;
@@ -172,6 +189,7 @@ struct Partition {
 
   // The rest is read from the blocks, when someone needs it.
   bool is_read = false;
+  bool is_named = false;  // Without being read.
   Unread unread = Unread::kNone;
   bool knows_copies = false;
   std::vector<WeightCopy> copies;

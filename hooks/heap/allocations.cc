@@ -16,14 +16,23 @@ void CountRefusal(ThreadState& thread, size_t bytes, OwnerId owner) {
   });
 }
 
-AccountId AccountOf(ThreadState& thread, OwnerId owner, size_t bytes, const Call& call) {
-  if (thread.new_stack_bytes != 0 && g_monitor.loader_code.Contains(call.site)) [[unlikely]] {
-    return AccountOfThreadStack(g_recorder.catalog.HeapAccount(owner),
-                                std::exchange(thread.new_stack_bytes, 0));
-  }
+// The thread's slot knows the account of a payer that has allocated before.
+AccountId HeapAccountOf(ThreadState& thread, const Call& call) {
+  if (const AccountId known = thread.recorder.RunningAccount(CallerOf(call))) return known;
+  Scope* scope = Innermost(thread);
+  const AccountId account =
+      g_recorder.catalog.HeapAccount(PayerOf(thread, scope, IsRuntimes(call)));
+  if (scope != nullptr) scope->running = RunningOf(thread, scope);
+  MakeCurrent(thread, scope);
+  return account;
+}
+
+AccountId AccountOf(ThreadState& thread, size_t bytes, const Call& call) {
+  const AccountId heap = HeapAccountOf(thread, call);
+  if (thread.new_stack_bytes != 0 && g_monitor.loader_code.Contains(call.site)) [[unlikely]]
+    return AccountOfThreadStack(heap, std::exchange(thread.new_stack_bytes, 0));
   if (g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes)
-    return AccountOfCallSite(thread, owner);
-  const AccountId heap = g_recorder.catalog.HeapAccount(owner);
+    return AccountOfCallSite(thread, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
   if (!g_recorder.histories.growth_sampler.Has(heap)) return heap;
   // A buffer that realloc grows stays in the sample.
   const Account& moved = g_recorder.storage.account(thread.recorder.moving_account());
@@ -34,17 +43,12 @@ AccountId AccountOf(ThreadState& thread, OwnerId owner, size_t bytes, const Call
 // Returns the block's account, or 0 if the request was refused.
 AccountId Count(ThreadState& thread, void* address, size_t bytes, const Call& call,
                 bool is_undecided) {
-  Scope* scope = Innermost(thread);
-  const OwnerId owner = PayerOf(thread, scope, IsRuntimes(call));
-  if (address == nullptr) {
-    CountRefusal(thread, bytes, owner);
+  if (address == nullptr) [[unlikely]] {
+    CountRefusal(thread, bytes, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
     return 0;
   }
-  const Block block{AccountOf(thread, owner, bytes, call), bytes};
+  const Block block{AccountOf(thread, bytes, call), bytes};
   thread.may_have_allocated = true;
-  // The owner may have got its account only now.
-  if (scope != nullptr) scope->running = RunningOf(thread, scope);
-  MakeCurrent(thread, scope);
   AddToMeasures(address, block);
   // A worker ends no invoke, so this is what gets its blocks into the right one.
   if (thread.works_for != nullptr && thread.recorder.HasUnpublished() &&
@@ -79,10 +83,11 @@ void OnAllocated(void* block, size_t bytes, const Call& call) {
   // The look comes before the block is counted, since its pages have yet to be touched.
   if (is_counted && !thread.recorder.HasUndecided()) NoteGrowth();
   CatchUpOnThread(thread, call.frame);
-  const bool is_undecided = g_observer->BeforeBlock(thread, bytes, call);
+  const bool is_undecided = g_observer->BeforeBlock(thread, block, bytes, call);
   const AccountId account = is_counted ? Count(thread, block, bytes, call, is_undecided) : 0;
-  thread.recorder.ShowRequest(0);
-  g_observer->AfterBlock(thread, block, {account, bytes}, call);
+  if (bytes >= kLargeRequestBytes) thread.recorder.ShowRequest(0);
+  if (thread.recorder.Has(kBlocksObserved))
+    g_observer->AfterBlock(thread, block, {account, bytes}, call);
 }
 
 bool OnFreeing(void* block) {

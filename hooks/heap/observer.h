@@ -19,10 +19,11 @@ class HeapObserver {
   // closes the scopes that lie below `frame`, and then those whose end only it can tell.
   virtual void CatchUp(ThreadState& /*thread*/, uintptr_t /*frame*/) const {}
   // True if the block is to stay undecided, because the observer may claim it.
-  virtual bool BeforeBlock(ThreadState& /*thread*/, size_t /*bytes*/, const Call& /*call*/) const {
+  virtual bool BeforeBlock(ThreadState& /*thread*/, const void* /*address*/, size_t /*bytes*/,
+                           const Call& /*call*/) const {
     return false;
   }
-  // The block has no account if it was not counted.
+  // The thread's blocks are observed. The block has no account if it was not counted.
   virtual void AfterBlock(ThreadState& /*thread*/, const void* /*address*/, Block /*block*/,
                           const Call& /*call*/) const {}
   // The thread has an undecided block, or its frees are observed. True if the observer has taken

@@ -71,8 +71,9 @@ void EndSpan(ThreadState& thread, const Scope& scope) {
       scope.kind != ScopeKind::kNamed && g_recorder.event_min_bytes != 0 &&
       static_cast<uint64_t>(ticks) < g_recorder.clock.RoughTicks(kBriefNanoseconds);
   Store(scope.owner->is_brief, is_brief ? 1 : 0);
-  // So the allocators' curves follow the ops that the timeline shows.
-  if (!thread.recorder.HasUnpublished()) return;
+  // The curves of tensors and arenas follow the ops that the timeline shows. The heap's takes steps
+  // that are larger than a thread's allowance.
+  if (!thread.recorder.HasUnpublishedTensors()) return;
   const InsideTfmon inside(thread);
   thread.recorder.Publish(g_recorder);
 }

@@ -94,12 +94,13 @@ inline bool WantsSpan(const OwnerRecord& owner, uint64_t calls) {
   // A worker's payer changes with another thread's scopes, so the hot path may not keep it.
   if (scope == nullptr && thread.works_for != nullptr) [[unlikely]]
     return {};
-  const auto tag_for = [&](bool is_runtimes_call) {
-    if (scope != nullptr && !scope->IsInvoke()) return TagOf(Load(scope->owner->heap_account));
-    return TagOf(PayerOf(thread, scope, is_runtimes_call) == kRuntimeOwner ? kRuntimeAccount
-                                                                           : kApplicationAccount);
-  };
-  return {{tag_for(false), tag_for(true)}, scope != nullptr ? scope->id : kApplicationOwner};
+  if (scope != nullptr && !scope->IsInvoke()) {
+    const uint32_t tag = TagOf(Load(scope->owner->heap_account));
+    return {{tag, tag}, scope->id};
+  }
+  const bool is_runtimes = PayerOf(thread, scope, false) == kRuntimeOwner;
+  return {{TagOf(is_runtimes ? kRuntimeAccount : kApplicationAccount), TagOf(kRuntimeAccount)},
+          scope != nullptr ? scope->id : kApplicationOwner};
 }
 
 // `scope` is the thread's innermost, or null.

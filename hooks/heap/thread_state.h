@@ -42,6 +42,10 @@ inline bool IsRuntimes(const Call& call) {
   return call.origin != Origin::kAnyone && !g_monitor.program_code.Contains(call.site);
 }
 
+inline Caller CallerOf(const Call& call) {
+  return IsRuntimes(call) ? Caller::kRuntime : Caller::kAnyone;
+}
+
 struct WorkerGroup;
 struct Scope;
 struct StackCaches;

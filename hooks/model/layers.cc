@@ -160,6 +160,41 @@ void Write(Graph& graph, Description& description) {
   WritePlan(graph, description, ListingKind::kPersistent, ReadPersistentPlan(graph));
 }
 
+// Names are kept only if each is that of one of the partition's own blocks. A loop's body is read
+// after each prepare, so only the latest few readings are kept.
+void KeepNames(Description& description, size_t node, const Partition& partition) {
+  const size_t most_kept = 4 * description.input_bytes.size() + 4;
+  BlockNames kept{.node = node, .logged_bytes = partition.blocks.bytes()};
+  for (const auto& [range, detail] : partition.named) {
+    if (range.size() == 0) continue;
+    const LoggedBlock* block = partition.blocks.Find(range.begin);
+    if (block == nullptr ||
+        !kept.names.insert({BlockNames::KeyOf(*block), {block->bytes, range.size(), detail}})
+             .second)
+      return;
+  }
+  std::vector<BlockNames>& all = description.block_names;
+  if (all.size() >= most_kept) all.erase(all.begin());
+  all.push_back(std::move(kept));
+}
+
+// False if no reading has been of the same blocks.
+bool CopyNames(const Description& description, size_t node, Partition& partition) {
+  for (const BlockNames& kept : description.block_names) {
+    if (partition.is_named) break;
+    if (kept.node != node || kept.logged_bytes != partition.blocks.bytes()) continue;
+    partition.named.clear();
+    partition.blocks.ForEach([&](const LoggedBlock& block) {
+      const auto* found = kept.names.find(BlockNames::KeyOf(block));
+      if (found == kept.names.end() || found->second.block_bytes != block.bytes) return;
+      partition.named.push_back(
+          {{block.address, block.address + found->second.named_bytes}, found->second.detail});
+    });
+    partition.is_named = partition.named.size() == kept.names.size();
+  }
+  return partition.is_named;
+}
+
 // A partition cannot be read after a prepare that was not logged. Its next one will be.
 bool PutOffForWholeLogs(Graph& graph) {
   for (auto& [node, partition] : graph.partitions) {
@@ -191,8 +226,11 @@ void DescribeLayers(Graph& graph) {
   if (is_wanted && PutOffForWholeLogs(graph)) return;
   // A further interpreter's partitions are read only for the breakdown.
   for (auto& [node, partition] : graph.partitions) {
-    if (!partition.is_read && (is_wanted || partition.blocks.bytes() >= kLeastBytesToName))
-      ReadPartition(graph, node, partition);
+    if (partition.is_read) continue;
+    const bool is_large = partition.blocks.bytes() >= kLeastBytesToName;
+    if (!is_wanted && (!is_large || CopyNames(description, node, partition))) continue;
+    ReadPartition(graph, node, partition);
+    if (is_large) KeepNames(description, node, partition);
   }
   if (!is_wanted) return;
   if (!is_authors) description.plan_sizes = {};

@@ -90,6 +90,7 @@ uintptr_t PlainCodeAddress(uintptr_t address) {
   if (cfa <= stack_pointer() && !was_interrupted_) return false;
   const uintptr_t address = PlainCodeAddress(LoadAt(rule.return_address));
   if (address == 0) return false;
+  return_slot_ = registers_[rule.return_address.base] + rule.return_address.offset;
   const auto restored = [&](size_t index) {
     const FrameAddress saved = rule.frame_registers[index];
     return saved.base == FrameAddress::kUnchanged ? registers_[index] : LoadAt(saved);

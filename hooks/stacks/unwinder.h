@@ -33,6 +33,8 @@ class Unwinder {
 
   // The address at which the current frame goes on.
   uintptr_t address() const { return address_; }
+  // Where on the stack that address was read.
+  uintptr_t return_slot() const { return return_slot_; }
   // The lowest address of the current frame.
   uintptr_t stack_pointer() const { return registers_[FrameAddress::kStack]; }
 
@@ -66,6 +68,7 @@ class Unwinder {
   bool may_wait_;
   bool was_interrupted_ = false;
   uintptr_t address_ = 0;
+  uintptr_t return_slot_ = 0;
   std::array<uintptr_t, 4> registers_{};  // By FrameAddress::Base.
   AddressRange readable_;                 // Where a word may begin.
   KernelCopier copier_;

@@ -6,6 +6,7 @@ namespace tfmon {
 namespace {
 
 // The context is at word 5 in the releases tried, after the vector of tensors.
+constexpr size_t kUsualTensorsWord = 2;
 constexpr size_t kFirstContextWord = 4;
 constexpr size_t kLastContextWord = 8;
 constexpr size_t kLeastSubgraphBytes = 48 * kWord;
@@ -22,6 +23,24 @@ bool HoldsBlock(std::span<const uintptr_t> words, const void* block) {
   return std::any_of(words.begin(), words.end(), [&](uintptr_t word) {
     return word - reinterpret_cast<uintptr_t>(block) <= most_header_bytes;
   });
+}
+
+// A live block that holds what this thread has only just allocated is the thread's own to read.
+// That takes two comparisons by the kernel, where a copy takes five system calls.
+std::optional<SubgraphCandidate> OwnerOfReserve(CallerWords words, const void* tensor_reserve) {
+  for (const uintptr_t& word : words) {
+    const uintptr_t subgraph = RacyLoad(&word);
+    if (subgraph < kLowestHeapAddress || subgraph % (2 * kWord) != 0 ||
+        !HasSizeOfSubgraph(subgraph) ||
+        !HoldsWord(subgraph + kUsualTensorsWord * kWord,
+                   reinterpret_cast<uintptr_t>(tensor_reserve)))
+      continue;
+    const auto* context =
+        reinterpret_cast<const abi::Context*>(subgraph + (kUsualTensorsWord + 3) * kWord);
+    if (reinterpret_cast<uintptr_t>(context->impl) == subgraph && context->tensor_count == 0)
+      return SubgraphCandidate{context, *context};
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -41,6 +60,7 @@ std::optional<SubgraphCandidate> CandidateAt(KernelCopier& copier, uintptr_t sub
 std::optional<SubgraphCandidate> CandidateInConstruction(CallerWords words,
                                                          const void* tensor_reserve,
                                                          bool may_be_uncounted) {
+  if (const auto usual = OwnerOfReserve(words, tensor_reserve)) return usual;
   KernelCopier copier;
   for (const uintptr_t& word : words) {
     const uintptr_t subgraph = RacyLoad(&word);

@@ -29,6 +29,12 @@ inline bool MayBeNodeReserve(size_t bytes) {
          (bytes % kWordEach == 0 || MayHideBlocks());
 }
 
+// The two blocks that a Subgraph's constructor reserves.
+struct Reserves {
+  const void* tensors = nullptr;
+  const void* nodes = nullptr;
+};
+
 // An object that points back at itself as a Subgraph does. It may be another thread's, or freed,
 // so `context` is followed only once the thread is shown to be in a call on the object.
 struct SubgraphCandidate {

@@ -134,7 +134,7 @@ void EndDelegateCall(ThreadState& thread, Graph& graph, size_t node) {
     for (std::vector<Usage>& table : call->freed_tables)
       Keep(partition.freed_tables, std::move(table));
     if (partition.blocks.bytes() != bytes_before || !call->freed_tables.empty()) {
-      partition.is_read = false;
+      partition.is_read = partition.is_named = false;
       graph.is_described = false;
     }
   }

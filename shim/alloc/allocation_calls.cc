@@ -11,30 +11,64 @@ namespace {
 // An entry that is up to date is often all that the hot path lacked.
 [[gnu::always_inline]] inline Tallied TallySmall(void* block, size_t bytes, const Call& call) {
   ThreadState& thread = g_thread;
-  uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell == nullptr || *cell != CellPage::kEmpty || !thread.recorder.IsQuick(g_recorder, bytes) ||
-      call.frame > thread.stack_limit || g_recorder.IsPaused() ||
-      MayBeTensorOrArena(thread, bytes, call)) {
+  if (!thread.recorder.IsQuick(g_recorder, bytes) || call.frame > thread.stack_limit)
     return Tallied::kNo;
-  }
-  const Caller caller = IsRuntimes(call) ? Caller::kRuntime : Caller::kAnyone;
-  const AccountId account = AccountIn(thread.recorder.running().tags[static_cast<size_t>(caller)]);
+  uint32_t* cell = g_recorder.blocks.QuickCell(block);
+  if (cell == nullptr || *cell != CellPage::kEmpty || g_recorder.IsPaused()) return Tallied::kNo;
+  const AccountId account = thread.recorder.RunningAccount(CallerOf(call));
   if (account == 0 || g_recorder.histories.growth_sampler.WantsSmallBlocks(account))
     return Tallied::kNo;
-  return thread.recorder.AddSmall(g_recorder, *cell, {account, bytes});
+  if (!MayBeTensorOrArena(thread, bytes, call))
+    return thread.recorder.AddSmall(g_recorder, *cell, {account, bytes});
+  // The op's end must look at the block, which that of a deferred call would not.
+  OpenDeferredScope(thread);
+  NoteUndecided(thread, call);
+  thread.recorder.AddUndecided(*cell, block, {account, bytes});
+  return Tallied::kYes;
+}
+
+[[gnu::noinline]] void* FlushAndReturn(void* block) {
+  ThreadState& thread = g_thread;
+  const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
+  thread.recorder.Flush(g_recorder);
+  NoteGrowth();
+  return block;
+}
+
+// The free of the block that a realloc has moved. ShowMove must end it.
+void CountMove(void* old_address, Block old_block) {
+  ThreadRecorder& recorder = g_thread.recorder;
+  Tallied tallied = Tallied::kNo;
+  if (old_block.bytes < BlockMap::kSmallLimit && old_block.account != 0 &&
+      old_block.account != BlockMap::kWatched && !recorder.Has(kAnyReason) &&
+      !g_recorder.blocks.IsFrozen()) {
+    recorder.ShowMove(old_block);
+    uint32_t cell = TagOf(old_block.account) | static_cast<uint32_t>(old_block.bytes);
+    tallied = recorder.RemoveQuickly(cell);
+  }
+  if (tallied == Tallied::kNo) OnReallocated(old_address, old_block);
+  if (tallied == Tallied::kOverAllowance) FlushAndReturn(nullptr);
 }
 
 [[gnu::noinline]] void* CountInFull(void* block, size_t bytes, uintptr_t frame, const void* site,
                                     Origin origin) {
   ThreadState& thread = g_thread;
-  if (thread.recorder.Has(kCallMarked) && !IsInsideTfmon(thread)) {
-    thread.recorder.Clear(kCallMarked);
-    return CountSlowly(block, bytes, frame, g_marked_call.site, g_marked_call.origin);
+  if (thread.recorder.Has(kCallMarked | kLoadingObjects)) [[unlikely]] {
+    if (thread.recorder.Has(kCallMarked) && !IsInsideTfmon(thread)) {
+      thread.recorder.Clear(kCallMarked);
+      return CountSlowly(block, bytes, frame, g_marked_call.site, g_marked_call.origin);
+    }
+    if (thread.recorder.Has(kLoadingObjects)) ReadLinkMapsIfLoaded(thread, site);
   }
-  if (thread.recorder.Has(kLoadingObjects)) [[unlikely]]
-    ReadLinkMapsIfLoaded(thread, site);
   OnAllocated(block, bytes, {frame, site, origin});
   return block;
+}
+
+[[gnu::noinline]] void* CountSmall(void* block, size_t bytes, uintptr_t frame, const void* site,
+                                   Origin origin) {
+  const Tallied tallied = TallySmall(block, bytes, {frame, site, origin});
+  if (tallied == Tallied::kNo) return CountInFull(block, bytes, frame, site, origin);
+  return tallied == Tallied::kYes ? block : FlushAndReturn(block);
 }
 
 // The most that an uncounted block held, if its end may be taken for another's growth.
@@ -61,7 +95,8 @@ void AddReplaced(uint64_t bytes) {
 
 }  // namespace
 
-void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origin) {
+[[gnu::noinline]] void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site,
+                                     Origin origin) {
   if (bytes >= kLargeRequestBytes) [[unlikely]]
     OnLargeRequest(bytes, frame);
   return CountSlowly(g_real.malloc(bytes), bytes, frame, site, origin);
@@ -69,17 +104,13 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 
 [[gnu::noinline]] void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site,
                                     Origin origin) {
-  const Tallied tallied = TallySmall(block, bytes, {frame, site, origin});
-  if (tallied != Tallied::kNo) return tallied == Tallied::kYes ? block : FlushAndReturn(block);
-  return CountInFull(block, bytes, frame, site, origin);
+  return (g_thread.recorder.Has(kAnyReason) || bytes >= BlockMap::kSmallLimit
+              ? CountInFull
+              : CountSmall)(block, bytes, frame, site, origin);
 }
 
-[[gnu::noinline]] void* FlushAndReturn(void* block) {
-  ThreadState& thread = g_thread;
-  const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
-  thread.recorder.Flush(g_recorder);
-  NoteGrowth();
-  return block;
+[[gnu::noinline]] void* NoteRiseAndReturn(const uint32_t* cell, void* block) {
+  return g_thread.recorder.NoteRise(*cell) == Tallied::kYes ? block : FlushAndReturn(block);
 }
 
 [[gnu::noinline]] void FlushAndFree(void* block) { g_real.free(FlushAndReturn(block)); }
@@ -103,7 +134,7 @@ void* Reallocate(void* block, size_t bytes, const Call& call) {
   if (moved == nullptr && bytes != 0) {
     OnReallocRefused(block, old_block);
   } else {
-    OnReallocated(block, old_block);
+    CountMove(block, old_block);
     AddReplaced(replaced);
   }
   if (moved != nullptr || bytes != 0) Count(moved, bytes, call);

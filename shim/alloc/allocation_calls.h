@@ -16,17 +16,13 @@ namespace tfmon {
 // Each takes a Call's fields apart, and returns the block, so that it can be a tail call.
 void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origin);
 void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin);
-void* FlushAndReturn(void* block);
+void* NoteRiseAndReturn(const uint32_t* cell, void* block);
 void FreeSlowly(void* block, uint32_t* cell);
 void FlushAndFree(void* block);
 void* Reallocate(void* block, size_t bytes, const Call& call);
 
 // A runtime's call of operator new, or of a program's wrapper, that has yet to reach malloc.
 TFMON_THREAD_LOCAL Call g_marked_call;
-
-constexpr Caller CallerOf(Origin origin) {
-  return origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
-}
 
 // Whether the block is simply for whoever the thread's slot shows as running.
 [[gnu::always_inline]] inline bool IsQuick(size_t bytes, const Call& call) {
@@ -43,11 +39,12 @@ template <class Otherwise>
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
   if (cell == nullptr || *cell != CellPage::kEmpty) [[unlikely]]
     return otherwise();
-  const Tallied tallied = g_thread.recorder.AddQuickly(*cell, bytes, CallerOf(origin),
+  const Caller caller = origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
+  const Tallied tallied = g_thread.recorder.AddQuickly(*cell, bytes, caller,
                                                        LoadInPlace(g_recorder.header().is_paused));
   if (tallied == Tallied::kYes) [[likely]]
     return block;
-  return tallied == Tallied::kNo ? otherwise() : FlushAndReturn(block);
+  return tallied == Tallied::kNo ? otherwise() : NoteRiseAndReturn(cell, block);
 }
 
 [[gnu::always_inline]] inline void* Count(void* block, size_t bytes, const Call& call) {
@@ -55,12 +52,27 @@ template <class Otherwise>
   return IsQuick(bytes, call) ? CountQuickly(block, bytes, call.origin, slowly) : slowly();
 }
 
+[[gnu::always_inline]] inline void* RealMalloc(size_t bytes) {
+  void* block = g_real.malloc(bytes);
+#ifdef __x86_64__
+  // The block is returned in this register, and GCC would move it out and back.
+  __asm__("" : "+a"(block));
+#endif
+  return block;
+}
+
+// The call was quick, so its frame and its site do not matter.
+template <Origin kOrigin>
+[[gnu::noinline, gnu::cold]] void* CountWithoutCall(size_t bytes, void* block) {
+  return CountSlowly(block, bytes, 0, nullptr, kOrigin);
+}
+
 // For a call that IsQuick. It is a function of its own, so that the one that asks needs no frame.
 template <Origin kOrigin>
 [[gnu::noinline]] void* MallocQuickly(size_t bytes) {
-  void* block = g_real.malloc(bytes);
+  void* block = RealMalloc(bytes);
   return CountQuickly(block, bytes, kOrigin,
-                      [&] { return CountSlowly(block, bytes, 0, nullptr, kOrigin); });
+                      [&] { return CountWithoutCall<kOrigin>(bytes, block); });
 }
 
 template <class Forward>
@@ -100,8 +112,10 @@ template <class Forward>
     if (tallied == Tallied::kYes) [[likely]]
       return g_real.free(block);
     if (tallied == Tallied::kOverAllowance) return FlushAndFree(block);
-    if (*cell > CellPage::kEmpty) return FreeSlowly(block, cell);
+    if (Load(*cell) > CellPage::kEmpty) return FreeSlowly(block, cell);
   }
+  // A runtime frees a null pointer as often as a block.
+  if (block == nullptr) return;
   const Header* header = g_recorder.storage.header;
   if (g_recorder.blocks.IsAbsent(block, cell) &&
       (header == nullptr || Load(header->is_paused) != 0))

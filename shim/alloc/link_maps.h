@@ -36,7 +36,7 @@ inline void ForgetLinkMaps(ThreadState& thread) {
 }
 
 // The loader is done when a call is not its own.
-inline void ReadLinkMapsIfLoaded(ThreadState& thread, const void* site) {
+[[gnu::noinline]] inline void ReadLinkMapsIfLoaded(ThreadState& thread, const void* site) {
   if (IsInsideTfmon(thread) || !HasStarted() || g_monitor.loader_code.Contains(site)) return;
   const InsideTfmon inside(thread);
   const NewLinkMaps& loaded = g_new_link_maps;

@@ -24,7 +24,10 @@ void* Malloc(size_t bytes) {
   if (g_thread.open_invokes == 0) {
     return MallocBetweenInvokes(bytes, TFMON_FRAME(), __builtin_return_address(0));
   }
-  if (IsQuick(bytes, TFMON_CALL(Origin::kRuntimeMalloc))) [[likely]]
+  // In an invoke nearly all are arrays of dims, from sites that have never made a tensor.
+  const ThreadState& thread = g_thread;
+  if (thread.recorder.IsQuick(bytes) && TFMON_FRAME() <= thread.stack_limit &&
+      g_plain_sites.IsTrusted(__builtin_return_address(0), bytes)) [[likely]]
     return MallocQuickly<Origin::kRuntimeObject>(bytes);
   return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kRuntimeMalloc);
 }
@@ -111,13 +114,16 @@ void FreeToWrapper(void* block) {
   return CountSlowly(block, bytes, frame, site, Origin::kRuntimeObject);
 }
 
+// The call was quick, so its frame and its site do not matter.
+[[gnu::noinline, gnu::cold]] void* CountNewOrRetry(size_t bytes, void* block) {
+  return block != nullptr ? CountSlowly(block, bytes, 0, nullptr, Origin::kRuntimeObject)
+                          : NewSlowly(bytes, 0, nullptr);
+}
+
 [[gnu::noinline]] void* NewQuickly(size_t bytes) {
-  void* block = g_real.malloc(bytes);
-  const void* site = __builtin_return_address(0);
-  return CountQuickly(block, bytes, Origin::kRuntimeObject, [&] {
-    return block != nullptr ? CountSlowly(block, bytes, 0, nullptr, Origin::kRuntimeObject)
-                            : NewSlowly(bytes, 0, site);
-  });
+  void* block = RealMalloc(bytes);
+  return CountQuickly(block, bytes, Origin::kRuntimeObject,
+                      [&] { return CountNewOrRetry(bytes, block); });
 }
 
 [[gnu::noinline]] void* NewPlanCopy(size_t bytes, uintptr_t frame, const void* site) {

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "hooks/attach/workers.h"
+#include "hooks/heap/scopes.h"
 #include "shim/alloc/operator_new.h"
 #include "shim/alloc/real_allocator.h"
 
@@ -34,6 +35,7 @@ AddressRange OwnStackOf(size_t stack_bytes, uintptr_t frame) {
   thread.own_stack = OwnStackOf(start.stack_bytes, TFMON_FRAME());
   if (start.membership.workers != nullptr) EnsureRegistered(thread);
   thread.works_for = start.membership.workers;
+  MakeCurrent(thread, Innermost(thread));
   thread.routine_on_trial = start.membership.routine_on_trial;
   return start;
 }

@@ -69,6 +69,7 @@ class AccountsTest : public RecorderTest {
         thread.ShowRunning({.tags = {TagOf(block.account)}});
         tallied = thread.AddQuickly(*cell, bytes, Caller::kAnyone, 0);
         if (tallied != Tallied::kNo) ++quick_calls_;
+        if (tallied == Tallied::kRose) tallied = thread.NoteRise(*cell);
         if (tallied == Tallied::kNo) tallied = thread.AddSmall(recorder_, *cell, block);
       }
       if (tallied == Tallied::kNo) thread.Add(recorder_, address, block);
