@@ -48,6 +48,10 @@ struct OwnerRecord {
 inline constexpr OwnerId kApplicationOwner = 0;
 inline constexpr OwnerId kRuntimeOwner = 1;
 
+// The heap accounts of the first two owners.
+inline constexpr AccountId kApplicationAccount = 1;
+inline constexpr AccountId kRuntimeAccount = 2;
+
 struct Shape {
   static constexpr int kMaxRank = 7;
   int32_t rank = -1;  // Negative when unknown or above kMaxRank.

@@ -38,20 +38,22 @@ namespace tfmon {
   }
 }
 
-void CellPage::Add(size_t index, uint32_t cell, bool is_likely_dense) const {
-  if (!IsFilled()) {
-    if (!is_likely_dense && list_.count < list_.entries.size()) {
-      list_.entries[list_.count] = {static_cast<uint32_t>(index), cell};
-      return Store(list_.count, list_.count + 1, __ATOMIC_RELEASE);
-    }
-    Fill();
+bool CellPage::Add(size_t index, uint32_t cell, bool is_likely_dense) const {
+  const bool was_filled = IsFilled();
+  if (!was_filled && !is_likely_dense && list_.count < list_.entries.size()) {
+    list_.entries[list_.count] = {static_cast<uint32_t>(index), cell};
+    Store(list_.count, list_.count + 1, __ATOMIC_RELEASE);
+    return false;
   }
+  if (!was_filled) Fill();
   Store(cells_[index], cell);
+  return !was_filled;
 }
 
 void BlockMap::Open(uint32_t granule_shift) {
   granule_shift_ = granule_shift;
   granule_scale_ = uintptr_t{1} << (kWidestGranuleShift - granule_shift);
+  byte_cells_offset_ = CellsOffset() + (kSpanBytes >> granule_shift) * sizeof(uint32_t);
   SetKeptAcrossFork(false);
   Store(directory_.is_open, true);
 }
@@ -63,7 +65,7 @@ void BlockMap::Close() {
     SystemUnmap(LeafOf(place), LeafBytes());
     directory_.keys[place] = 0;
   }
-  span_count_ = 0;
+  span_count_ = filled_pages_ = 0;
   SetKeptAcrossFork(true);
 }
 
@@ -137,6 +139,15 @@ bool BlockMap::FollowsSmallBlocks(size_t place, uintptr_t address) const {
   return PageOf(place, before).IsFilled();
 }
 
+void BlockMap::Widen(const void* block) {
+  const auto address = reinterpret_cast<uintptr_t>(block);
+  const CellPage page = PageOf(KeyOf(address) % kPlaces, address);
+  const Lock lock(mutex_);
+  if (!MayWiden() || page.IsFilled()) return;
+  page.Fill();
+  Store(filled_pages_, filled_pages_ + 1);
+}
+
 bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   size_t place = Find(start);
@@ -145,14 +156,18 @@ bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
   if (block.bytes < kSmallLimit) {
     const auto value = static_cast<uint32_t>(block.account << kSizeBits | block.bytes);
     uint32_t* cell = CellOrEntryOf(place, start);
-    displaced = BlockIn(cell);
+        displaced = BlockIn(cell);
+    if (displaced.account == 0) displaced = TakeByte(place, start);
     if (cell != nullptr) [[likely]] {
       Store(*cell, value);
+    } else if (block.account == kApplicationAccount && HasByteCells()) {
+      ByteCellOf(place, start).Put(block.bytes);
     } else {
       const Lock lock(mutex_);
-      PageOf(place, start).Add(IndexInPage(start), value, FollowsSmallBlocks(place, start));
+      if (PageOf(place, start).Add(IndexInPage(start), value, FollowsSmallBlocks(place, start)))
+        Store(filled_pages_, filled_pages_ + 1);
     }
-    return true;
+return true;
   }
   if ((Load(directory_.used_parts[place]) & PartBitOf(start)) == 0) {
     __atomic_fetch_or(&directory_.used_parts[place], PartBitOf(start), __ATOMIC_RELAXED);
@@ -170,14 +185,16 @@ Block BlockMap::PeekSlowly(const void* address) const {
   if (place == kNowhere) return {};
   if (const Large* large = FindLarge(place, start))
     return {Load(large->tag) >> kSizeBits, Load(large->bytes)};
-  return BlockIn(CellOrEntryOf(place, start));
+  const Block block = BlockIn(CellOrEntryOf(place, start));
+  return block.account != 0 ? block : PeekByte(place, start);
 }
 
 [[gnu::no_sanitize_thread]] size_t BlockMap::GuessSmallBytes(uintptr_t address) const {
   const size_t place = Find(address);
   if (place == kNowhere) return 0;
   const uint32_t cell = *CellOf(place, address);
-  return BlockIn(cell != 0 ? &cell : CellOrEntryOf(place, address)).bytes;
+  const Block block = BlockIn(cell != 0 ? &cell : CellOrEntryOf(place, address));
+  return (block.account != 0 ? block : PeekByte(place, address)).bytes;
 }
 
 Block BlockMap::TakeSlowly(const void* address) {
@@ -191,7 +208,8 @@ Block BlockMap::TakeSlowly(const void* address) {
   }
   uint32_t* cell = CellOrEntryOf(place, start);
   const Block block = BlockIn(cell);
-  if (block.account != 0) Store(*cell, cell == CellOf(place, start) ? CellPage::kEmpty : 0);
+  if (block.account == 0) return TakeByte(place, start);
+  Store(*cell, cell == CellOf(place, start) ? CellPage::kEmpty : 0);
   return block;
 }
 

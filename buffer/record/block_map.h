@@ -6,6 +6,7 @@
 //
 // A block of 4 KiB or more has a record for its first page instead, so it costs 0.4% at most and
 // not the cells' 12.5%. The first few small ones in a page of cells are listed: see CellPage.
+// In a large heap the application's blocks have a ByteCell, which costs 3%.
 // Only a block's owner reads or writes its cell.
 #pragma once
 
@@ -56,10 +57,11 @@ class CellPage {
   // The rest need the block map's lock.
   bool IsFilled() const;
   // For a cell that was 0, and is not listed.
-  void Add(size_t index, uint32_t cell, bool is_likely_dense) const;
+  // Returns whether that has filled the page.
+  bool Add(size_t index, uint32_t cell, bool is_likely_dense) const;
+  void Fill() const;
 
  private:
-  void Fill() const;
 
   uint32_t* cells_;
   List& list_;
@@ -68,6 +70,43 @@ class CellPage {
 struct Block {
   AccountId account = 0;  // 0: no block.
   uint64_t bytes = 0;
+};
+
+// What the cell of a small block holds.
+inline uint32_t CellValueOf(Block block) { return TagOf(block.account) | static_cast<uint32_t>(block.bytes); }
+
+// The size of a small block of the application's, in one byte for each granule. A longer block
+// covers the next granule too, whose byte then holds the upper bits.
+class ByteCell {
+ public:
+  explicit ByteCell(uint8_t* bytes) : bytes_(bytes) {}
+
+  bool IsEmpty() const { return Load(bytes_[0]) == 0; }
+  Block Peek() const {
+    const uint32_t first = Load(bytes_[0]);
+    if (first == 0 || (first & kKindMask) == kSecond) return {};
+    const uint32_t upper = Load(bytes_[first / kLong]) % kSecondRange;
+    return {kApplicationAccount, first < kLong ? first - 1 : upper * kLong + first % kLong};
+  }
+  // Sizes come in no order, so these two do without a branch.
+  void Put(size_t size) const {
+    const bool is_long = size + 1 >= kSecond;
+    Store(bytes_[is_long ? 1 : 0], static_cast<uint8_t>(kSecond + size / kLong));
+    Store(bytes_[0], static_cast<uint8_t>(is_long ? kLong | size : size + 1));
+  }
+  void Clear() const {
+    Store(bytes_[Load(bytes_[0]) / kLong], 0);
+    Store(bytes_[0], 0);
+  }
+
+ private:
+  // Below kSecond a byte is a short block's size plus one. From kLong on it is a long one's first.
+  static constexpr uint32_t kSecond = 0x60;
+  static constexpr uint32_t kLong = 0x80;
+  static constexpr uint32_t kSecondRange = kLong - kSecond;
+  static constexpr uint32_t kKindMask = 0xE0;
+
+  uint8_t* bytes_;
 };
 
 class BlockMap {
@@ -113,8 +152,21 @@ class BlockMap {
     if (cell == nullptr) return Load(directory_.keys[place], __ATOMIC_ACQUIRE) == 0;
     const uint32_t value = Load(*cell);
     return (value == CellPage::kEmpty || (value == 0 && !PageOf(place, address).HasListed())) &&
-           Load(LargeOf(place, address).tag) == 0;
+           Load(LargeOf(place, address).tag) == 0 &&
+(!HasByteCells() || ByteCellOf(place, address).IsEmpty());
   }
+
+  // Once the heap is large, a block of the application's has a byte wherever its cell is still 0.
+  bool HasByteCells() const { return Load(filled_pages_) >= kPagesForAnyBlocks; }
+  // For a block that has a quick cell.
+  [[gnu::always_inline]] ByteCell QuickByteCell(const void* block) const {
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    return ByteCellOf(KeyOf(address) % kPlaces, address);
+  }
+  // Gives full cells, which are quicker, to the page of a block that has a quick cell. It takes the
+  // mutex, and does nothing once too many pages have them.
+  bool MayWiden() const { return Load(filled_pages_) < kPagesForBusyBlocks; }
+  void Widen(const void* block);
 
   // False if there is no memory for a leaf. `displaced` gets a block whose free was never seen.
   // It may take the mutex.
@@ -122,11 +174,12 @@ class BlockMap {
     uint32_t* cell = block.bytes < kSmallLimit ? QuickCell(address) : nullptr;
     if (cell == nullptr || Load(*cell) == 0) return PutSlowly(address, block, displaced);
     displaced = BlockIn(cell);
-    Store(*cell, TagOf(block.account) | static_cast<uint32_t>(block.bytes));
+    Store(*cell, CellValueOf(block));
     return true;
   }
   // Gives a block that is in the map to another account.
   void Reassign(const void* address, Block block) {
+    if (HasByteCells() && BlockIn(QuickCell(address)).account == 0) TakeSlowly(address);
     Block displaced;
     Put(address, block, displaced);
   }
@@ -181,6 +234,8 @@ class BlockMap {
       for (uintptr_t offset = 0; offset < kRunBytes; offset += uintptr_t{1} << granule_shift_) {
         const uint32_t cell = Load(*CellOf(place, StartOf(place) + run + offset));
         if (cell > CellPage::kEmpty && cell >> kSizeBits < kWatched) visit(cell % kSmallLimit);
+        const Block in_byte = PeekByte(place, StartOf(place) + run + offset);
+        if (in_byte.account != 0) visit(in_byte.bytes);
       }
     }
   }
@@ -196,6 +251,10 @@ class BlockMap {
   static constexpr int kWidestGranuleShift = 5;
   static constexpr uintptr_t kSlowBit = ~(UINTPTR_MAX >> 1);
   static constexpr size_t kLargestPage = 64 << 10;
+  // The first 256 KiB of cells are for any blocks. Up to 1 MiB, the application gets more where its
+  // blocks come and go.
+  static constexpr size_t kPagesForAnyBlocks = 64;
+  static constexpr size_t kPagesForBusyBlocks = 256;
 
   struct Large {
     uint32_t tag;  // account << 12 | the offset in the page
@@ -248,7 +307,7 @@ class BlockMap {
       return cell;
     return PageOf(place, address).FindListed(IndexInPage(address));
   }
-  // A leaf is its large records, its pages' lists and then its cells.
+  // A leaf is its large records, its pages' lists, its cells and then its byte cells.
   Large* LeafOf(size_t place) const { return directory_.leaves[place]; }
   Large& LargeOf(size_t place, uintptr_t address) const {
     return LeafOf(place)[address % kSpanBytes / kSmallLimit];
@@ -256,7 +315,19 @@ class BlockMap {
   size_t CellsOffset() const {
     return kLargeBytes + kSpanBytes / BytesForAPage() * sizeof(CellPage::List);
   }
-  size_t LeafBytes() const { return CellsOffset() + (kSpanBytes >> granule_shift_) * 4; }
+  // The last byte cell may be followed by a long block's second.
+  size_t LeafBytes() const { return byte_cells_offset_ + (kSpanBytes >> granule_shift_) + 1; }
+  ByteCell ByteCellOf(size_t place, uintptr_t address) const {
+    return ByteCell(reinterpret_cast<uint8_t*>(LeafOf(place)) + byte_cells_offset_ + GranuleOf(address % kSpanBytes));
+  }
+  Block PeekByte(size_t place, uintptr_t address) const {
+    return HasByteCells() ? ByteCellOf(place, address).Peek() : Block{};
+  }
+  Block TakeByte(size_t place, uintptr_t address) const {
+    const Block block = PeekByte(place, address);
+    if (block.account != 0) ByteCellOf(place, address).Clear();
+    return block;
+  }
   size_t Find(uintptr_t address) const;
   size_t AddSpan(uintptr_t address);
   static Block BlockIn(const uint32_t* cell) {
@@ -271,6 +342,8 @@ class BlockMap {
 
   uint32_t granule_shift_ = 0;
   uintptr_t granule_scale_ = 0;
+  size_t byte_cells_offset_ = 0;
+  size_t filled_pages_ = 0;
   uintptr_t slow_bit_ = 0;  // In every key.
   bool is_frozen_ = false;
   bool is_slow_ = false;

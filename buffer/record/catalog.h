@@ -9,9 +9,6 @@
 
 namespace tfmon {
 
-// The heap accounts of the first two owners.
-inline constexpr AccountId kApplicationAccount = 1;
-inline constexpr AccountId kRuntimeAccount = 2;
 
 struct OwnerKey {
   OwnerKind kind = OwnerKind::kOp;

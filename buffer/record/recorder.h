@@ -44,7 +44,6 @@ struct Recorder {
   void AddBlockEvent(uint32_t thread, const void* address, AccountId account, const Change& change,
                      const Shape& shape);
 
-  BlockMap blocks;
   Storage storage;
   Catalog catalog;
   Clock clock;
@@ -62,6 +61,8 @@ struct Recorder {
   int64_t total_drift_bound = 0;
   std::array<int64_t, kAllocatorCount> levels_in_events{};
   alignas(64) HistoryRecorder histories;
+  // The map is last, so that its large arrays do not spread the small members over many pages.
+  alignas(64) BlockMap blocks;
 };
 
 // With the ledger locked. Others read the rank without it, to learn whether the shape is known.

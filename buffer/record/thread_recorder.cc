@@ -207,7 +207,7 @@ Tallied ThreadRecorder::MoveOtherAllocator(size_t allocator, int32_t bytes) {
 Tallied ThreadRecorder::AddSmall(Recorder& recorder, uint32_t& cell, Block block) {
   PendingCounts* entry = TryUseEntry(recorder, block.account);
   if (entry == nullptr) return Tallied::kNo;
-  cell = TagOf(block.account) | static_cast<uint32_t>(block.bytes);
+  cell = CellValueOf(block);
   return AddToEntry(*entry, block.bytes);
 }
 

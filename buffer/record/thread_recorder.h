@@ -115,7 +115,7 @@ class ThreadRecorder {
   bool AddUndecided(Recorder& recorder, const void* address, Block block);
   // The same without a lock, for a small block whose cell is empty. The thread must have a slot.
   void AddUndecided(uint32_t& cell, const void* address, Block block) {
-    cell = TagOf(block.account) | static_cast<uint32_t>(block.bytes);
+    cell = CellValueOf(block);
     ShowUndecided(address, block);
   }
   void Decide(Recorder& recorder, AccountId claimant = 0, const Shape& shape = {});

@@ -8,18 +8,42 @@
 namespace tfmon {
 namespace {
 
+// One in this many of a thread's frees of blocks with a byte cell shows where the heap is busy.
+constexpr uint32_t kFreesForAWidening = 256;
+[[gnu::tls_model("initial-exec")]] constinit thread_local uint32_t g_byte_cell_frees = 0;
+
+// The block's quick cell is 0.
+[[gnu::always_inline]] inline bool HasEmptyByteCell(const void* block) {
+  return g_recorder.blocks.HasByteCells() && g_recorder.blocks.QuickByteCell(block).IsEmpty();
+}
+
+[[gnu::noinline]] void WidenAndFree(void* block, uint32_t* cell) {
+  if (g_recorder.blocks.MayWiden() && !IsInsideTfmon(g_thread)) {
+    const InsideTfmon inside(g_thread, InsideTfmon::kLeavesScopes);
+    g_recorder.blocks.Widen(block);
+  }
+  FreeSlowly(block, cell);
+}
+
 // An entry that is up to date is often all that the hot path lacked.
 [[gnu::always_inline]] inline Tallied TallySmall(void* block, size_t bytes, const Call& call) {
   ThreadState& thread = g_thread;
   if (!thread.recorder.IsQuick(g_recorder, bytes) || call.frame > thread.stack_limit)
     return Tallied::kNo;
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell == nullptr || *cell != CellPage::kEmpty || g_recorder.IsPaused()) return Tallied::kNo;
+  if (cell == nullptr || *cell > CellPage::kEmpty || g_recorder.IsPaused()) return Tallied::kNo;
   const AccountId account = thread.recorder.RunningAccount(CallerOf(call));
   if (account == 0 || g_recorder.histories.growth_sampler.WantsSmallBlocks(account))
     return Tallied::kNo;
-  if (!MayBeTensorOrArena(thread, bytes, call))
-    return thread.recorder.AddSmall(g_recorder, *cell, {account, bytes});
+  const bool is_plain = !MayBeTensorOrArena(thread, bytes, call);
+  if (*cell == 0) {
+    if (!is_plain || account != kApplicationAccount || !HasEmptyByteCell(block)) return Tallied::kNo;
+    uint32_t unkept = 0;
+    const Tallied tallied = thread.recorder.AddSmall(g_recorder, unkept, {account, bytes});
+    if (tallied != Tallied::kNo) g_recorder.blocks.QuickByteCell(block).Put(bytes);
+    return tallied;
+  }
+  if (is_plain) return thread.recorder.AddSmall(g_recorder, *cell, {account, bytes});
   // The op's end must look at the block, which that of a deferred call would not.
   OpenDeferredScope(thread);
   NoteUndecided(thread, call);
@@ -43,7 +67,7 @@ void CountMove(void* old_address, Block old_block) {
       old_block.account != BlockMap::kWatched && !recorder.Has(kAnyReason) &&
       !g_recorder.blocks.IsFrozen()) {
     recorder.ShowMove(old_block);
-    uint32_t cell = TagOf(old_block.account) | static_cast<uint32_t>(old_block.bytes);
+    uint32_t cell = CellValueOf(old_block);
     tallied = recorder.RemoveQuickly(cell);
   }
   if (tallied == Tallied::kNo) OnReallocated(old_address, old_block);
@@ -109,17 +133,57 @@ void AddReplaced(uint64_t bytes) {
               : CountSmall)(block, bytes, frame, site, origin);
 }
 
+// This is the hot path of a block with a byte cell.
+[[gnu::noinline]] void* CountDeclined(size_t bytes, void* block, Origin origin) {
+  ThreadRecorder& recorder = g_thread.recorder;
+  const uint32_t* cell = g_recorder.blocks.QuickCell(block);
+  if (cell != nullptr && *cell == 0 && origin == Origin::kAnyone &&
+      recorder.running().tags[0] == TagOf(kApplicationAccount) && HasEmptyByteCell(block)) {
+    const ByteCell byte_cell = g_recorder.blocks.QuickByteCell(block);
+    uint32_t unkept = 0;
+    Tallied tallied = recorder.AddQuickly(unkept, bytes, Caller::kAnyone, Load(g_recorder.header().is_paused));
+    if (tallied != Tallied::kNo) {
+      byte_cell.Put(bytes);
+      if (tallied == Tallied::kRose) tallied = recorder.NoteRise(unkept);
+      return tallied == Tallied::kYes ? block : FlushAndReturn(block);
+    }
+  }
+  return CountSlowly(block, bytes, 0, nullptr, origin);
+}
+
 [[gnu::noinline]] void* NoteRiseAndReturn(const uint32_t* cell, void* block) {
   return g_thread.recorder.NoteRise(*cell) == Tallied::kYes ? block : FlushAndReturn(block);
 }
 
 [[gnu::noinline]] void FlushAndFree(void* block) { g_real.free(FlushAndReturn(block)); }
 
-void FreeSlowly(void* block, uint32_t* cell) {
-  const Tallied tallied =
-      cell != nullptr ? g_thread.recorder.RemoveSmall(g_recorder, *cell) : Tallied::kNo;
+[[gnu::noinline]] void FreeSlowly(void* block, uint32_t* cell) {
+  ThreadRecorder& recorder = g_thread.recorder;
+  Tallied tallied = Tallied::kNo;
+  if (cell != nullptr && *cell > CellPage::kEmpty) {
+    tallied = recorder.RemoveSmall(g_recorder, *cell);
+  } else if (cell != nullptr && g_recorder.blocks.HasByteCells()) {
+    const ByteCell byte_cell = g_recorder.blocks.QuickByteCell(block);
+    uint32_t unkept = CellValueOf(byte_cell.Peek());
+    tallied = recorder.RemoveSmall(g_recorder, unkept);
+    if (tallied != Tallied::kNo) byte_cell.Clear();
+  }
   if (tallied == Tallied::kYes) return g_real.free(block);
   tallied == Tallied::kNo ? FreeInFull(block, cell) : FlushAndFree(block);
+}
+
+// This is the hot path of a block with a byte cell.
+[[gnu::noinline]] void FreeBesideCell(void* block, uint32_t* cell) {
+  const ByteCell byte_cell = g_recorder.blocks.QuickByteCell(block);
+  uint32_t unkept = CellValueOf(byte_cell.Peek());
+  if (unkept == 0) return FreeInFull(block, cell);
+  if (++g_byte_cell_frees % kFreesForAWidening == 0) [[unlikely]]
+    return WidenAndFree(block, cell);
+  const Tallied tallied = g_thread.recorder.RemoveQuickly(unkept);
+  if (tallied == Tallied::kNo) [[unlikely]]
+    return FreeSlowly(block, cell);
+  byte_cell.Clear();
+  tallied == Tallied::kYes ? g_real.free(block) : FlushAndFree(block);
 }
 
 // One free and one allocation. The old block leaves the map first, since once the real call has

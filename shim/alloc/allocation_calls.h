@@ -18,6 +18,7 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin);
 void* NoteRiseAndReturn(const uint32_t* cell, void* block);
 void FreeSlowly(void* block, uint32_t* cell);
+void FreeBesideCell(void* block, uint32_t* cell);
 void FlushAndFree(void* block);
 void* Reallocate(void* block, size_t bytes, const Call& call);
 
@@ -61,18 +62,15 @@ template <class Otherwise>
   return block;
 }
 
-// The call was quick, so its frame and its site do not matter.
-template <Origin kOrigin>
-[[gnu::noinline, gnu::cold]] void* CountWithoutCall(size_t bytes, void* block) {
-  return CountSlowly(block, bytes, 0, nullptr, kOrigin);
-}
+// MallocQuickly has declined the block. The call was quick, so its frame and its site do not matter.
+void* CountDeclined(size_t bytes, void* block, Origin origin);
 
 // For a call that IsQuick. It is a function of its own, so that the one that asks needs no frame.
 template <Origin kOrigin>
 [[gnu::noinline]] void* MallocQuickly(size_t bytes) {
   void* block = RealMalloc(bytes);
   return CountQuickly(block, bytes, kOrigin,
-                      [&] { return CountWithoutCall<kOrigin>(bytes, block); });
+                      [&] { return CountDeclined(bytes, block, kOrigin); });
 }
 
 template <class Forward>
@@ -116,9 +114,9 @@ template <class Forward>
   }
   // A runtime frees a null pointer as often as a block.
   if (block == nullptr) return;
+  if (cell != nullptr && g_recorder.blocks.HasByteCells()) return FreeBesideCell(block, cell);
   const Header* header = g_recorder.storage.header;
-  if (g_recorder.blocks.IsAbsent(block, cell) &&
-      (header == nullptr || Load(header->is_paused) != 0))
+  if ((header == nullptr || Load(header->is_paused) != 0) && g_recorder.blocks.IsAbsent(block, cell))
     return g_real.free(block);
   FreeSlowly(block, cell);
 }

@@ -3,6 +3,8 @@
 
 #include "buffer/record/mapping_table.h"
 #include "tests/unit/core/recorder_fixture.h"
+#include <algorithm>
+#include <vector>
 
 namespace tfmon {
 namespace {
@@ -50,6 +52,35 @@ TEST_F(BlockMapTest, AgreesWithAPlainMap) {
       ASSERT_TRUE(blocks.Put(address, expected[address], found));
     }
     ASSERT_EQ(std::pair(found.account, found.bytes), std::pair(held.account, held.bytes));
+  }
+}
+
+// Each block has its neighbours as near as glibc would put them.
+TEST_F(BlockMapTest, ALargeHeapKeepsEverySizeInByteCells) {
+  BlockMap& blocks = recorder_.blocks;
+  std::mt19937 random(2);
+  std::vector<std::pair<char*, Block>> held;
+  char* next = static_cast<char*>(Address(0));
+  Block displaced;
+  for (size_t count = 0; count < 40000; ++count) {
+    const size_t bytes = count % 8 == 0 ? count / 8 % 4096 : random() % 130;
+    held.emplace_back(next, Block{count % 5000 == 0 ? 7 : kApplicationAccount, bytes});
+    ASSERT_TRUE(blocks.Put(next, held.back().second, displaced));
+    ASSERT_EQ(displaced.account, 0U);
+    next += std::max<size_t>(32, (bytes + 8 + 15) / 16 * 16);
+  }
+  ASSERT_TRUE(blocks.HasByteCells());
+  ASSERT_EQ(*blocks.QuickCell(held.back().first), 0U);
+  blocks.Widen(held.back().first);
+  blocks.Reassign(held.back().first, held.back().second = {9, held.back().second.bytes});
+  std::shuffle(held.begin(), held.end(), random);
+  for (const auto& [address, block] : held) {
+    ASSERT_FALSE(blocks.IsAbsent(address, blocks.QuickCell(address)));
+    ASSERT_EQ(blocks.GuessSmallBytes(reinterpret_cast<uintptr_t>(address)), block.bytes);
+    ASSERT_TRUE(block.bytes < 64 || blocks.Peek(address + 32).account == 0);
+    const Block taken = blocks.Take(address);
+    ASSERT_EQ(std::pair(taken.account, taken.bytes), std::pair(block.account, block.bytes));
+    ASSERT_EQ(blocks.Peek(address).account, 0U);
   }
 }
 
