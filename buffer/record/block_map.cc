@@ -156,7 +156,7 @@ bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
   if (block.bytes < kSmallLimit) {
     const auto value = static_cast<uint32_t>(block.account << kSizeBits | block.bytes);
     uint32_t* cell = CellOrEntryOf(place, start);
-        displaced = BlockIn(cell);
+    displaced = BlockIn(cell);
     if (displaced.account == 0) displaced = TakeByte(place, start);
     if (cell != nullptr) [[likely]] {
       Store(*cell, value);
@@ -167,7 +167,7 @@ bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
       if (PageOf(place, start).Add(IndexInPage(start), value, FollowsSmallBlocks(place, start)))
         Store(filled_pages_, filled_pages_ + 1);
     }
-return true;
+    return true;
   }
   if ((Load(directory_.used_parts[place]) & PartBitOf(start)) == 0) {
     __atomic_fetch_or(&directory_.used_parts[place], PartBitOf(start), __ATOMIC_RELAXED);

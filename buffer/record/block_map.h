@@ -62,7 +62,6 @@ class CellPage {
   void Fill() const;
 
  private:
-
   uint32_t* cells_;
   List& list_;
 };
@@ -73,7 +72,9 @@ struct Block {
 };
 
 // What the cell of a small block holds.
-inline uint32_t CellValueOf(Block block) { return TagOf(block.account) | static_cast<uint32_t>(block.bytes); }
+inline uint32_t CellValueOf(Block block) {
+  return TagOf(block.account) | static_cast<uint32_t>(block.bytes);
+}
 
 // The size of a small block of the application's, in one byte for each granule. A longer block
 // covers the next granule too, whose byte then holds the upper bits.
@@ -153,7 +154,7 @@ class BlockMap {
     const uint32_t value = Load(*cell);
     return (value == CellPage::kEmpty || (value == 0 && !PageOf(place, address).HasListed())) &&
            Load(LargeOf(place, address).tag) == 0 &&
-(!HasByteCells() || ByteCellOf(place, address).IsEmpty());
+           (!HasByteCells() || ByteCellOf(place, address).IsEmpty());
   }
 
   // Once the heap is large, a block of the application's has a byte wherever its cell is still 0.
@@ -183,7 +184,9 @@ class BlockMap {
     Block displaced;
     Put(address, block, displaced);
   }
+  // The address may be anything. The key of one in the last span wraps round to an empty place's.
   Block Peek(const void* address) const {
+    if (KeyOf(reinterpret_cast<uintptr_t>(address)) == 0) return {};
     const Block small = BlockIn(QuickCell(address));
     return small.account != 0 ? small : PeekSlowly(address);
   }
@@ -318,7 +321,8 @@ class BlockMap {
   // The last byte cell may be followed by a long block's second.
   size_t LeafBytes() const { return byte_cells_offset_ + (kSpanBytes >> granule_shift_) + 1; }
   ByteCell ByteCellOf(size_t place, uintptr_t address) const {
-    return ByteCell(reinterpret_cast<uint8_t*>(LeafOf(place)) + byte_cells_offset_ + GranuleOf(address % kSpanBytes));
+    return ByteCell(reinterpret_cast<uint8_t*>(LeafOf(place)) + byte_cells_offset_ +
+                    GranuleOf(address % kSpanBytes));
   }
   Block PeekByte(size_t place, uintptr_t address) const {
     return HasByteCells() ? ByteCellOf(place, address).Peek() : Block{};

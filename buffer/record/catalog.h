@@ -9,7 +9,6 @@
 
 namespace tfmon {
 
-
 struct OwnerKey {
   OwnerKind kind = OwnerKind::kOp;
   ModelId model = kNoModel;

@@ -1,7 +1,9 @@
 #include "hooks/attach/subgraphs.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
+#include <utility>
 
 #include "hooks/attach/import_redirects.h"
 #include "hooks/attach/nodes.h"
@@ -175,17 +177,32 @@ Graph* FollowIfGettingNode(ThreadState& thread, KernelCopier& copier, uintptr_t 
   return Follow(thread, runtime, *candidate->context, seen);
 }
 
-uintptr_t NextExpected(CallerWords& words) {
+GraphRegistry::ExpectedAddress NextExpected(CallerWords& words) {
   const Lock lock(g_graphs.mutex());
-  return g_graphs.NextExpectedAmong(words, g_watch.latest_block);
+  return g_graphs.NextExpectedAmong(words);
+}
+
+// Whether the Subgraph has an empty vector in that block. Looking for its layout would take longer,
+// and each of its tensors would ask.
+bool HasNoNodeYet(KernelCopier& copier, GraphRegistry::ExpectedAddress expected) {
+  constexpr size_t kWordsToLookAt = 64;
+  if (expected.node_reserve == nullptr) return false;
+  const auto words = copier.ViewItems<uintptr_t>(expected.subgraph, kWordsToLookAt);
+  const auto reserve = reinterpret_cast<uintptr_t>(expected.node_reserve);
+  return std::adjacent_find(words.begin(), words.end(), [&](uintptr_t begin, uintptr_t end) {
+           return begin == reserve && (end == reserve || end == 0);
+         }) != words.end();
 }
 
 Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {
   KernelCopier copier;
   uintptr_t tried = 0;
-  for (CallerWords rest = words; const uintptr_t subgraph = NextExpected(rest); tried = subgraph) {
-    if (subgraph == tried) continue;
-    if (Graph* graph = FollowIfGettingNode(thread, copier, subgraph)) return graph;
+  for (CallerWords rest = words;;) {
+    const GraphRegistry::ExpectedAddress next = NextExpected(rest);
+    if (next.subgraph == 0) break;
+    if (std::exchange(tried, next.subgraph) == next.subgraph || HasNoNodeYet(copier, next))
+      continue;
+    if (Graph* graph = FollowIfGettingNode(thread, copier, next.subgraph)) return graph;
   }
   // The host's operator new may have kept a constructor from malloc. Trying every word is slow.
   const void* site = Load(g_first_node_site);
@@ -225,8 +242,7 @@ bool LookForNewSubgraph(ThreadState& thread, Reserves reserves, const Call& call
   }
   Release(g_watch.unclaimed_workers);
   const Lock lock(g_graphs.mutex());
-  g_graphs.Expect(context.impl, known,
-                  is_malloc_known && !MayHideBlocks() ? reserves.nodes : nullptr);
+  g_graphs.Expect(context.impl, known, reserves.nodes);
   return !is_malloc_known || thread.open_invokes != 0;
 }
 

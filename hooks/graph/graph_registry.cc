@@ -100,13 +100,13 @@ Graph* GraphRegistry::NextAmong(CallerWords& words) {
   return nullptr;
 }
 
-void GraphRegistry::Expect(const void* subgraph, Runtime* runtime, const void* first_node) {
+void GraphRegistry::Expect(const void* subgraph, Runtime* runtime, const void* node_reserve) {
   // An unwatched Subgraph that never gets a node stays listed, since its end is not seen.
   constexpr size_t kMostExpected = 1 << 16;
   auto& expected = indexes().expected;
   StopExpecting(expected.size() < kMostExpected ? subgraph : expected.begin()->first);
   if (!HasRoomFor(expected.BytesToAdd(1))) return;
-  Expected& added = expected[subgraph] = {.first_node = first_node};
+  Expected& added = expected[subgraph] = {.node_reserve = node_reserve};
   subgraphs_.Add(subgraph);
   if (runtime == nullptr || MayHideBlocks() ||
       g_recorder.blocks.Peek(subgraph).bytes != runtime->layout.word_count * kWord)
@@ -121,25 +121,19 @@ void GraphRegistry::StopExpecting(const void* subgraph) {
   indexes().expected.erase(subgraph);
 }
 
-uintptr_t GraphRegistry::NextExpectedAmong(CallerWords& words, const void* latest_block) {
-  if (indexes().expected.empty()) return 0;
+GraphRegistry::ExpectedAddress GraphRegistry::NextExpectedAmong(CallerWords& words) {
+  if (indexes().expected.empty()) return {};
   while (const uintptr_t address = subgraphs_.NextAmong(words)) {
     const auto* subgraph = reinterpret_cast<const uintptr_t*>(address);
     const auto found = indexes().expected.find(subgraph);
     if (found == indexes().expected.end()) continue;
-    if (found->second.runtime == nullptr) {
-      const auto node = reinterpret_cast<uintptr_t>(found->second.first_node);
-      if (node == 0 || HoldsWord(node + offsetof(abi::Node, intermediates),
-                                 reinterpret_cast<uintptr_t>(latest_block)))
-        return address;
-      continue;
-    }
+    if (found->second.runtime == nullptr) return {address, found->second.node_reserve};
     const SubgraphLayout& layout = found->second.runtime->layout;
     const std::array nodes{RacyLoad(subgraph + layout.nodes),
                            RacyLoad(subgraph + layout.nodes + 1)};
-    if (layout.ItemCount(nodes.data(), layout.node_bytes) != 0) return address;
+    if (layout.ItemCount(nodes.data(), layout.node_bytes) != 0) return {address};
   }
-  return 0;
+  return {};
 }
 
 // A graph that was never ended still points to its runtime, whose entry then stays.

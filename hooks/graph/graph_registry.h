@@ -68,7 +68,7 @@ class GraphRegistry {
 
   // With the registry locked. A Subgraph whose constructor has been seen has no Graph until its
   // first node. Given its runtime, its block is watched until then, so that it can be read.
-  void Expect(const void* subgraph, Runtime* runtime = nullptr, const void* first_node = nullptr);
+  void Expect(const void* subgraph, Runtime* runtime = nullptr, const void* node_reserve = nullptr);
   // The same as MayHaveAny, for those. Only one that comes with its runtime may be read.
   template <class Predicate>
   bool MayExpectAny(Predicate holds) {
@@ -80,7 +80,11 @@ class GraphRegistry {
   }
   // The next of those that the words point to, or 0. Those that are known to have no node yet are
   // passed over, which spares each of their tensors the system calls of a copy.
-  uintptr_t NextExpectedAmong(CallerWords& words, const void* latest_block);
+  struct ExpectedAddress {
+    uintptr_t subgraph = 0;
+    const void* node_reserve = nullptr;  // Its constructor's, if its layout is not known.
+  };
+  ExpectedAddress NextExpectedAmong(CallerWords& words);
 
   // With the registry locked. Of all live graphs, by address; one may have been freed since.
   // Adds the ranges of the live interpreter with that index. Returns false past the last one.
@@ -99,7 +103,7 @@ class GraphRegistry {
   struct Expected {
     Runtime* runtime = nullptr;
     WatchedBlock watched;
-    const void* first_node = nullptr;  // Where that will be. Null: not known.
+    const void* node_reserve = nullptr;
   };
   using ExpectedSubgraphs = DenseMap<const void*, Expected>;
   const ExpectedSubgraphs& expected();

@@ -37,7 +37,8 @@ constexpr uint32_t kFreesForAWidening = 256;
     return Tallied::kNo;
   const bool is_plain = !MayBeTensorOrArena(thread, bytes, call);
   if (*cell == 0) {
-    if (!is_plain || account != kApplicationAccount || !HasEmptyByteCell(block)) return Tallied::kNo;
+    if (!is_plain || account != kApplicationAccount || !HasEmptyByteCell(block))
+      return Tallied::kNo;
     uint32_t unkept = 0;
     const Tallied tallied = thread.recorder.AddSmall(g_recorder, unkept, {account, bytes});
     if (tallied != Tallied::kNo) g_recorder.blocks.QuickByteCell(block).Put(bytes);
@@ -141,7 +142,8 @@ void AddReplaced(uint64_t bytes) {
       recorder.running().tags[0] == TagOf(kApplicationAccount) && HasEmptyByteCell(block)) {
     const ByteCell byte_cell = g_recorder.blocks.QuickByteCell(block);
     uint32_t unkept = 0;
-    Tallied tallied = recorder.AddQuickly(unkept, bytes, Caller::kAnyone, Load(g_recorder.header().is_paused));
+    Tallied tallied =
+        recorder.AddQuickly(unkept, bytes, Caller::kAnyone, Load(g_recorder.header().is_paused));
     if (tallied != Tallied::kNo) {
       byte_cell.Put(bytes);
       if (tallied == Tallied::kRose) tallied = recorder.NoteRise(unkept);

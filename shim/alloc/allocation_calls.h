@@ -62,15 +62,15 @@ template <class Otherwise>
   return block;
 }
 
-// MallocQuickly has declined the block. The call was quick, so its frame and its site do not matter.
+// MallocQuickly has declined the block. The call was quick, so its frame and its site do not
+// matter.
 void* CountDeclined(size_t bytes, void* block, Origin origin);
 
 // For a call that IsQuick. It is a function of its own, so that the one that asks needs no frame.
 template <Origin kOrigin>
 [[gnu::noinline]] void* MallocQuickly(size_t bytes) {
   void* block = RealMalloc(bytes);
-  return CountQuickly(block, bytes, kOrigin,
-                      [&] { return CountDeclined(bytes, block, kOrigin); });
+  return CountQuickly(block, bytes, kOrigin, [&] { return CountDeclined(bytes, block, kOrigin); });
 }
 
 template <class Forward>
@@ -116,7 +116,8 @@ template <class Forward>
   if (block == nullptr) return;
   if (cell != nullptr && g_recorder.blocks.HasByteCells()) return FreeBesideCell(block, cell);
   const Header* header = g_recorder.storage.header;
-  if ((header == nullptr || Load(header->is_paused) != 0) && g_recorder.blocks.IsAbsent(block, cell))
+  if ((header == nullptr || Load(header->is_paused) != 0) &&
+      g_recorder.blocks.IsAbsent(block, cell))
     return g_real.free(block);
   FreeSlowly(block, cell);
 }

@@ -1,10 +1,10 @@
+#include <algorithm>
 #include <map>
 #include <random>
+#include <vector>
 
 #include "buffer/record/mapping_table.h"
 #include "tests/unit/core/recorder_fixture.h"
-#include <algorithm>
-#include <vector>
 
 namespace tfmon {
 namespace {
@@ -22,6 +22,11 @@ TEST_F(BlockMapTest, TellsASmallBlockFromALargeOneInTheSamePage) {
   EXPECT_EQ(blocks.Take(small).account, 0U);
   EXPECT_EQ(blocks.Take(large).bytes, uint64_t{5} << 30);
   EXPECT_EQ(blocks.Peek(large).account, 0U);
+}
+
+TEST_F(BlockMapTest, AnyWordMayBeLookedUp) {
+  for (const uintptr_t word : {uintptr_t{0}, uintptr_t{8}, UINTPTR_MAX / 2, ~uintptr_t{7}})
+    EXPECT_EQ(recorder_.blocks.Peek(reinterpret_cast<const void*>(word)).account, 0U);
 }
 
 TEST_F(BlockMapTest, GivesBackABlockWhoseFreeWasMissed) {
