@@ -8,9 +8,9 @@
 #include <cstdint>
 
 #include "buffer/file/storage.h"
+#include "buffer/history/clock.h"
 #include "buffer/history/growth_sampler.h"
 #include "buffer/history/windows.h"
-#include "buffer/record/clock.h"
 
 namespace tfmon {
 

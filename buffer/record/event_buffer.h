@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "buffer/file/storage.h"
+#include "buffer/history/clock.h"
 #include "buffer/os/memory_usage.h"
-#include "buffer/record/clock.h"
 
 namespace tfmon {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "buffer/history/clock.h"
 #include "buffer/history/windows.h"
-#include "buffer/record/clock.h"
 
 namespace tfmon {
 namespace {

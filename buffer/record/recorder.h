@@ -5,11 +5,11 @@
 #include <cstdint>
 
 #include "buffer/file/storage.h"
+#include "buffer/history/clock.h"
 #include "buffer/history/history_recorder.h"
 #include "buffer/ledger/ledger.h"
 #include "buffer/record/block_map.h"
 #include "buffer/record/catalog.h"
-#include "buffer/record/clock.h"
 #include "buffer/record/event_buffer.h"
 
 namespace tfmon {

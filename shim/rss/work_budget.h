@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "buffer/record/clock.h"
+#include "buffer/history/clock.h"
 
 namespace tfmon {
 

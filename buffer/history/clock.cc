@@ -1,5 +1,5 @@
 // Chooses the source of ticks, and notes how they relate to time.
-#include "buffer/record/clock.h"
+#include "buffer/history/clock.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
