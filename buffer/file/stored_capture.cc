@@ -159,7 +159,7 @@ bool StoredCapture::OpenLiveFile(const std::string& path) {
 }
 
 bool StoredCapture::TestWriter() const {
-  if (!head_ || head_->is_sealed) return false;
+  if (head_ && head_->is_sealed) return false;
   if (file_.IsLockedByWriter() || (live_file_.IsOpen() && live_file_.IsLockedByWriter()))
     return true;
   if (!checkpoints_) return false;

@@ -120,7 +120,7 @@ def test_the_op_that_did_not_end_is_the_reports(trace_of, build, run, tmp_path):
     kills_in_the_loop = 0
     while kills_in_the_loop < 12:
         with stopped(live):
-            killed = SimpleNamespace(capture=shutil.copy(live.capture, tmp_path / "killed.tfmon"))
+            killed = SimpleNamespace(capture=shutil.copy(live.live_file, tmp_path / "killed.tfmon"))
         unfinished = trace_of(killed).query("select name from slice where dur = -1 order by depth")
         if threads := build.report(killed.capture)["in_flight"]:
             (thread,) = threads

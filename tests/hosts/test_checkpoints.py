@@ -17,7 +17,8 @@ NO_TMPFS = {"TFMON_LIVE": "off"}
 
 
 def invoke(body=""):
-    return f"subgraph_begin 0 main; op_begin MUL 0 0; malloc 1 8; free 1; {body}; op_end; subgraph_end;"
+    op = f"op_begin MUL 0 0; malloc 1 8; free 1; {body}; op_end"
+    return f"subgraph_begin 0 main; {op}; subgraph_end;"
 
 
 def growing(count, size):
@@ -25,7 +26,7 @@ def growing(count, size):
 
 
 def places_of(content):
-    """The offset and size of the latest checkpoint and of the one before, as the manual has them."""
+    """The offset and size of the latest checkpoint and of the one before, by the manual."""
     return [struct.unpack_from("<QQ", content, 64 + 24 * index) for index in range(2)]
 
 

@@ -27,8 +27,8 @@ def public(build):
 
 @pytest.fixture
 def mounted(tmp_path):
-    """`mounted(TYPE, OPTIONS, SOURCE)` mounts in a new namespace. It gives the folder's path there, a path
-    to it from here, and the words that run a program there."""
+    """`mounted(TYPE, OPTIONS, SOURCE)` mounts in a new namespace. It gives the folder's path
+    there, a path to it from here, and the words that run a program there."""
     holders = []
 
     def mount(kind, options, source="none"):

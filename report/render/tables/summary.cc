@@ -238,7 +238,9 @@ void WritePeak(const Report& report, Screen& screen) {
   screen.Paragraph(FormatCountOf(report.total.allocations, "allocation") + " of " +
                        screen.Bytes(report.total.allocated_bytes) + " in all; " +
                        screen.Bytes(report.total.live_bytes) + " live " +
-                       (report.ended == Ending::kRunning ? "now." : "at the end."),
+                       (report.checkpoint_unix_nanoseconds ? "at the checkpoint."
+                        : report.ended == Ending::kRunning ? "now."
+                                                           : "at the end."),
                    2);
 }
 
