@@ -1,4 +1,6 @@
-buffer_sources = files(
+for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+
+file_sources = files(
   'file/capture_file.cc',
   'file/checkpoints.cc',
   'file/file_io.cc',
@@ -8,6 +10,8 @@ buffer_sources = files(
   'file/storage.cc',
   'file/stored_capture.cc',
   'file/tidying.cc',
+)
+counting_sources = files(
   'format/checksum.cc',
   'format/event.cc',
   'format/packing.cc',
@@ -32,7 +36,12 @@ buffer_sources = files(
   'record/recorder.cc',
   'record/thread_recorder.cc',
 )
-buffer_lib = static_library('buffer', buffer_sources,
+buffer_sources = file_sources + counting_sources
+
+# The files' code waits for the kernel, so its size is what a host pays for.
+file_lib = static_library('file', file_sources, override_options: for_size,
+  include_directories: root_include, gnu_symbol_visibility: 'hidden', pic: true)
+buffer_lib = static_library('buffer', counting_sources, link_whole: file_lib,
   include_directories: root_include, gnu_symbol_visibility: 'hidden', pic: true)
 buffer_dep = declare_dependency(
   link_with: buffer_lib, include_directories: root_include, dependencies: threads_dep)

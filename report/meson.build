@@ -47,7 +47,6 @@ report_sources = files(
   'strings/units.cc',
 )
 # The library runs this code once, so its size is what a host pays for.
-for_size = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
 report_lib = static_library('report', report_sources, override_options: for_size,
   dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)
 report_dep = declare_dependency(link_with: report_lib, dependencies: buffer_dep)

@@ -78,5 +78,5 @@ def test_a_process_of_an_older_release_is_not_paused(tfmon, tmp_path):
     with path.open("rb") as writer:
         fcntl.flock(writer, fcntl.LOCK_EX)
         result = tfmon("pause", path)
-    assert (result.returncode, "pid 1656" in result.stderr) == (2, True)
+    assert (result.returncode, "older release" in result.stderr) == (2, True)
     assert path.read_bytes() == sample("sample_v1_killed")
