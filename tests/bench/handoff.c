@@ -26,7 +26,8 @@ static void* FreeAll(void* unused) {
   return unused;
 }
 
-static void AllocateAll(void) {
+static void AllocateAll(struct Pauses* pauses) {
+  CountBlocks(pauses, 0);
   uint64_t random = 1;
   for (long batch = 0; batch < batches; ++batch) {
     Take(&empty_batches);
@@ -37,7 +38,23 @@ static void AllocateAll(void) {
       queue[batch % kBatches][index] = block;
     }
     sem_post(&full_batches);
+    CountBlocks(pauses, kBlocksPerBatch);
   }
+}
+
+static struct Turn HandOff(long blocks) {
+  batches = (blocks + kBlocksPerBatch - 1) / kBlocksPerBatch;
+  pthread_t consumer;
+  if (pthread_create(&consumer, NULL, FreeAll, NULL) != 0) {
+    fputs("handoff: cannot start a thread\n", stderr);
+    exit(1);
+  }
+  struct Pauses pauses = {0};
+  const double began = Nanoseconds();
+  AllocateAll(&pauses);
+  pthread_join(consumer, NULL);
+  return (struct Turn){(Nanoseconds() - began) / (double)(batches * kBlocksPerBatch),
+                       pauses.longest};
 }
 
 int main(int argc, char** argv) {
@@ -45,17 +62,8 @@ int main(int argc, char** argv) {
     fputs("usage: handoff BLOCKS\n", stderr);
     return 2;
   }
-  batches = (Argument(argv[1], 1) + kBlocksPerBatch - 1) / kBlocksPerBatch;
   sem_init(&empty_batches, 0, kBatches);
   sem_init(&full_batches, 0, 0);
-  pthread_t consumer;
-  if (pthread_create(&consumer, NULL, FreeAll, NULL) != 0) {
-    fputs("handoff: cannot start a thread\n", stderr);
-    return 1;
-  }
-  const double began = Nanoseconds();
-  AllocateAll();
-  pthread_join(consumer, NULL);
-  printf("%.3f\n", (Nanoseconds() - began) / (double)(batches * kBlocksPerBatch));
+  RunTurns(argv[1], HandOff);
   return 0;
 }

@@ -18,15 +18,25 @@ __attribute__((noinline)) static void Descend(long path, int depth) {
   }
 }
 
+static long stacks;
+
+static struct Turn Visit(long pairs) {
+  struct Pauses pauses = {0};
+  CountBlocks(&pauses, 0);
+  const double began = Nanoseconds();
+  for (long pair = 0; pair < pairs; ++pair) {
+    Descend(pair % stacks, kDepth);
+    CountBlocks(&pauses, 1);
+  }
+  return (struct Turn){(Nanoseconds() - began) / (double)pairs, pauses.longest};
+}
+
 int main(int argc, char** argv) {
   if (argc != 3) {
     fputs("usage: stacks STACKS PAIRS\n", stderr);
     return 2;
   }
-  const long stacks = Argument(argv[1], 1);
-  const long pairs = Argument(argv[2], 1);
-  const double began = Nanoseconds();
-  for (long pair = 0; pair < pairs; ++pair) Descend(pair % stacks, kDepth);
-  printf("%.3f\n", (Nanoseconds() - began) / (double)pairs);
+  stacks = Argument(argv[1], 1);
+  RunTurns(argv[2], Visit);
   return 0;
 }

@@ -1,54 +1,81 @@
-"""Pins what tfmon adds to a malloc+free pair and to a kernel's call, in instructions."""
+"""Pins what tfmon adds, in counts that a busy machine does not change.
+
+`scripts/bench --counts` prints the present figures. The pins are those of GCC 12 on x86-64, with
+a little room. Lower one when its cost falls.
+"""
 
 import platform
-from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from tests.bench.driver.measure import run_counted
-from tests.bench.driver.tools import Tfmon, Tool
-from tests.bench.driver.workloads import MODELS, allocator_rows, churn, inference, stack_rows
-
-# What GCC 12 gives on x86-64, and a little for the padding that aligns jumps. Lower these when the
-# hot path gets shorter.
-MOST_FOR_A_PAIR = {"churn": 72, "churn-op": 72, "paused": 33}
-MOST_FOR_A_KERNEL_CALL = 137
-# Arm has no arithmetic on memory, so the same work takes more instructions.
-SCALE = 1 if platform.machine() == "x86_64" else 1.5
-# How much these do depends on the time that passes, and not on the calls made.
-PACED_BY_THE_CLOCK = (
-    "tfmon::Sampler::OnMoment",
-    "tfmon::HistoryRecorder::OnInvokeEnded",
-    "tfmon::WriteLogsSoon",
-    "tfmon::WriteLogsAtExit",
+from tests.bench.driver.counts import (
+    CALLS,
+    FAULTS,
+    INSTRUCTIONS,
+    READ,
+    RESIDENT,
+    added_by_tfmon,
+    all_counts,
 )
+from tests.bench.driver.workloads import SCENES
+
+# About 0.2 ms of tfmon's own code, and as much again in the kernel.
+ONE_CALL = {READ: 64_000, INSTRUCTIONS: 600_000, CALLS: 100}
+
+# By the workload's key and the row's title, the most that tfmon may add.
+PINS = {
+    "tiny": {"A kernel's call": {INSTRUCTIONS: 45}},
+    "while": {"while_growing, an invoke": {INSTRUCTIONS: 80_000}},
+    "life-cycle": {
+        "The first four life cycles": {INSTRUCTIONS: 4_000_000},
+        "A later life cycle": {INSTRUCTIONS: 350_000, CALLS: 20},
+    },
+    "mobilenet-load": {
+        "MobileNetV2, the first load": {INSTRUCTIONS: 10_000_000},
+        "MobileNetV2, a later load": {INSTRUCTIONS: 1_800_000},
+    },
+    "speech-first-invoke": {"Speech embedding, the first invoke": {READ: 64_000}},
+    "churn": {"malloc and free": {INSTRUCTIONS: 85}},
+    "churn-op": {"malloc and free, in one op": {INSTRUCTIONS: 85}},
+    "churn-ops": {"malloc and free, across 1,000 ops": {INSTRUCTIONS: 85}},
+    "paused": {"malloc and free, paused": {INSTRUCTIONS: 40}},
+    "measure": {"while_growing, inside `measure()`": {INSTRUCTIONS: 1_000_000}},
+    "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 20_000_000}},
+    "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_000_000_000}},
+    "start-up": {
+        "Start-up and exit": {CALLS: 100, FAULTS: 90},
+        "Start-up of a descendant": {FAULTS: 40},
+    },
+    "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 1_800_000}},
+    # A twentieth of the bare heap.
+    "rss-small": {"RSS, small blocks": {RESIDENT: 5_650_000}},
+    **{
+        f"pauses-{scene}": {f"The worst invoke or malloc, {text}": ONE_CALL}
+        for scene, text in SCENES.items()
+    },
+}
+# Arm has no arithmetic on memory, so the same work takes more instructions.
+SCALES = {INSTRUCTIONS: 1 if platform.machine() == "x86_64" else 1.5}
 
 
-def added(build, workload):
-    # On the real clock, the load on the machine would decide which blocks are sampled.
-    settings = workload.settings | {"LD_PRELOAD": f"{build.library}:{build.isolation}"}
-    workload = replace(workload, uncounted=PACED_BY_THE_CLOCK, settings=settings)
-    bare, monitored = (run_counted(workload, kind(build.directory), True) for kind in (Tool, Tfmon))
-    return monitored - bare
+@pytest.fixture
+def added(build, model):
+    counts = all_counts(build.directory, Path(model("mobilenet_v2")))
+    return lambda key: added_by_tfmon(counts[key], build.directory)
 
 
-@pytest.mark.parametrize("key", MOST_FOR_A_PAIR)
-def test_instructions_added_to_a_pair(build, key):
-    rows = [*allocator_rows(build.directory), churn(build.directory, "churn-op", ops=1)]
-    workload = next(row for row in rows if row.key == key)
-    # Start-up and exit vary by some 20,000 instructions.
-    workload = replace(workload, slow_count=250_000)
-    assert 0 < added(build, workload) <= MOST_FOR_A_PAIR[key] * SCALE
+@pytest.mark.parametrize("key", PINS)
+def test_tfmon_adds_no_more_than_its_pins(added, key):
+    figures = added(key)
+    for title, pins in PINS[key].items():
+        # Callgrind cannot run every scene, and those have only their bytes read.
+        counted = {unit: figures[title][unit] for unit in pins if unit in figures[title]}
+        assert max(counted.values()) > 0, f"tfmon was not at work in: {title}"
+        for unit, figure in counted.items():
+            assert figure <= pins[unit] * SCALES.get(unit, 1), f"{title}: {unit}"
 
 
-def test_instructions_added_to_a_kernel_call(build):
-    nodes = 400
-    workload = inference("tiny", "", MODELS / "tiny_ops.tflite", 20_000, "--builtin")
-    # The pin is of a call that gets no span.
-    untimed = replace(workload, settings={"TFMON_BUFFER_EVENTS": "0"})
-    assert 0 < added(build, untimed) / nodes <= MOST_FOR_A_KERNEL_CALL * SCALE
-
-
-def test_many_stacks_cost_what_one_does(build):
-    one, sixteen = (replace(row, slow_count=2000) for row in stack_rows(build.directory)[:2])
-    assert added(build, sixteen) < 1.2 * added(build, one)
+def test_many_stacks_cost_what_one_does(added):
+    [one], [sixteen] = (added(key).values() for key in ("stacks-1", "stacks-16"))
+    assert sixteen[INSTRUCTIONS] < 1.2 * one[INSTRUCTIONS]

@@ -12,6 +12,7 @@ TESTS = ROOT / "tests"
 SCRIPT = (ROOT / "scripts/test").read_text()
 # No registry has what these need, so the manual says how to run them.
 BY_HAND = {"advice/check_real_headers.py"}
+RUN_BY_THE_BENCHMARK = {"bench/small_suite.py"}
 
 
 def files_that_define(pattern, suffix):
@@ -26,7 +27,7 @@ def test_each_file_of_end_to_end_tests():
         for path in files_that_define(r"^def test_\w+\(", ".py")
         if not (tier_of_file(path) if path.name.startswith("test_") else path.stem in scripts)
     }
-    assert left_out == BY_HAND
+    assert left_out == BY_HAND | RUN_BY_THE_BENCHMARK
 
 
 def test_each_file_of_unit_tests_is_built(build):

@@ -1,23 +1,16 @@
-"""The results as Markdown tables."""
+"""The results as the Markdown tables of docs/performance.md."""
 
 import operator
 from collections.abc import Callable
 from statistics import median, quantiles
 
-from tests.bench.driver.measure import SHORT_BARE, Result
+from tests.bench.driver.measure import Result
 from tests.bench.driver.tools import TOOLS
-from tests.bench.driver.workloads import MB, PEERS, Figure
+from tests.bench.driver.workloads import MB, Figure
 
 NOT_RUN = "–"
-KINDS = {kind.name: kind for kind in TOOLS}
-LEGEND = "† takes a stack for every block. ‡ samples blocks, and has an allocator of its own.\n"
-
-
-def paired(result: Result, tool: str, combine: Callable[[float, float], float]) -> list[float]:
-    """Compares figures of the same round, which were taken within seconds of each other."""
-    base = SHORT_BARE if KINDS[tool].takes_stacks else "bare"
-    own, other = result.figures.get(tool, {}), result.figures.get(base, {})
-    return [combine(own[number], other[number]) for number in own if number in other]
+MARKS = {kind.name: kind.mark for kind in TOOLS}
+LEGEND = {"†": "takes a stack for every block", "‡": "samples, and has an allocator of its own"}
 
 
 def ratio_text(ratio: float) -> str:
@@ -32,10 +25,6 @@ def time_text(nanoseconds: float) -> str:
     return f"{nanoseconds:.3g} ns"
 
 
-def megabytes_text(count: float) -> str:
-    return f"{count / MB:.0f} MB"
-
-
 def with_spread(values: list[float], text: Callable[[float], str], unit: str) -> str:
     """The median, and the quartiles."""
     if len(values) < 2:
@@ -44,69 +33,39 @@ def with_spread(values: list[float], text: Callable[[float], str], unit: str) ->
     return f"{text(middle)}{unit} ({text(low)}–{text(high).lstrip('+')})"
 
 
-def costs(result: Result, tool: str) -> list[float]:
-    is_difference = result.workload.shows_difference
-    return paired(result, tool, operator.sub if is_difference else operator.truediv)
+def mean_cell(result: Result, tool: str) -> str:
+    workload = result.workload
+    own = result.figures.get(tool)
+    if not own:
+        return result.absent.get(tool, NOT_RUN)
+    is_bytes = workload.figure in (Figure.RESIDENT_BYTES, Figure.WRITTEN_BYTES)
+    if tool == "bare" or workload.figure is Figure.WRITTEN_BYTES:
+        return f"{median(own) / MB:.3g} MB" if is_bytes else time_text(median(own))
+    # Each figure is compared with the bare one of the same round.
+    compare = operator.sub if workload.shows_difference else operator.truediv
+    costs = list(map(compare, own, result.figures.get("bare", [])))
+    if not workload.shows_difference:
+        return with_spread(costs, ratio_text, "×")
+    return with_spread(costs, lambda cost: f"{cost / 1e6:+.1f}", " MB" if is_bytes else " ms")
 
 
 def cell(result: Result, tool: str) -> str:
-    workload = result.workload
-    if why := workload.missing or result.absent.get(tool):
-        return why
-    if workload.figure is Figure.WRITTEN_BYTES:
-        return median_cell(result, tool, megabytes_text)
-    if not workload.shows_difference:
-        return with_spread(costs(result, tool), ratio_text, "×")
-    unit = " MB" if workload.figure is Figure.RESIDENT_BYTES else " ms"
-    return with_spread(costs(result, tool), lambda cost: f"{cost / 1e6:+.1f}", unit)
-
-
-def best_peer_cell(result: Result, peers: list[str]) -> str:
-    measured = [peer for peer in peers if costs(result, peer)]
-    if not measured:
-        return NOT_RUN
-    best = min(measured, key=lambda peer: median(costs(result, peer)))
-    return f"{best}{KINDS[best].mark} {cell(result, best)}"
-
-
-def median_cell(result: Result, tool: str, text: Callable[[float], str]) -> str:
-    figures = result.figures.get(tool)
-    return text(median(figures.values())) if figures else NOT_RUN
+    """A round's longest pause can be the machine's, so the cell has their median."""
+    text = mean_cell(result, tool)
+    if result.workload.figure is Figure.TURNS and tool in result.figures:
+        text += f"; {time_text(median(result.longest[tool]))}"
+    return text
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
     if not rows:
         return ""
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n"
+    lines = [f"| {' | '.join(line)} |\n" for line in [header, *rows]]
+    return lines[0] + "|---" * len(header) + "|\n" + "".join(lines[1:]) + "\n"
 
 
 def cost_table(results: list[Result], tools: list[str]) -> str:
-    """memusage has a column of its own, since it is the one peer that does like work."""
-    shown = [tool for tool in ("tfmon", "memusage", "forward") if tool in tools]
-    others = [tool for tool in tools if tool in PEERS and tool not in shown]
-    rows = []
-    for result in results:
-        is_time = result.workload.figure in (Figure.PRINTED_TIME, Figure.PROCESS_TIME)
-        row = [result.workload.title]
-        row.append(median_cell(result, "bare", time_text if is_time else megabytes_text))
-        row += [cell(result, tool) for tool in shown]
-        rows.append(row + [best_peer_cell(result, others)] * bool(others))
-    header = ["Workload", "Bare", *shown] + ["Best other peer"] * bool(others)
-    return markdown(header, rows) + LEGEND * bool(others)
-
-
-def instruction_table(results: list[Result], tools: list[str]) -> str:
-    def added(result: Result, tool: str) -> str:
-        extra = paired(result, tool, operator.sub)
-        if not extra:
-            return result.workload.missing or result.absent.get(tool, NOT_RUN)
-        return f"{extra[0]:+,.1f} ({ratio_text(paired(result, tool, operator.truediv)[0])}×)"
-
-    others = [tool for tool in tools if tool != "bare"]
-    rows = [
-        [result.workload.title, median_cell(result, "bare", "{:,.1f}".format)]
-        + [added(result, tool) for tool in others]
-        for result in results
-    ]
-    return markdown(["Instructions", "bare", *others], rows)
+    header = ["Work", *("Bare" if tool == "bare" else tool + MARKS[tool] for tool in tools)]
+    rows = [[each.workload.title, *(cell(each, tool) for tool in tools)] for each in results]
+    marks = [f"{mark} {text}." for mark, text in LEGEND.items() if mark in "".join(header)]
+    return markdown(header, rows) + (" ".join(marks) + "\n\n") * bool(marks and rows)

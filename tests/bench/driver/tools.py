@@ -21,7 +21,6 @@ class Finished:
     workload: Workload
     count: int
     directory: Path  # Where it ran, and left its files.
-    stdout: str
     stderr: str
 
     def newest(self, pattern: str) -> Path:
@@ -50,7 +49,6 @@ def first_line(path: Path, containing: str) -> str:
 
 class Tool:
     name = "bare"
-    takes_stacks = False  # For every block.
     mark = ""  # Of the note that says how its work differs from tfmon's.
 
     def __init__(self, build: Path) -> None:
@@ -67,8 +65,8 @@ class Tool:
             raise BenchError(f"{workload.bare_allocator} is not installed")
         return {"LD_PRELOAD": str(library(workload.bare_allocator))}
 
-    def command(self, argv: list[str]) -> list[str]:
-        return argv
+    def command(self, workload: Workload) -> list[str]:
+        return list(workload.argv)
 
     def verify(self, run: Finished) -> None:
         """Raises BenchError unless the tool did its work."""
@@ -91,6 +89,9 @@ class Tfmon(Tool):
 
     def environment(self, workload: Workload) -> dict[str, str]:
         return {"LD_PRELOAD": str(self.build / "shim/libtfmon.so")} | workload.settings
+
+    def command(self, workload: Workload) -> list[str]:
+        return [*workload.argv, *workload.tfmon_arguments]
 
     def verify(self, run: Finished) -> None:
         capture = run.newest("*.tfmon")
@@ -132,7 +133,6 @@ class Memusage(PreloadedPeer):
 class Gperftools(PreloadedPeer):
     name = "gperftools"
     library_name = "tcmalloc"
-    takes_stacks = True
     mark = "†"
     # Only the profile at exit: the periodic ones would add to its time.
     settings = (
@@ -157,14 +157,13 @@ class Jemalloc(PreloadedPeer):
 
 class Heaptrack(Tool):
     name = "heaptrack"
-    takes_stacks = True
     mark = "†"
 
     def missing(self, workload: Workload) -> str | None:
         return None if shutil.which("heaptrack") else "not installed"
 
-    def command(self, argv: list[str]) -> list[str]:
-        return ["heaptrack", "--output", "profile", *argv]
+    def command(self, workload: Workload) -> list[str]:
+        return ["heaptrack", "--output", "profile", *workload.argv]
 
     def verify(self, run: Finished) -> None:
         run.expect_blocks(r"\tallocations:\s*(\d+)", run.stderr)
@@ -177,16 +176,16 @@ def has_memray(python: str) -> bool:
 
 class Memray(Tool):
     name = "memray"
-    takes_stacks = True
     mark = "†"
 
     def missing(self, workload: Workload) -> str | None:
         if not workload.is_python:
-            return "Python only"
+            return "–"
         return None if has_memray(workload.argv[0]) else "not installed"
 
-    def command(self, argv: list[str]) -> list[str]:
-        return [argv[0], "-m", "memray", "run", "--quiet", "--output", "profile.bin", *argv[1:]]
+    def command(self, workload: Workload) -> list[str]:
+        python, *arguments = workload.argv
+        return [python, "-m", "memray", "run", "--quiet", "--output", "profile.bin", *arguments]
 
     def verify(self, run: Finished) -> None:
         code = (
