@@ -42,6 +42,7 @@ shim_lib = static_library('shim',
   'rss/sampling_policy.cc',
   'rss/surroundings.cc',
   link_with: messages_lib,
+  override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   kwargs: library_options)
 
 # The linker wraps only calls between units. In one unit with the exported malloc or operator new,
@@ -68,6 +69,10 @@ foreach symbol : [
   private_heap_args += '-Wl,--wrap=' + symbol.replace('@0@', size)
 endforeach
 
+# GNU ld and lld can add to their own layout. With other linkers the library starts a little slower.
+link_order = meson.current_source_dir() / 'link_order.ld'
+link_order_args = cpp.get_supported_link_arguments('-Wl,-T,' + link_order)
+
 exports_map = meson.current_source_dir() / 'exports.map'
 tfmon_library = shared_library('tfmon',
   'process/life_cycle.cc',
@@ -77,7 +82,7 @@ tfmon_library = shared_library('tfmon',
   dependencies: [settings_dep, cpp.find_library('dl', required: false)],
   gnu_symbol_visibility: 'hidden',
   # The system's libstdc++.so would shadow a newer one that the host brings.
-  link_args: private_heap_args + [
+  link_args: private_heap_args + link_order_args + [
     '-static-libstdc++',
     '-static-libgcc',
     '-Wl,--version-script=' + exports_map,
@@ -86,7 +91,7 @@ tfmon_library = shared_library('tfmon',
     '-Wl,-z,now',
     '-Wl,-z,nodelete',
   ],
-  link_depends: exports_map,
+  link_depends: [exports_map, link_order],
   override_options: ['b_lto=false'],
   install: true,
   install_dir: libdir)

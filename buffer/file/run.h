@@ -2,11 +2,13 @@
 // holds the run's id, which reaches a new program in the variable TFMON_RUN.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
+#include <cstring>
 #include <optional>
+#include <string_view>
 
 namespace tfmon {
 
@@ -25,11 +27,12 @@ struct RunIdentity {
 
   // The variable's value is ID.PID.
   static std::optional<RunIdentity> Parse(const char* text) {
-    char* end = nullptr;
-    const int64_t id = std::strtoll(text, &end, 10);
-    if (id <= 0 || id == INT64_MAX || *end != '.') return std::nullopt;
-    const int64_t pid = std::strtoll(end + 1, &end, 10);
-    if (pid <= 0 || pid > INT32_MAX || *end != '\0') return std::nullopt;
+    const char* const end = text + std::strlen(text);
+    int64_t id = 0;
+    int32_t pid = 0;
+    const char* const dot = std::from_chars(text, end, id).ptr;
+    if (id <= 0 || *dot != '.' || std::from_chars(dot + 1, end, pid).ptr != end || pid <= 0)
+      return std::nullopt;
     return RunIdentity{id, static_cast<uint32_t>(pid)};
   }
 
@@ -37,8 +40,13 @@ struct RunIdentity {
   using Entry = std::array<char, 48>;
   Entry AsEntry() const {
     Entry entry{};
-    std::snprintf(entry.data(), entry.size(), "%s=%lld.%u", kRunVariable,
-                  static_cast<long long>(id), root_pid);
+    // Every process comes here, and snprintf would fault in three more pages of the C library.
+    const std::string_view name = kRunVariable;
+    char* next = std::copy(name.begin(), name.end(), entry.data());
+    *next++ = '=';
+    next = std::to_chars(next, next + 20, id).ptr;
+    *next++ = '.';
+    std::to_chars(next, next + 10, root_pid);
     return entry;
   }
 };

@@ -9,7 +9,7 @@
 
 namespace tfmon {
 
-// Without stdio, since it can run inside malloc.
+// A check can fail inside malloc, so this does not use stdio.
 [[noreturn]] inline void FailCheck(std::string_view message) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
   __builtin_trap();

@@ -31,6 +31,8 @@ class KernelCopier {
 
   // Returns a copy of the bytes, which lasts until the next read, or null if any is unreadable.
   const char* View(uintptr_t address, size_t bytes) {
+    if (alive_.Contains(address) && bytes <= alive_.end - address)
+      return reinterpret_cast<const char*>(address);
     const bool is_copied = window_.Contains(address) && bytes <= window_.end - address;
     return is_copied || Fill(address, bytes) ? &buffer_[address - window_.begin] : nullptr;
   }
@@ -60,6 +62,9 @@ class KernelCopier {
   // Reads a C string, cut at `most_bytes`. The result is empty if the string is unreadable.
   std::string ReadText(const char* guess, size_t most_bytes);
 
+  // The caller knows why this range stays mapped, so it is read directly until the next call.
+  void SetAlive(AddressRange range) { alive_ = range; }
+
   // Whether the system has ever refused a pipe, so that readable memory was taken for unreadable.
   static bool WasRefused();
 
@@ -71,6 +76,7 @@ class KernelCopier {
   std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays): a vector would throw.
   size_t capacity_ = 0;
   AddressRange window_;
+  AddressRange alive_;
 };
 
 }  // namespace tfmon

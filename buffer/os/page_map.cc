@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 namespace tfmon {
@@ -40,8 +41,14 @@ constexpr std::array<uint64_t, 256> kIncrementByFlags = [] {
 
 PageBytesByState BytesOfEntries(std::span<const uint64_t> entries, int64_t bytes_each) {
   uint64_t sum = 0;
+  // Most runs are all absent or all present, which memcmp finds several times as quickly.
+  if (std::memcmp(entries.data(), entries.data() + 1, entries.size_bytes() - sizeof(uint64_t)) ==
+      0) {
+    sum = kIncrementByFlags[entries[0] >> kFlagShift] * entries.size();
+  } else {
 #pragma GCC unroll 8
-  for (const uint64_t entry : entries) sum += kIncrementByFlags[entry >> kFlagShift];
+    for (const uint64_t entry : entries) sum += kIncrementByFlags[entry >> kFlagShift];
+  }
   const auto field = [&](int index) {
     return static_cast<int64_t>(sum >> index * kFieldBits & ((1 << kFieldBits) - 1)) * bytes_each;
   };

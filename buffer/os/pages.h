@@ -1,4 +1,4 @@
-// Memory straight from the kernel, past the interposed mmap.
+// Maps memory with raw system calls, which bypass the interposed mmap, and probes addresses safely.
 #pragma once
 
 #include <sys/types.h>
@@ -22,12 +22,12 @@ struct AddressRange {
 size_t PageBytes();
 inline size_t RoundUpToPages(size_t bytes) { return (bytes + PageBytes() - 1) & -PageBytes(); }
 
-// The system calls themselves: they return MAP_FAILED or -1, and set errno.
+// On failure these return MAP_FAILED or -1, and set errno.
 void* SystemMap(void* address, size_t bytes, int protection, int flags, int file, int64_t offset);
 void* SystemRemap(void* address, size_t bytes, size_t new_bytes, int flags, void* new_address);
 int SystemUnmap(void* address, size_t bytes);
 
-// Zeroed pages for tfmon itself, or null. They never merge with a mapping of the host's.
+// Returns zeroed pages for tfmon itself, or null. The kernel never merges them with the host's.
 void* MapOwnPages(size_t bytes);
 
 // Tells a pointer from a number, at a system call for each page. The answer can be out of date at

@@ -5,59 +5,64 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <string_view>
 
 namespace tfmon {
 namespace {
 
-// These two run for every line inside the host's calls, and string_view's searches and from_chars
-// take several times as many instructions.
-std::string_view TakeField(std::string_view& line) {
-  size_t end = 0;
-  while (end < line.size() && line[end] != ' ') ++end;
-  const std::string_view field(line.data(), end);
-  while (end < line.size() && line[end] == ' ') ++end;
-  line.remove_prefix(end);
-  return field;
-}
+// These run for every line inside the host's calls, where string_view's searches and from_chars
+// would take several times as many instructions. Each line ends in a newline, which stops them.
+constexpr std::array<uint8_t, 256> kDigitValues = [] {
+  std::array<uint8_t, 256> values{};
+  values.fill(UINT8_MAX);
+  for (uint8_t value = 0; value < 16; ++value) values["0123456789abcdef"[value]] = value;
+  return values;
+}();
 
-// Also takes the one character that follows the digits.
-uint64_t TakeNumber(std::string_view& text, unsigned base) {
+// Also takes the one character that follows the digits, unless that ends the line.
+template <unsigned kBase>
+uint64_t TakeNumber(const char*& next) {
   uint64_t value = 0;
-  size_t end = 0;
-  while (end < text.size()) {
-    const auto letter = static_cast<unsigned char>(text[end++]);
-    const unsigned digit = letter >= 'a' ? letter - 'a' + 10U : letter - unsigned{'0'};
-    if (digit >= base || (letter < 'a' && digit > 9)) break;
-    value = value * base + digit;
-  }
-  text.remove_prefix(end);
+  for (unsigned digit = 0; (digit = kDigitValues[static_cast<uint8_t>(*next)]) < kBase; ++next)
+    value = value * kBase + digit;
+  if (*next != '\n') ++next;
   return value;
 }
 
+void SkipSpaces(const char*& next) {
+  while (*next == ' ') ++next;
+}
+
 void ReadHeading(std::string_view line, Region& region) {
-  region.range.begin = static_cast<uintptr_t>(TakeNumber(line, 16));
+  const char* next = line.data();
+  region.range.begin = static_cast<uintptr_t>(TakeNumber<16>(next));
   // qemu-user lists its host's addresses, which a 32-bit guest cuts short.
-  region.range.end = std::max(region.range.begin, static_cast<uintptr_t>(TakeNumber(line, 16)));
-  const std::string_view permissions = TakeField(line);
+  region.range.end = std::max(region.range.begin, static_cast<uintptr_t>(TakeNumber<16>(next)));
+  const std::string_view permissions = line.substr(next - line.data(), 5);
   region.is_accessible = !permissions.starts_with("---");
   region.is_writable = permissions.size() > 1 && permissions[1] == 'w';
-  region.is_shared = permissions.ends_with('s');
-  TakeField(line);
-  const auto major = static_cast<unsigned>(TakeNumber(line, 16));
-  region.device = makedev(major, static_cast<unsigned>(TakeNumber(line, 16)));
-  std::string_view inode = TakeField(line);
-  region.inode = TakeNumber(inode, 10);
-  region.name = line;
+  region.is_shared = permissions.ends_with("s ");
+  next += permissions.size();
+  TakeNumber<16>(next);
+  const auto major = static_cast<unsigned>(TakeNumber<16>(next));
+  region.device = makedev(major, static_cast<unsigned>(TakeNumber<16>(next)));
+  region.inode = TakeNumber<10>(next);
+  SkipSpaces(next);
+  region.name = line.substr(next - line.data());
   region.resident_bytes = region.shared_bytes = region.swapped_bytes = 0;
   region.anonymous_bytes = region.proportional_bytes = region.private_dirty_bytes = 0;
   region.has_guard_marks = false;
 }
 
 void ReadDetail(std::string_view line, Region& region) {
-  const std::string_view key = TakeField(line);
-  const auto bytes = [&] { return static_cast<int64_t>(TakeNumber(line, 10) * 1024); };
+  const std::string_view key = line.substr(0, line.find(' '));
+  const auto bytes = [&] {
+    const char* next = line.data() + key.size();
+    SkipSpaces(next);
+    return static_cast<int64_t>(TakeNumber<10>(next) * 1024);
+  };
   if (key == "Rss:") region.resident_bytes = bytes();
   if (key == "Shared_Clean:" || key == "Shared_Dirty:") region.shared_bytes += bytes();
   if (key == "Swap:") region.swapped_bytes = bytes();

@@ -15,13 +15,13 @@
 
 namespace tfmon {
 
-// A C string, which is empty if the file cannot be read. With `last_key`, the text moves on through
-// a longer file until it holds that key, and at least half of kBytes before it.
+// Returns the text as a C string, which is empty if the file cannot be read. With `last_key`, it
+// reads on through a longer file until the text holds that key, and half of kBytes before it.
 template <size_t kBytes>
 std::array<char, kBytes> ReadShortFile(const char* path, const char* last_key = "") {
   constexpr size_t kKeptBytes = kBytes / 2;
   std::array<char, kBytes> text{};
-  // Raw calls: this runs inside fork, where the close of a TSan linked into the program crashes.
+  // These are raw calls because this runs inside fork, where TSan's wrapper of close crashes.
   const auto file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return text;
   for (size_t size = 0;; size = kKeptBytes) {
@@ -34,7 +34,7 @@ std::array<char, kBytes> ReadShortFile(const char* path, const char* last_key = 
   return text;
 }
 
-// The lines about memory, which follow a list of groups of any length.
+// Returns the lines of /proc/self/status about memory, which follow a list of groups of any length.
 inline auto ReadMemoryStatus() { return ReadShortFile<1536>("/proc/self/status", "\nThreads:"); }
 
 // The number that follows `key`, if the text has it. A key at the start of a line begins with \n.

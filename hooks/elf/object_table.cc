@@ -17,10 +17,15 @@ std::string AbsolutePathOf(const LoadedObject& object) {
   if (name.starts_with('/') || (!name.empty() && name.find('/') == std::string_view::npos)) {
     return std::string(name);
   }
-  std::string path(PATH_MAX, '\0');
-  const ssize_t length =
-      readlink(object.IsProgram() ? "/proc/self/exe" : "/proc/self/cwd", path.data(), path.size());
-  path.resize(std::max<ssize_t>(length, 0));
+  // Every process comes here at its start, and a buffer for the longest path would touch two pages.
+  std::string path;
+  for (const size_t room : {size_t{200}, size_t{PATH_MAX}}) {
+    path.resize(room);
+    const ssize_t length =
+        readlink(object.IsProgram() ? "/proc/self/exe" : "/proc/self/cwd", path.data(), room);
+    path.resize(std::max<ssize_t>(length, 0));
+    if (path.size() < room) break;
+  }
   return object.IsProgram() ? std::string(path) : path + '/' + std::string(name);
 }
 
@@ -69,10 +74,11 @@ std::vector<AddressRange> ObjectTable::ForgetUnloaded() {
   return gone;
 }
 
-std::optional<AddressRange> ObjectTable::UnwindTableAt(uintptr_t address, bool may_wait) {
-  const auto lock = LockIf(may_wait);
-  const KnownObject* known = lock.owns_lock() ? KnownAt(reinterpret_cast<void*>(address)) : nullptr;
-  return known != nullptr ? std::optional(known->unwind_table) : std::nullopt;
+AddressRange ObjectTable::ReadableSegmentAt(const KnownObject& known, uintptr_t address) const {
+  if (closing_threads_ != 0 || !known.image.IsLoaded()) return {};
+  const LoadedObject::Segment* segment = known.image.LoadSegmentAt(address);
+  return segment != nullptr && (segment->p_flags & PF_R) != 0 ? known.image.RangeOf(*segment)
+                                                              : AddressRange();
 }
 
 void ObjectTable::Add(LoadedObjects fresh, Visit visit) {

@@ -69,8 +69,18 @@ class ObjectTable {
     return true;
   }
 
-  // Gives none if no object holds the address, or if the table is busy and the thread may not wait.
-  std::optional<AddressRange> UnwindTableAt(uintptr_t address, bool may_wait);
+  // Calls use(table, alive) with the unwind table of the object at that address. `alive` is the
+  // segment that holds the table, or is empty while a dlclose is under way. Returns false if no
+  // object holds the address, or if the table is busy and the thread may not wait.
+  template <class Use>
+  bool WithUnwindTableAt(uintptr_t address, bool may_wait, Use use) {
+    const auto lock = LockIf(may_wait);
+    const KnownObject* known =
+        lock.owns_lock() ? KnownAt(reinterpret_cast<void*>(address)) : nullptr;
+    if (known != nullptr)
+      use(known->unwind_table, ReadableSegmentAt(*known, known->unwind_table.begin));
+    return known != nullptr;
+  }
   // What was learnt about an address holds only until this changes. It takes no lock.
   uint32_t unload_count() const { return Load(unload_count_); }
   // Before glibc 2.35, an object that has no _init is not seen until the next dlopen of one that
@@ -84,6 +94,7 @@ class ObjectTable {
 
   ByEnd& objects();
   KnownObject* KnownAt(const void* address);
+  AddressRange ReadableSegmentAt(const KnownObject& known, uintptr_t address) const;
   bool IsKnown(const link_map& map);
   std::vector<LoadedObject> AllLoaded();
   std::vector<LoadedObject> Only(const void* address);

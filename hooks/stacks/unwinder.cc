@@ -41,10 +41,16 @@ uintptr_t PlainCodeAddress(uintptr_t address) {
 }  // namespace
 
 [[gnu::noinline]] UnwindRule Unwinder::ReadRuleAt(uintptr_t address) {
+  // A search of the table through the kernel takes two dozen system calls, which a new stack would
+  // pay for each of its frames inside one malloc.
+  UnwindRule rule{};
+  const auto read = [&](AddressRange table, AddressRange alive) {
+    copier_.SetAlive(alive);
+    rule = ReadUnwindRule(copier_, table, address);
+    copier_.SetAlive({});
+  };
   // An address in no object is not remembered, since a library may be loaded there.
-  const std::optional<AddressRange> table = objects_.UnwindTableAt(address, may_wait_);
-  if (!table) return {};
-  const UnwindRule rule = ReadUnwindRule(copier_, *table, address);
+  if (!objects_.WithUnwindTableAt(address, may_wait_, read)) return {};
   if (rule.cfa.base == FrameAddress::kNone && KernelCopier::WasRefused()) return rule;
   auto& set = g_rules[Scatter(address, kRuleSetBits)];
   size_t way = 0;

@@ -3,8 +3,8 @@
 // A greenlet's or a fiber's first return address may be a dummy or a stale word, and the memory
 // above it may be unmapped. libgcc and LLVM's unwinder read wherever such a word leads, and
 // libunwind tests an address and then reads it. This one reads directly only from the thread's own
-// stack, above its own frame. The kernel copies everything else, the unwind tables too, and the
-// rules from those are kept, so a known stack takes no system call and no lock.
+// stack, above its own frame. It also reads unwind tables directly while dlclose is held back. The
+// kernel copies everything else. Rules are kept, so a known stack takes no system call and no lock.
 #pragma once
 
 #include <array>

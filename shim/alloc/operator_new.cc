@@ -117,6 +117,12 @@ TFMON_EACH_DELETE(TFMON_DEFINE_DELETE)
 void EnsureOperatorsFound() { PassedOn(kNew); }
 
 void SettleOperatorNew(LoadedObjects objects) {
+  // A dlsym that fails formats a message, which faults in five pages of a C program.
+  const auto defines_new = [](const LoadedObject& object) {
+    return !object.extent().Contains(&g_has_looked) && object.FindSymbol(kSymbols[kNew]) != nullptr;
+  };
+  if (std::none_of(objects.begin(), objects.end(), defines_new))
+    Store(g_has_looked, true, __ATOMIC_RELEASE);
   if (PassedOn(kNew) == nullptr && g_next_operators[kNew] != nullptr) return;
   // The loader passes over a symbol whose value is 0. Modules loaded from now on thus bind to the
   // operators that they would have had without tfmon, which may be their own.

@@ -12,7 +12,7 @@ struct SizeClass {
   size_t bytes;
 };
 
-// Multiples of 16 up to 256, and then powers of two.
+// The classes are multiples of 16 up to 256, and then powers of two.
 SizeClass ClassOf(size_t bytes) {
   if (bytes <= 256) return {(bytes + 15) / 16, (bytes + 15) & ~size_t{15}};
   const size_t width = std::bit_width(bytes - 1);
@@ -47,16 +47,16 @@ void PageHeap::UnmapPages(void* start) {
 
 void* PageHeap::TakeFromPool(size_t total, bool may_use_reserve) {
   const SizeClass size = ClassOf(total);
-  void*& spare = spare_[size.index];
+  void*& spare = free_lists_[size.index];
   if (spare != nullptr) return std::exchange(spare, *static_cast<void**>(spare));
-  if (size.bytes > uncut_bytes_) {
+  if (size.bytes > slab_bytes_left_) {
     std::byte* slab = MapPages(kSlabBytes - sizeof(Pages), may_use_reserve);
     if (slab == nullptr) return nullptr;
-    uncut_ = slab;
-    uncut_bytes_ = kSlabBytes - sizeof(Pages);
+    slab_next_ = slab;
+    slab_bytes_left_ = kSlabBytes - sizeof(Pages);
   }
-  uncut_bytes_ -= size.bytes;
-  return std::exchange(uncut_, uncut_ + size.bytes);
+  slab_bytes_left_ -= size.bytes;
+  return std::exchange(slab_next_, slab_next_ + size.bytes);
 }
 
 void* PageHeap::Allocate(size_t bytes, bool may_use_reserve) {
@@ -76,7 +76,7 @@ void PageHeap::Free(void* block) {
   void* place = static_cast<Prefix*>(block) - 1;
   const Lock lock(mutex_);
   if (total > kLargestPooledBytes) return UnmapPages(place);
-  *static_cast<void**>(place) = std::exchange(spare_[ClassOf(total).index], place);
+  *static_cast<void**>(place) = std::exchange(free_lists_[ClassOf(total).index], place);
 }
 
 size_t PageHeap::ListMappings(std::span<AddressRange> ranges) {

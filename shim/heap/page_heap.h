@@ -12,12 +12,13 @@
 
 namespace tfmon {
 
-// All zeros is an empty heap.
+// A zeroed PageHeap is empty, so it needs no constructor.
 class PageHeap {
  public:
   static constexpr size_t kReserveBytes = 1 << 20;
 
-  // Aligned to 16 bytes. Null if the kernel has no memory, unless the reserve may serve and can.
+  // The block is aligned to 16 bytes. If the kernel has no memory, it comes from the reserve where
+  // that is allowed and has room, and is otherwise null.
   void* Allocate(size_t bytes, bool may_use_reserve);
   void Free(void* block);
   static size_t BytesOf(const void* block);
@@ -30,7 +31,7 @@ class PageHeap {
   Mutex<LockRank::kPrivateHeap>& mutex() { return mutex_; }
 
  private:
-  // Each mapping begins with one.
+  // This header begins each mapping.
   struct alignas(16) Pages {
     Pages* previous;
     Pages* next;
@@ -50,9 +51,9 @@ class PageHeap {
   void* TakeFromPool(size_t total, bool may_use_reserve);
 
   Mutex<LockRank::kPrivateHeap> mutex_;
-  std::array<void*, kClassCount> spare_{};  // Lists, linked through the blocks.
-  std::byte* uncut_ = nullptr;
-  size_t uncut_bytes_ = 0;
+  std::array<void*, kClassCount> free_lists_{};  // A free list for each size class.
+  std::byte* slab_next_ = nullptr;
+  size_t slab_bytes_left_ = 0;
   Pages* first_pages_ = nullptr;
   size_t mapped_bytes_ = 0;
   size_t reserve_used_ = 0;

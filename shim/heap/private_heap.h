@@ -12,8 +12,8 @@ namespace tfmon {
 
 std::vector<AddressRange> PrivateHeapMappings();
 
-// Meanwhile the thread's operator new throws if there is no memory. Otherwise it draws on a
-// reserve, since most of the library cannot handle an exception.
+// While one of these exists, the thread's operator new throws if there is no memory. At other times
+// it draws on a reserve, since most of the library cannot handle an exception.
 class AllowBadAlloc {
  public:
   AllowBadAlloc();
@@ -22,7 +22,7 @@ class AllowBadAlloc {
   AllowBadAlloc& operator=(const AllowBadAlloc&) = delete;
 };
 
-// What the wrapped calls do. `may_fail`: the caller can cope with null.
+// The wrapped calls come here. `may_fail` says that the caller can cope with null.
 void* AllocatePrivately(size_t bytes, bool may_fail);
 
 }  // namespace tfmon

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -129,10 +130,14 @@ void RecordFileStatus(uint32_t id) {
 }  // namespace
 
 void RememberCacheFolders() {
+  const auto needs_escape = [](char letter) {
+    return letter == '"' || letter == '\n' || letter == '\r';
+  };
   for (CacheFolder& folder : g_cache_folders) {
     const char* value = secure_getenv(folder.variable);
     // LiteRT passes a cache's path in a line of TOML, which has no escapes.
-    if (value != nullptr && *value == '/' && std::strpbrk(value, "\"\n\r") == nullptr)
+    if (value != nullptr && *value == '/' &&
+        std::none_of(value, value + std::strlen(value), needs_escape))
       folder.value = new std::string(std::string(value) + folder.below);
   }
 }

@@ -48,7 +48,7 @@ Detail DetailOfBlock(const Storage& storage, const Account& account) {
              : Detail::kNone;
 }
 
-// XNNPACK maps nothing else.
+// The only file that XNNPACK maps is its weight cache.
 Detail DetailOf(const Storage& storage, const Mapping& mapping) {
   if (mapping.account == 0 || PartOf(storage, mapping) != Part::kDelegateSetup)
     return Detail::kNone;
@@ -309,10 +309,10 @@ void AccountSums::AddNamed(const NamedRange& named) {
       static_cast<int64_t>(named.range.size());
 }
 
-CountedMemory AccountSums::Current() const {
+const CountedMemory& AccountSums::Current() {
   constexpr auto kOwn = static_cast<size_t>(Part::kTfmon);
   const Storage& storage = g_recorder.storage;
-  CountedMemory sums = whole_;
+  CountedMemory& sums = current_ = whole_;
   for (const AccountId id : kAlwaysCurrent) AddAccount(id, sums);
   sums.are_blocks_whole = (Load(g_recorder.header().limitations) & kUncountedBlocks) == 0;
   sums.anonymous_mappings[kOwn] = static_cast<int64_t>(g_private_heap.MappedBytes());
@@ -325,7 +325,7 @@ CountedMemory AccountSums::Current() const {
 
 bool AccountSums::Advance(WorkBudget& budget) {
   const auto restart = [&] {
-    partial_ = {};
+    ResetInPlace(partial_);
     next_account_ = 1;
     named_cursor_ = {};
     named_starts_.clear();

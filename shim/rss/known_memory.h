@@ -5,6 +5,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -85,6 +86,13 @@ class ProcessRanges final : public KnownRanges {
   ClassifiedRange mapping_;
 };
 
+// `value = {}` would build a temporary of some kilobytes, and the host's stack may be tiny.
+template <class Value>
+void ResetInPlace(Value& value) {
+  std::destroy_at(&value);
+  std::construct_at(&value);
+}
+
 using BytesByPart = std::array<int64_t, kPartCount>;
 
 // The live bytes in the accounts, with tfmon's own heap and capture as mappings.
@@ -104,7 +112,7 @@ class AccountSums {
  public:
   // Returns true if it has finished a pass.
   bool Advance(WorkBudget& budget);
-  CountedMemory Current() const;
+  const CountedMemory& Current();
   // Millions of tiny blocks have twice the usual padding, which would pass for free memory. This
   // samples the small blocks' sizes, and returns true when it has finished.
   bool MeasurePadding(WorkBudget& budget);
@@ -115,6 +123,7 @@ class AccountSums {
 
   CountedMemory whole_;
   CountedMemory partial_;
+  CountedMemory current_;
   AccountId next_account_ = 1;
   NamedRangeCursor named_cursor_;
   std::set<uintptr_t> named_starts_;  // Interpreters can share a buffer.

@@ -21,7 +21,7 @@ struct Group {
   bool is_version_1;
 };
 
-// Those that may have the memory controller.
+// Returns those of the process's groups that may have the memory controller.
 std::vector<Group> GroupsOf(std::string_view membership, const std::string& root) {
   std::vector<Group> groups;
   while (!membership.empty()) {

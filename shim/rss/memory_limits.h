@@ -1,4 +1,4 @@
-// What a growing process will run into.
+// Finds the limits that a growing process will run into, and its cgroup.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace tfmon {
 
-// By MemoryLimit. 0: there is none, or it is not known.
+// The result is indexed by MemoryLimit. A limit that is absent or unknown is 0.
 std::array<int64_t, kMemoryLimitCount> ReadMemoryLimits();
 
 // The lowest limit of the process's cgroup and those above it, of either version. `membership` is
@@ -23,7 +23,7 @@ struct Cgroup {
   const char* cache_key = nullptr;  // In memory.stat.
 };
 
-// The innermost that can be read.
+// Returns the innermost of the process's cgroups whose usage can be read.
 Cgroup FindCgroup(std::string_view membership, const std::string& root);
 
 }  // namespace tfmon

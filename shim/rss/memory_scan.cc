@@ -45,7 +45,7 @@ void AddToPart(Breakdown& breakdown, Part part, Detail detail, PartBytes bytes) 
 }
 
 void MemoryScan::Start(Listing listing, bool has_swapped_pages) {
-  walk_ = {};
+  ResetInPlace(walk_);
   walk_.listing = listing;
   walk_.has_swapped_pages = has_swapped_pages;
   known_.Restart();
@@ -58,6 +58,7 @@ MemoryScan::ListedRegion MemoryScan::Describe(const Region& region) const {
                              : region.name == "[heap]" ? Use::kHeap
                                                        : Use::kAnonymous,
                       .is_writable = region.is_writable,
+                      .is_shared = region.is_shared,
                       .is_private_anonymous = region.inode == 0 && !region.name.starts_with("[v"),
                       .has_guard_marks = region.has_guard_marks};
   if (walk_.listing == Listing::kSmaps) {
@@ -137,7 +138,8 @@ MemoryScan::ListedRegion MemoryScan::RegionFrom(uintptr_t address) const {
 void MemoryScan::OpenNextRegion(WorkBudget& budget) {
   budget.Charge(kPieceCost);
   ListedRegion listed = RegionFrom(walk_.position);
-  const bool may_be_own = listed.is_writable && listed.use != Use::kHeap;
+  const bool may_be_own = listed.is_writable && listed.use != Use::kHeap &&
+                          (listed.is_shared || listed.is_private_anonymous);
   if (may_be_own && known_.IsTfmons(listed.range.begin, budget)) {
     listed.use = Use::kNamed;
     listed.part = Part::kTfmon;
@@ -149,7 +151,7 @@ void MemoryScan::OpenNextRegion(WorkBudget& budget) {
     walk_.region.shared_left = BytesOfPages(listed.pages->shared);
   }
   if (listed.model_path == 0) return;
-  ModelFileUse& file = walk_.result.model_files[listed.model_path];
+  ModelFileUse& file = walk_.model_files[listed.model_path];
   file.mapped_bytes += SizeOf(listed.range);
   file.is_writable = file.is_writable || listed.is_writable;
   if (!listed.pages) return;
@@ -165,9 +167,9 @@ void MemoryScan::CloseRegion() {
   walk_.end_of_guard = is_guard ? listed.range.end : 0;
   if (listed.pages &&
       std::min(region.zero_bytes, BytesOfPages(listed.pages->shared)) >= kLeastDoubtfulBytes)
-    walk_.result.are_zero_pages_unknown = true;
+    walk_.are_zero_pages_unknown = true;
   if (const int64_t unmeasured = std::min(region.unmeasured_bytes, region.gaps.certain)) {
-    walk_.result.are_pages_unknown = true;
+    walk_.are_pages_unknown = true;
     Give(Part::kUnexplained, Detail::kNone, {unmeasured}, 0);
     region.gaps.certain -= unmeasured;
   }
@@ -308,7 +310,7 @@ void MemoryScan::EndPiece() {
     region.zero_bytes += resident.doubtful - shared;
     resident = {resident.certain + shared};
   } else if (region.listed.model_path != 0) {
-    ModelFileUse& file = walk_.result.model_files[region.listed.model_path];
+    ModelFileUse& file = walk_.model_files[region.listed.model_path];
     file.resident_bytes += bytes.Present();
     file.was_patched =
         file.was_patched || bytes.private_anonymous + bytes.shared_anonymous + bytes.swapped != 0;
@@ -364,8 +366,38 @@ MemoryScan::Progress MemoryScan::Advance(WorkBudget& budget) {
   return Progress::kUnfinished;
 }
 
-ScanResult MemoryScan::Finish(const CountedMemory& counted, int64_t anonymous_bytes) const {
-  ScanResult result = walk_.result;
+// The kernel's count of anonymous pages has those that a fork shares, and not the zero page.
+void MemoryScan::ResolveDoubtfulPages(int64_t anonymous_bytes, ScanResult& result) const {
+  Breakdown& breakdown = result.breakdown;
+  const PageBytesByState& all = walk_.all_pages;
+  const int64_t shared =
+      std::clamp<int64_t>(anonymous_bytes - all.private_anonymous, 0, all.shared_anonymous);
+  result.are_zero_pages_unknown = std::min(shared, all.shared_anonymous - shared) >=
+                                  std::max(kLeastDoubtfulBytes, anonymous_bytes / 50);
+  // Less than that is the error of the kernel's counter, or a change during the scan.
+  const bool are_all_zero = !result.are_zero_pages_unknown && shared < all.shared_anonymous / 2;
+  result.shared_anonymous_bytes = are_all_zero ? 0 : shared;
+  const double share = static_cast<double>(result.shared_anonymous_bytes) /
+                       static_cast<double>(std::max<int64_t>(all.shared_anonymous, 1));
+  for (size_t part = 0; part < kPartCount; ++part)
+    breakdown.parts[part].resident += TimesShare(walk_.doubtful.parts[part].resident, share);
+  for (const auto& [part, detail, bytes] : walk_.doubtful.details) {
+    if (detail == Detail::kNone) break;
+    const int64_t resident = TimesShare(bytes.resident, share);
+    AddToPart(breakdown, static_cast<Part>(part), detail, {resident, 0});
+    breakdown.parts[part].resident -= resident;
+  }
+  breakdown.anonymous_bytes.Set(all.private_anonymous + result.shared_anonymous_bytes);
+  // Before Linux 6.15, a marked guard page reads as a swapped one.
+  breakdown.swapped_bytes.Set(walk_.has_swapped_pages ? all.swapped : 0);
+  breakdown.private_bytes.Set(all.private_anonymous + all.private_file);
+}
+
+void MemoryScan::Finish(const CountedMemory& before, const CountedMemory& after,
+                        int64_t anonymous_bytes, ScanResult& result) const {
+  result.model_files = walk_.model_files;
+  result.are_pages_unknown = walk_.are_pages_unknown;
+  result.are_zero_pages_unknown = walk_.are_zero_pages_unknown;
   Breakdown& breakdown = result.breakdown = walk_.certain;
   result.is_from_smaps = walk_.listing == Listing::kSmaps;
   if (result.is_from_smaps) {
@@ -377,28 +409,7 @@ ScanResult MemoryScan::Finish(const CountedMemory& counted, int64_t anonymous_by
     breakdown.swapped_bytes.Set(sums.swapped_bytes);
     breakdown.private_bytes.Set(sums.resident_bytes - sums.shared_bytes);
   } else {
-    const PageBytesByState& all = walk_.all_pages;
-    const int64_t shared =
-        std::clamp<int64_t>(anonymous_bytes - all.private_anonymous, 0, all.shared_anonymous);
-    result.are_zero_pages_unknown = std::min(shared, all.shared_anonymous - shared) >=
-                                    std::max(kLeastDoubtfulBytes, anonymous_bytes / 50);
-    // Less than that is the error of the kernel's counter, or a change during the scan.
-    const bool are_all_zero = !result.are_zero_pages_unknown && shared < all.shared_anonymous / 2;
-    result.shared_anonymous_bytes = are_all_zero ? 0 : shared;
-    const double share = static_cast<double>(result.shared_anonymous_bytes) /
-                         static_cast<double>(std::max<int64_t>(all.shared_anonymous, 1));
-    for (size_t part = 0; part < kPartCount; ++part)
-      breakdown.parts[part].resident += TimesShare(walk_.doubtful.parts[part].resident, share);
-    for (const auto& [part, detail, bytes] : walk_.doubtful.details) {
-      if (detail == Detail::kNone) break;
-      const int64_t resident = TimesShare(bytes.resident, share);
-      AddToPart(breakdown, static_cast<Part>(part), detail, {resident, 0});
-      breakdown.parts[part].resident -= resident;
-    }
-    breakdown.anonymous_bytes.Set(all.private_anonymous + result.shared_anonymous_bytes);
-    // Before Linux 6.15, a marked guard page reads as a swapped one.
-    breakdown.swapped_bytes.Set(walk_.has_swapped_pages ? all.swapped : 0);
-    breakdown.private_bytes.Set(all.private_anonymous + all.private_file);
+    ResolveDoubtfulPages(anonymous_bytes, result);
   }
 
   // The pool holds the small blocks, whose sizes the accounts know, and the rest of it is free.
@@ -408,19 +419,23 @@ ScanResult MemoryScan::Finish(const CountedMemory& counted, int64_t anonymous_by
     AddToPart(breakdown, part, Detail::kNone, {resident, std::max(resident, reserved)});
     pool = {pool.resident - resident, pool.reserved - reserved};
   };
-  result.counted = counted;
-  result.counted.named_blocks = walk_.seen.named_blocks;
+  // Blocks that came during the scan may lie behind it, and those that went may lie ahead of it.
+  // Neither is a small block, so the scan accounts for the lower figure and the rest is estimated.
+  CountedMemory& counted = result.counted = after;
+  counted.live_blocks = std::min(before.live_blocks, after.live_blocks);
+  counted.named_blocks = walk_.seen.named_blocks;
   int64_t small_total = 0;
   for (size_t part = 0; part < kPartCount; ++part) {
-    result.counted.heap[part] = std::max(counted.heap[part], walk_.seen.heap[part]);
-    small_total += result.counted.heap[part] - walk_.seen.heap[part];
+    counted.heap[part] =
+        std::max(std::min(before.heap[part], after.heap[part]), walk_.seen.heap[part]);
+    small_total += counted.heap[part] - walk_.seen.heap[part];
   }
   // Pages that are swapped out or were never touched leave less than the blocks need.
   const double share = small_total > pool.resident
                            ? static_cast<double>(pool.resident) / static_cast<double>(small_total)
                            : 1;
   for (size_t part = 0; part < kPartCount; ++part) {
-    const int64_t bytes = result.counted.heap[part] - walk_.seen.heap[part];
+    const int64_t bytes = counted.heap[part] - walk_.seen.heap[part];
     draw(static_cast<Part>(part), TimesShare(bytes, share), bytes);
   }
   const int64_t padding = counted.live_blocks * counted.padding_per_block;
@@ -429,7 +444,6 @@ ScanResult MemoryScan::Finish(const CountedMemory& counted, int64_t anonymous_by
   draw(counted.are_blocks_whole ? Part::kAllocatorFree : Part::kUnexplained, pool.resident,
        pool.reserved);
   for (const PartBytes& part : breakdown.parts) breakdown.rss_bytes += part.resident;
-  return result;
 }
 
 }  // namespace tfmon

@@ -59,8 +59,10 @@ class MemoryScan {
 
   void Start(Listing listing, bool has_swapped_pages);
   Progress Advance(WorkBudget& budget);
-  // `anonymous_bytes` is the kernel's figure, which tells a fork's shared pages from the zero page.
-  ScanResult Finish(const CountedMemory& counted, int64_t anonymous_bytes) const;
+  // `before` and `after` are the accounts at the scan's start and end. `anonymous_bytes` is the
+  // kernel's figure, which tells a fork's shared pages from the zero page.
+  void Finish(const CountedMemory& before, const CountedMemory& after, int64_t anonymous_bytes,
+              ScanResult& result) const;
 
  private:
   // What a region's gaps are, as far as its line tells.
@@ -76,6 +78,7 @@ class MemoryScan {
     Use use = Use::kUnlisted;
     Part part = Part::kUnexplained;  // If the region is kNamed.
     bool is_writable = false;
+    bool is_shared = false;
     bool is_private_anonymous = false;
     bool has_guard_marks = false;
     Detail detail = Detail::kNone;
@@ -125,7 +128,9 @@ class MemoryScan {
     PageBytesByState all_pages;
     Region smaps_sums;
     CountedMemory seen;  // The large blocks.
-    ScanResult result;
+    std::map<BlobId, ModelFileUse> model_files;
+    bool are_pages_unknown = false;
+    bool are_zero_pages_unknown = false;
   };
 
   bool List(WorkBudget& budget);
@@ -138,6 +143,7 @@ class MemoryScan {
   void BeginKnown(ClassifiedRange known);
   void CountWindow(PageMap& pages, WorkBudget& budget);
   void EndPiece();
+  void ResolveDoubtfulPages(int64_t anonymous_bytes, ScanResult& result) const;
   void Give(const ClassifiedRange& known, Resident resident);
   void Give(Part part, Detail detail, Resident resident, int64_t reserved);
 

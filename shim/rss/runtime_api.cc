@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view kCreateInterpreter = "TfLiteInterpreterCreate";
 constexpr std::string_view kCreateCompiledModel = "LiteRtCreateCompiledModel";
-// The cache of TFLite 2.17 crashes. These two came with its successor.
+// The weight cache of TFLite 2.17 crashes. This symbol and this text came with the next release.
 constexpr std::string_view kWeightCacheSymbol = "TfLiteXNNPackDelegateInMemoryFilePath";
 constexpr std::string_view kWeightCacheText = "XNNPack in-memory weight cache";
 constexpr std::string_view kMediaPipeText = "CalculatorGraphConfig";
@@ -79,7 +79,8 @@ std::optional<RuntimeApi> ApiImportedBy(const LoadedObject& caller, const Loaded
   return std::nullopt;
 }
 
-// For a runtime whose functions are found with dlsym, or in a table as LiteRT's C++ API does.
+// Nothing imports a runtime whose functions are found with dlsym, or in a table as by LiteRT's C++
+// API, so its exports must tell.
 RuntimeApi ApiExportedBy(const LoadedObject& runtime, LoadedObjects objects) {
   const bool has_python = HasPython(objects);
   if (Exports(runtime, kCreateInterpreter)) {

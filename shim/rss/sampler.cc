@@ -1,5 +1,6 @@
 #include "shim/rss/sampler.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +19,9 @@
 #include "shim/rss/breakdown_estimate.h"
 #include "shim/rss/memory_limits.h"
 #include "shim/rss/surroundings.h"
+
+// The linker puts this at the end of the library's code.
+extern "C" [[gnu::visibility("hidden")]] char etext[];  // NOLINT(modernize-avoid-c-arrays)
 
 namespace tfmon {
 
@@ -65,6 +69,27 @@ WorkBudget BudgetFor(Moment moment) {
                                                   : WorkBudget::ForStep();
 }
 
+// Starting and loading touch most of the library's code, and invokes need little of it. The pages
+// stay in the page cache, from which the few that are used again are mapped at once.
+void ReleaseOwnCode() {
+  // The dynamic symbols lie in the first bytes, and tfmon may have changed them.
+  constexpr uintptr_t kHeaderBytes = 64 << 10;
+  const AddressRange code{RoundUpToPages(g_monitor.own_code.begin + kHeaderBytes),
+                          reinterpret_cast<uintptr_t>(etext) & -PageBytes()};
+  if (!g_monitor.own_code.Contains(code.end) || code.begin >= code.end) return;
+  // A debugger's breakpoint, or an emulator's copy, is in a page that the file cannot restore.
+  const std::optional<PageBytesByState> pages = PageMap().Count(code);
+  if (pages && pages->Present() != 0 &&
+      pages->private_file + pages->shared_file == pages->Present() + pages->swapped)
+    madvise(reinterpret_cast<void*>(code.begin), code.size(), MADV_DONTNEED);
+}
+
+// The exit has just read the process's size.
+bool IsTrivialExit(Moment moment, const Header& header) {
+  return moment == Moment::kExit && !Load(g_monitor.is_active) && !header.worker_pid.Get() &&
+         header.highest_seen_anonymous_bytes.Get().value_or(INT64_MAX) < kLeastAnonymousBytesAtExit;
+}
+
 }  // namespace
 
 class Sampler::Readings {
@@ -88,8 +113,8 @@ class Sampler::Readings {
     bool has_whole_sums = false;
   };
 
-  CountedMemory SumAccounts(Reading& reading);
-  bool MayStep(Moment moment);
+  const CountedMemory& SumAccounts(Reading& reading);
+  bool MayStep(Moment moment, bool was_loading);
   bool IsScanStale(const Reading& reading) const;
   bool IsForkScanDue(const Reading& reading) const;
   void StartScan(Reading& reading, MemoryScan::Listing listing);
@@ -117,6 +142,7 @@ class Sampler::Readings {
   bool is_pagemap_closed_ = false;
   bool has_stepped_for_block_ = false;
   bool is_loading_ = false;
+  bool has_loaded_new_model_ = false;
   int steps_in_a_row_ = 0;
   uint64_t next_fork_scan_ = 0;
 
@@ -127,7 +153,7 @@ class Sampler::Readings {
 };
 
 // A load or an end sums all accounts, whose number grows only with the models' nodes.
-CountedMemory Sampler::Readings::SumAccounts(Reading& reading) {
+const CountedMemory& Sampler::Readings::SumAccounts(Reading& reading) {
   if (!std::exchange(reading.has_summed, true)) {
     WorkBudget budget =
         reading.budget.IsStep() ? WorkBudget::ForStep(kAccountsBudget) : WorkBudget::Unlimited();
@@ -136,11 +162,13 @@ CountedMemory Sampler::Readings::SumAccounts(Reading& reading) {
   return accounts_.Current();
 }
 
-bool Sampler::Readings::MayStep(Moment moment) {
+bool Sampler::Readings::MayStep(Moment moment, bool was_loading) {
   // One malloc can bring a large block's moment, and then that of growth.
   const bool is_same_call =
       std::exchange(has_stepped_for_block_, false) && moment == Moment::kGrowth;
   if (is_same_call || is_pagemap_closed_ || IsInsideInvoke()) return false;
+  // An interpreter that is invoked only once is scanned at its end.
+  if (moment == Moment::kInvokeEnded && was_loading) return false;
   if (moment == Moment::kInvokeEnded) return steps_in_a_row_ < kCallsPerUpkeep - 1;
   // What a load allocates would be out of date before the scan ends.
   return !is_loading_ && (moment == Moment::kLargeBlock || moment == Moment::kGrowth);
@@ -185,17 +213,12 @@ bool Sampler::Readings::AdvanceScan(Reading& reading) {
   if (!NeedsWholeScan(reading.sketch.moment))
     policy_.OnScanWork(reading.now, budget.spent_nanoseconds() - spent_before);
   if (scan_state_ != ScanState::kSummingAccounts) return false;
-  CountedMemory counted = SumAccounts(reading);
+  const CountedMemory& counted = SumAccounts(reading);
   if (!reading.has_whole_sums) return false;
 
   scan_state_ = ScanState::kIdle;
-  // Blocks that came during the scan may lie behind it, and those that went may lie ahead of it.
-  // Neither is a small block, so the scan accounts for the lower figure and the rest is estimated.
-  for (size_t part = 0; part < kPartCount; ++part)
-    counted.heap[part] = std::min(counted.heap[part], counted_at_scan_start_.heap[part]);
-  counted.live_blocks = std::min(counted.live_blocks, counted_at_scan_start_.live_blocks);
-  latest_scan_ =
-      scan_.Finish(counted, std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes));
+  scan_.Finish(counted_at_scan_start_, counted,
+               std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes), latest_scan_);
   latest_scan_.breakdown.invokes = reading.sketch.invokes;
   if (latest_scan_.are_pages_unknown) g_recorder.storage.Note(Limitation::kPagesUnknown);
   if (latest_scan_.are_zero_pages_unknown) g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
@@ -335,27 +358,28 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   if (struct stat64 status{};
       reading.size.resident_bytes == 0 && stat64("/proc/self/statm", &status) != 0)
     g_recorder.storage.Note(Limitation::kProcUnreadable);
+  const bool was_loading = is_loading_;
   if (moment == Moment::kModelFound) is_loading_ = true;
   if (moment == Moment::kInvokeEnded || reading.sketch.live_interpreters == 0) is_loading_ = false;
 
   const bool is_active = Load(g_monitor.is_active);
-  const bool is_trivial_exit = moment == Moment::kExit && !is_active && !header.worker_pid.Get() &&
-                               reading.size.anonymous_bytes < kLeastAnonymousBytesAtExit;
-
-  const bool is_wanted =
-      !is_trivial_exit && policy_.IsWorthABreakdown(header, reading.sketch, is_active, reading.now);
+  const bool is_wanted = policy_.IsWorthABreakdown(header, reading.sketch, is_active, reading.now);
   const auto needs_scan = [&](bool is_for_now) {
     return scan_state_ != ScanState::kIdle ||
            ((((is_for_now || is_estimate_unconfirmed_) && IsScanStale(reading)) ||
              IsForkScanDue(reading)) &&
             policy_.CanAffordScan(reading.now));
   };
+  has_loaded_new_model_ = has_loaded_new_model_ || has_new_model;
   bool has_stepped = false;
   bool has_scanned = false;
   if (!reading.budget.IsStep()) {
     // A scan at the start of a load knows the model's file, and gives later estimates their basis.
     has_scanned = (is_wanted || has_new_model) && ScanAtLength(reading);
-  } else if (MayStep(moment) && needs_scan(is_wanted)) {
+  } else if (moment == Moment::kInvokeEnded && !was_loading &&
+             std::exchange(has_loaded_new_model_, false)) {
+    ReleaseOwnCode();
+  } else if (MayStep(moment, was_loading) && needs_scan(is_wanted)) {
     if (scan_state_ == ScanState::kIdle) StartScan(reading, MemoryScan::Listing::kMaps);
     has_scanned = AdvanceScan(reading);
     has_stepped = true;
@@ -366,7 +390,7 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   // The step has used this call's time.
   if (!has_stepped) {
     WorkBudget budget = reading.budget.IsStep() ? reading.budget : BudgetFor(moment);
-    if (!is_trivial_exit) surroundings_.Read(header, reading.now, moment == Moment::kExit, budget);
+    surroundings_.Read(header, reading.now, moment == Moment::kExit, budget);
     if (g_recorder.histories.growth_sampler.HasAny()) RecordRoom(reading);
     RecordUsage(reading, is_wanted || has_scanned);
   }
@@ -445,13 +469,14 @@ void Sampler::OnMoment(Moment moment) {
     g_thread.recorder.Publish(g_recorder);
     g_recorder.clock.Calibrate(header);
     Store(g_monitor.next_growth_bytes, NextGrowthAfter(Load(header.totals.all.peak_bytes)));
-    WithReadings([&](Readings& readings) {
+    const auto take = [&](Readings& readings) {
       if (has_new_model && models > described_models_) {
         RecordModelSurroundings(static_cast<uint32_t>(described_models_));
         Store(described_models_, models);
       }
       has_stepped = readings.Take(moment, has_new_model);
-    });
+    };
+    if (!IsTrivialExit(moment, header)) WithReadings(take);
   }
   TendCapture(moment, has_stepped);
   AnnounceTrouble();

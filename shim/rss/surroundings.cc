@@ -23,7 +23,7 @@ constexpr int64_t kStatCost = 2000;
 // A count of the shared files waits this many times its own cost.
 constexpr uint64_t kWaitFactor = 200;
 
-// On the heap: the host's stack may be tiny.
+// The text is on the heap, because the host's stack may be tiny.
 std::string ReadText(const std::string& path) {
   std::string text(4096, '\0');
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);

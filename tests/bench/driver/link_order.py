@@ -1,10 +1,11 @@
-"""Writes shim/link_order.ld, from profiles of a descendant's start and exit, and a root's."""
+"""Writes shim/link_order.ld, from profiles of what every process runs."""
 
 import re
 import subprocess
 from pathlib import Path
 
 from tests.bench.driver.counts import Subject
+from tests.bench.driver.scenes import scene_command
 from tests.bench.driver.workloads import program
 
 LEAST_LARGE_BYTES = 2048
@@ -12,7 +13,7 @@ LONGEST_NAME = 86
 SCRIPT = """/* Made by `scripts/bench --link-order`. A name that no longer exists does no harm.
 
    The kernel maps a library's code in runs of 64 kB, and its data a page at a time. Keeping
-   together what every process uses at its start, and the large arrays apart, saves many faults. */
+   together what every process runs, and the large arrays apart, saves faults and resident pages. */
 SECTIONS {{
   .text.at_start : {{
     *(.text.startup .text.startup.*)
@@ -36,18 +37,28 @@ def symbols_of(library: Path) -> list[tuple[int, str, str]]:
     return [(int(row[1], 16), row[2].lower(), row[3]) for row in rows if len(row) == 4]
 
 
-def functions_run(build: Path, is_descendant: bool) -> set[str]:
+def profiles_of(build: Path, *words: object, is_stepped: bool = False) -> dict[str, str]:
+    """Runs a command under the preload, and gives callgrind's profiles by their suffixes."""
     subject = Subject(build, True)
-    [trivial] = program(build, "trivial")
     command = ["valgrind", "--tool=callgrind", "--trace-children=yes", "--demangle=no"]
-    command += ["--compress-strings=no", "env", f"LD_PRELOAD={subject.preload(False)}"]
-    command += ["TFMON_OUTPUT=.", "TFMON_LOG_LEVEL=info", "HOME=/"]
-    command += program(build, "faults", 1, trivial) if is_descendant else [trivial]
-    with subject.start(command) as (process, folder):
+    command += ["--compress-strings=no", f"--instr-atstart={'no' if is_stepped else 'yes'}"]
+    command += ["env", f"LD_PRELOAD={subject.preload(is_stepped)}", "HOME=/"]
+    command += ["TFMON_OUTPUT=.", "TFMON_LOG_LEVEL=info", "BENCH_UNIT_NANOSECONDS=30000000"]
+    with subject.start([*command, *words]) as (process, folder):
         process.finish()
-        profiles = [path.read_text(errors="replace") for path in folder.glob("callgrind.out.*")]
-    [profile] = [text for text in profiles if re.search(f"^cmd: +{re.escape(trivial)}", text, re.M)]
-    return set(re.findall(r"^c?fn=([^'\s]+)", profile, re.M))
+        paths = folder.glob("callgrind.out.*")
+        return {path.suffix: path.read_text(errors="replace") for path in paths}
+
+
+def functions_by_use(build: Path) -> list[set[str]]:
+    """Those of a descendant's start and exit, of steady invokes, and of a root's start and exit."""
+    [trivial] = program(build, "trivial")
+    family = profiles_of(build, *program(build, "faults", 1, trivial)).values()
+    descendant = [text for text in family if re.search(f"^cmd: +{re.escape(trivial)}", text, re.M)]
+    invokes = profiles_of(build, *scene_command("plain", 60), is_stepped=True)
+    del invokes[".1"]
+    uses = (descendant, invokes.values(), profiles_of(build, trivial).values())
+    return [set(re.findall(r"^c?fn=([^'\s]+)", "".join(texts), re.M)) for texts in uses]
 
 
 def pattern_of(function: str) -> str:
@@ -62,10 +73,8 @@ def link_order(build: Path) -> str:
     symbols = sorted(symbols_of(build / "shim/libtfmon.so"))
     own = {name for _, kind, name in symbols if kind in "tw"}
     patterns: dict[str, None] = {}
-    for is_descendant in (True, False):
-        patterns |= dict.fromkeys(
-            sorted(map(pattern_of, own & functions_run(build, is_descendant)))
-        )
+    for functions in functions_by_use(build):
+        patterns |= dict.fromkeys(sorted(map(pattern_of, own & functions)))
     large = [name for size, kind, name in symbols if kind == "b" and size >= LEAST_LARGE_BYTES]
     # The private heap's first bytes are used at once, so they follow the small variables.
     large.sort(key=lambda name: "g_private_heap" not in name)

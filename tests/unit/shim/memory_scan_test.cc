@@ -84,7 +84,7 @@ class MadeUpProcess : public testing::Test {
       EXPECT_NE(progress, MemoryScan::Progress::kFailed);
       if (progress != MemoryScan::Progress::kUnfinished) break;
     }
-    result_ = scan_.Finish(counted_, anonymous_bytes_);
+    scan_.Finish(counted_, counted_, anonymous_bytes_, result_);
     return result_.breakdown;
   }
 
