@@ -13,7 +13,7 @@ namespace tfmon {
 namespace {
 
 // A window is aligned to this, so it lies in the pages of the bytes that were asked for.
-constexpr uintptr_t kWindowAlignment = 1024;
+constexpr uintptr_t kWindowAlignment = 512;
 // Every pipe has room for this much, and takes it whole or not at all.
 constexpr size_t kPipeBytes = 4096;
 

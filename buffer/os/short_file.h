@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -37,11 +38,21 @@ std::array<char, kBytes> ReadShortFile(const char* path, const char* last_key = 
 // Returns the lines of /proc/self/status about memory, which follow a list of groups of any length.
 inline auto ReadMemoryStatus() { return ReadShortFile<1536>("/proc/self/status", "\nThreads:"); }
 
+// Reads a number after any blanks, and moves past it. Gives 0 if there is none. Unlike strtoll, it
+// touches no page of the C library's locale.
+inline int64_t TakeInteger(const char*& text) {
+  while (*text == ' ' || *text == '\t') ++text;
+  int64_t value = 0;
+  text = std::from_chars(text, text + std::strlen(text), value).ptr;
+  return value;
+}
+
 // The number that follows `key`, if the text has it. A key at the start of a line begins with \n.
 inline std::optional<int64_t> NumberAfter(const char* text, const char* key) {
   const char* found = std::strstr(text, key);
   if (found == nullptr) return std::nullopt;
-  return std::strtoll(found + std::strlen(key), nullptr, 10);
+  found += std::strlen(key);
+  return TakeInteger(found);
 }
 
 }  // namespace tfmon

@@ -1,7 +1,5 @@
 #include "shim/rss/process_size.h"
 
-#include <cstdlib>
-
 #include "buffer/os/pages.h"
 #include "buffer/os/short_file.h"
 
@@ -9,10 +7,8 @@ namespace tfmon {
 
 ProcessSize MeasureProcess(Process& process) {
   auto text = ReadShortFile<128>("/proc/self/statm");
-  char* next = text.data();
-  const auto bytes = [&] {
-    return std::strtoll(next, &next, 10) * static_cast<int64_t>(PageBytes());
-  };
+  const char* next = text.data();
+  const auto bytes = [&] { return TakeInteger(next) * static_cast<int64_t>(PageBytes()); };
   ProcessSize size{bytes(), bytes()};
   size.anonymous_bytes = size.resident_bytes - bytes();
   if (size.resident_bytes == 0) return {};

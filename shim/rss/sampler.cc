@@ -171,7 +171,10 @@ bool Sampler::Readings::MayStep(Moment moment, bool was_loading) {
   if (moment == Moment::kInvokeEnded && was_loading) return false;
   if (moment == Moment::kInvokeEnded) return steps_in_a_row_ < kCallsPerUpkeep - 1;
   // What a load allocates would be out of date before the scan ends.
-  return !is_loading_ && (moment == Moment::kLargeBlock || moment == Moment::kGrowth);
+  if (is_loading_) return false;
+  // A block of a growing account may also get a call stack, whose Python frames must be read.
+  return !g_recorder.histories.growth_sampler.HasAny() &&
+         (moment == Moment::kLargeBlock || moment == Moment::kGrowth);
 }
 
 bool Sampler::Readings::IsScanStale(const Reading& reading) const {

@@ -14,7 +14,7 @@ class WorkBudget {
  public:
   // For an invoke or a malloc, which must gain less than 0.5 ms and read less than 64 kB in all.
   static WorkBudget ForStep(int64_t nanoseconds = 180'000) {
-    return {nanoseconds, 40 << 10, MonotonicNanoseconds() + nanoseconds};
+    return {nanoseconds, 32 << 10, MonotonicNanoseconds() + nanoseconds};
   }
   static WorkBudget ForLoadOrEnd() { return {5'000'000, INT64_MAX, 0}; }
   static WorkBudget Unlimited() { return {INT64_MAX, INT64_MAX, 0}; }

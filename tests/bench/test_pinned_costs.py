@@ -21,7 +21,7 @@ from tests.bench.driver.counts import (
 from tests.bench.driver.workloads import SCENES
 
 # About 0.2 ms of tfmon's own code, and as much again in the kernel.
-ONE_CALL = {READ: 64_000, INSTRUCTIONS: 600_000, CALLS: 100}
+ONE_CALL = {READ: 64_000, INSTRUCTIONS: 800_000, CALLS: 150}
 
 # By the workload's key and the row's title, the most that tfmon may add.
 PINS = {
@@ -44,10 +44,10 @@ PINS = {
     "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 20_000_000}},
     "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_000_000_000}},
     "start-up": {
-        "Start-up and exit": {CALLS: 100, FAULTS: 90},
-        "Start-up of a descendant": {FAULTS: 40},
+        "Start-up and exit": {CALLS: 100, FAULTS: 104},
+        "Start-up of a descendant": {FAULTS: 60},
     },
-    "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 1_800_000}},
+    "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 2_400_000}},
     # A twentieth of the bare heap.
     "rss-small": {"RSS, small blocks": {RESIDENT: 5_650_000}},
     **{

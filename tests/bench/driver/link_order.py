@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.bench.driver.counts import Subject
 from tests.bench.driver.scenes import scene_command
-from tests.bench.driver.workloads import program
+from tests.bench.driver.workloads import GROWING, TINY, program, wake_word_model
 
 LEAST_LARGE_BYTES = 2048
 LONGEST_NAME = 86
@@ -17,8 +17,9 @@ SCRIPT = """/* Made by `scripts/bench --link-order`. A name that no longer exist
 SECTIONS {{
   .text.at_start : {{
     *(.text.startup .text.startup.*)
-    *libc_nonshared.a:*(.text)
+    *crtbegin*.o(.text) *libc_nonshared.a:*(.text) *libgcc.a:_popcount*(.text)
 {functions}
+    *(.text.*Entries*Invoke* .text.*_Rb_tree_[dir]* .text.unlikely.*Quickly*)
   }}
 }} INSERT BEFORE .text;
 
@@ -55,9 +56,11 @@ def functions_by_use(build: Path) -> list[set[str]]:
     [trivial] = program(build, "trivial")
     family = profiles_of(build, *program(build, "faults", 1, trivial)).values()
     descendant = [text for text in family if re.search(f"^cmd: +{re.escape(trivial)}", text, re.M)]
-    invokes = profiles_of(build, *scene_command("plain", 60), is_stepped=True)
-    del invokes[".1"]
-    uses = (descendant, invokes.values(), profiles_of(build, trivial).values())
+    invokes: list[str] = []
+    for model in filter(None, (TINY, GROWING, wake_word_model("okay_nabu"))):
+        profiles = profiles_of(build, *scene_command("plain", 100, model), is_stepped=True)
+        invokes += [text for suffix, text in profiles.items() if suffix != ".1"]
+    uses = (descendant, invokes, profiles_of(build, trivial).values())
     return [set(re.findall(r"^c?fn=([^'\s]+)", "".join(texts), re.M)) for texts in uses]
 
 

@@ -12,8 +12,8 @@ from tests.bench.driver.workloads import SCENES, TINY
 INVOKES = 300
 
 
-def scene_command(scene: str, invokes: int = INVOKES) -> tuple[object, ...]:
-    return (sys.executable, "-m", "tests.bench.pauses", TINY, scene, invokes)
+def scene_command(scene: str, invokes: int = INVOKES, model: Path = TINY) -> tuple[object, ...]:
+    return (sys.executable, "-m", "tests.bench.pauses", model, scene, invokes)
 
 
 def worst_calls(build: Path, scene: str, preload: str, invokes: int) -> dict[str, list[int]]:
