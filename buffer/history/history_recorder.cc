@@ -28,11 +28,12 @@ void HistoryRecorder::Open(Storage& storage, const Clock& clock) {
   storage_ = &storage;
   clock_ = &clock;
   listed_accounts_ = 1;
+  for (uint32_t kind = 0; kind < kAxisKindCount; ++kind)
+    process_axes_[kind] = FindAxis(AxisIndexOf(kNoModel, static_cast<AxisKind>(kind)));
   AxisOf(kNoModel, AxisKind::kIdleTime)->first_ticks = clock.Ticks();
 }
 
-Axis* HistoryRecorder::AxisOf(ModelId model, AxisKind kind) {
-  const uint32_t index = AxisIndexOf(model, kind);
+[[gnu::noinline]] Axis* HistoryRecorder::FindAxis(uint32_t index) {
   while (storage_->Count(Table::kAxes) <= index) {
     if (storage_->Append<Table::kAxes>({}) < 0) return nullptr;
   }
@@ -195,12 +196,10 @@ bool HistoryRecorder::StartHistory(const Round& round, Track& track, Series seri
   return true;
 }
 
-void HistoryRecorder::Observe(const Round& round, Track& track, Series series, AccountId id,
-                              Reading reading) {
+void HistoryRecorder::ObserveChange(const Round& round, Track& track, Series series, AccountId id,
+                                    Reading reading) {
   const bool is_first = round.axis.readings == 0;
   const int64_t change = reading.bytes - track.level;
-  if (change == 0 && !is_first) [[likely]]
-    return;
   if (track.history == 0 && !is_first) {
     const bool is_small = id != 0 && std::abs(change) < kLeastUnexcusedBytes;
     // Until it has a history, an op's level over loads is the highest one.

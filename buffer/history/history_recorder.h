@@ -66,18 +66,29 @@ class HistoryRecorder {
     bool operator==(const Settled&) const = default;
   };
 
-  Axis* AxisOf(ModelId model, AxisKind kind);
+  // These two give null if the table is full.
+  Axis* AxisOf(ModelId model, AxisKind kind) {
+    return model == kNoModel ? process_axes_[static_cast<size_t>(kind)]
+                             : FindAxis(AxisIndexOf(model, kind));
+  }
+  Axis* FindAxis(uint32_t index);
   const Cycles& CyclesOf(ModelId model) const;
   void ListNewAccounts();
   void PlanNextReading(const Round& round, uint64_t pending_work);
   void Read(const Round& round);
   void ReadAccounts(const Round& round);
   void ReadSeries(const Round& round);
-  void Observe(const Round& round, Track& track, Series series, AccountId id, Reading reading);
+  void Observe(const Round& round, Track& track, Series series, AccountId id, Reading reading) {
+    if (reading.bytes != track.level || round.axis.readings == 0)
+      ObserveChange(round, track, series, id, reading);
+  }
+  void ObserveChange(const Round& round, Track& track, Series series, AccountId id,
+                     Reading reading);
   bool StartHistory(const Round& round, Track& track, Series series, AccountId id);
 
   Storage* storage_ = nullptr;
   const Clock* clock_ = nullptr;
+  std::array<Axis*, kAxisKindCount> process_axes_{};
   AccountId listed_accounts_ = 0;
   uint32_t delegates_ = 0;
   std::array<Settled, 16> settled_{};  // By model, folded.

@@ -57,7 +57,10 @@ void CloseEntries(const Tables& tables, ThreadSlot& slot) {
 
 }  // namespace
 
-void PendingLevels::Close() { delete std::exchange(sums_, nullptr); }
+void PendingLevels::Close() {
+  accounts_seen_ = 0;
+  delete std::exchange(sums_, nullptr);
+}
 
 void PendingLevels::List(uint32_t index, ThreadSlot& slot) {
   Store(slot.is_listed, 1);
@@ -132,6 +135,7 @@ void PendingLevels::AddToSums(const Tables& tables, const Share& share, int sign
   if (account.model != kNoModel) ++tables.model(account.model).changes;
   for (const AccountId id : {share.account, account.parent}) {
     if (id == 0) continue;
+    accounts_seen_ |= BitOfAccount(id);
     Reading& sum = sums_->by_account[id];
     sum.bytes += sign * share.bytes;
     sum.blocks += sign * share.blocks;

@@ -29,13 +29,17 @@ class PendingLevels {
   // Brings the sums up to date. Returns the number of slots and entries that it has read.
   size_t Refresh(const Tables& tables);
   int64_t bytes() const { return bytes_; }
-  Reading Of(AccountId account) const { return sums_ != nullptr ? Find(account) : Reading{}; }
+  Reading Of(AccountId account) const {
+    return (accounts_seen_ & BitOfAccount(account)) != 0 ? Find(account) : Reading{};
+  }
 
   void Close();
 
  private:
   struct Share;
   struct Sums;
+
+  static uint64_t BitOfAccount(AccountId account) { return uint64_t{1} << account % 64; }
 
   void List(uint32_t index, ThreadSlot& slot);
   size_t LookAtSlots(const Tables& tables, size_t most);
@@ -44,7 +48,8 @@ class PendingLevels {
   void AddToSums(const Tables& tables, const Share& share, int sign);
   Reading Find(AccountId account) const;
 
-  Sums* sums_ = nullptr;  // Null until some thread has had pending counts at a reading.
+  Sums* sums_ = nullptr;        // Null until some thread has had pending counts at a reading.
+  uint64_t accounts_seen_ = 0;  // It spares most accounts the search of the sums.
   int64_t bytes_ = 0;
   size_t listed_count_ = 0;
   size_t next_ = 0;  // The place in the list at which the next look begins.

@@ -165,7 +165,7 @@ void Recorder::AddBlockEvent(uint32_t thread, const void* address, AccountId acc
        .subject = account,
        .thread = thread,
        .type = change.allocations != 0 ? EventType::kAllocation : EventType::kDeallocation,
-       .shape = Pack(shape)});
+       .shape = shape.rank < 0 ? PackedShape{} : Pack(shape)});
 }
 
 void SetProcessPaused(Process& process, bool is_paused) {
