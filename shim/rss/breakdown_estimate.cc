@@ -156,10 +156,12 @@ void Estimate::ApplyAnonymous(int64_t change) {
   if (has_invoked) left = Fill(left, touched_by_invokes, new_blocks_);
   left = Fill(left, {kApplicationHeap}, new_blocks_);
   free = std::min(free, left);
-  left = Fill(left - free,
-              {kOtherAnonymous, kRuntime, kKernelState, kDelegateSetup, kDelegateWorkspace, kTfmon},
-              new_mappings_);
+  // A scan at the start of a load sees the runtime's lists of tensors and nodes still empty.
   BytesByPart untouched = Untouched();
+  left = Fill(left - free, {kRuntime}, untouched);
+  left = Fill(left, {kOtherAnonymous, kKernelState, kDelegateSetup, kDelegateWorkspace, kTfmon},
+              new_mappings_);
+  untouched = Untouched();
   left = Fill(Fill(left, touched_by_invokes, untouched), all_blocks, untouched);
   Guess(left, {kOtherAnonymous});
 }

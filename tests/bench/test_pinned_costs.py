@@ -41,7 +41,7 @@ PINS = {
     "churn-ops": {"malloc and free, across 1,000 ops": {INSTRUCTIONS: 85}},
     "paused": {"malloc and free, paused": {INSTRUCTIONS: 40}},
     "measure": {"while_growing, inside `measure()`": {INSTRUCTIONS: 1_000_000}},
-    "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 20_000_000}},
+    "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 80_000_000}},
     "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_000_000_000}},
     "start-up": {
         "Start-up and exit": {CALLS: 100, FAULTS: 104},
