@@ -156,7 +156,8 @@ int CaptureFile::CreateFiles(bool is_spare) {
   if (!storage_.live_file().HasName()) MoveToLiveFile();
   live_folder_.reset();
   File file;
-  const int error = files_.Claim(process().pid, file);
+  const bool is_starting = process().root_pid.Get() == process().pid && process().forked_from == 0;
+  const int error = files_.Claim(process().pid, file, is_starting);
   if (error != 0 && is_spare) {
     RemoveLiveFile();
     return error;

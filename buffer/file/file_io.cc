@@ -116,7 +116,7 @@ std::optional<Stat> StatusAt(const char* path) {
 }
 
 void ForEachName(const File& folder, std::span<uint64_t> buffer, int most_reads,
-                 const std::function<void(const char*)>& visit) {
+                 bool ends_at_short_read, const std::function<void(const char*)>& visit) {
   const auto* start = reinterpret_cast<const char*>(buffer.data());
   for (int reads = 0; reads < most_reads; ++reads) {
     const long bytes = syscall(SYS_getdents64, folder.number(), start, buffer.size_bytes());
@@ -125,13 +125,14 @@ void ForEachName(const File& folder, std::span<uint64_t> buffer, int most_reads,
          next += reinterpret_cast<const dirent64*>(next)->d_reclen) {
       visit(next + offsetof(dirent64, d_name));
     }
+    if (ends_at_short_read && bytes + sizeof(dirent64) <= buffer.size_bytes()) return;
   }
 }
 
 std::vector<std::string> NamesIn(const std::string& folder) {
   std::vector<std::string> names;
   std::vector<uint64_t> buffer(2000);
-  ForEachName(File(folder.c_str(), O_RDONLY | O_DIRECTORY), buffer, INT_MAX,
+  ForEachName(File(folder.c_str(), O_RDONLY | O_DIRECTORY), buffer, INT_MAX, false,
               [&](const char* name) { names.emplace_back(name); });
   return names;
 }

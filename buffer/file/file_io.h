@@ -73,9 +73,11 @@ class File {
 // The status of what is at the path itself, and not of a link's target.
 std::optional<Stat> StatusAt(const char* path);
 
-// Gives `visit` the names in a folder, in at most `most_reads` reads of the buffer's size.
+// Gives `visit` the names in a folder, in at most `most_reads` reads of the buffer's size. On a
+// tmpfs a short read is the last, unless a signal has cut it short: `ends_at_short_read` saves a
+// call.
 void ForEachName(const File& folder, std::span<uint64_t> buffer, int most_reads,
-                 const std::function<void(const char* name)>& visit);
+                 bool ends_at_short_read, const std::function<void(const char* name)>& visit);
 std::vector<std::string> NamesIn(const std::string& folder);
 
 // How large a file may become without raising SIGXFSZ.

@@ -25,7 +25,7 @@ uint64_t BytesOfLiveFiles(const std::string& path) {
   const File folder(path.c_str(), O_RDONLY | O_DIRECTORY);
   std::vector<uint64_t> buffer(500);
   uint64_t bytes = 0;
-  ForEachName(folder, buffer, kMostReads, [&](const char* name) {
+  ForEachName(folder, buffer, kMostReads, false, [&](const char* name) {
     Stat status{};
     if (std::string_view(name).starts_with(kLivePrefix) &&
         fstatat64(folder.number(), name, &status, AT_SYMLINK_NOFOLLOW) == 0)

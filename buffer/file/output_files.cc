@@ -41,11 +41,11 @@ bool OutputFiles::IsWritableBy(uid_t user) const {
   return true;
 }
 
-int OutputFiles::MakeFolder() {
+int OutputFiles::MakeFolder(bool is_starting) {
   // The directory at start was gone. A later one is not what the user meant.
   if (!folder_.starts_with('/')) return ENOENT;
   if (folder_status_.st_mode != 0 && IsStill(folder_, folder_status_)) return 0;
-  if (root_.st_ino != 0 && !IsStill("/", root_)) return kOutsideRoot;
+  if (!is_starting && root_.st_ino != 0 && !IsStill("/", root_)) return kOutsideRoot;
   if (stat64(folder_.c_str(), &folder_status_) == 0) return 0;
   // A folder that was private comes back private.
   const mode_t mode = folder_status_.st_mode != 0 ? folder_status_.st_mode & 07777 : 0777;
@@ -61,8 +61,8 @@ int OutputFiles::MakeFolder() {
   return stat64(folder_.c_str(), &folder_status_) == 0 ? 0 : errno;
 }
 
-int OutputFiles::Claim(uint32_t pid, File& capture) {
-  if (const int error = MakeFolder(); error != 0) return error;
+int OutputFiles::Claim(uint32_t pid, File& capture, bool is_starting) {
+  if (const int error = MakeFolder(is_starting); error != 0) return error;
   const std::string base =
       folder_ + (folder_ == "/" ? "" : "/") + program_ + '.' + std::to_string(pid);
   const auto stem_of = [&](uint64_t number) {

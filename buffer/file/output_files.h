@@ -19,7 +19,8 @@ class OutputFiles {
   OutputFiles(std::string folder, std::string_view program);
 
   // Creates the folder, finds a name that no earlier result has, and creates the capture's file.
-  int Claim(uint32_t pid, File& capture);
+  // A process that `is_starting` cannot have changed its root yet.
+  int Claim(uint32_t pid, File& capture, bool is_starting = false);
   // Creates the capture's file again after it has gone, under another name if its own is in use.
   int ClaimAgain(uint32_t pid, File& capture);
   void Forget() { stem_.clear(); }
@@ -38,7 +39,7 @@ class OutputFiles {
   int Replace(std::string_view extension, const std::function<int(const File&)>& write);
 
  private:
-  int MakeFolder();
+  int MakeFolder(bool is_starting = false);
 
   std::string folder_;
   std::string program_;

@@ -232,7 +232,7 @@ LiveFolder::LiveFolder(std::string path, const LiveName& own)
   if (!space_.is_tmpfs) error_ = kNotTmpfs;
   if (!space_.is_tmpfs || (space_.total_bytes != 0 && space_.used_bytes == 0)) return;
   std::vector<uint64_t> buffer(500);
-  ForEachName(folder, buffer, INT_MAX, [&](const char* name) {
+  ForEachName(folder, buffer, INT_MAX, true, [&](const char* name) {
     const std::optional<LiveName> parts = LiveName::Parse(name);
     if (parts && parts->user == own.user) entries_.push_back({name, *parts});
   });
