@@ -142,7 +142,7 @@ void HistoryRecorder::PlanNextReading(const Round& round, uint64_t pending_work)
       std::min(round.position + 1 + scatter % (2 * gap - 1), (round.position | (window - 1)) + 1);
 }
 
-void HistoryRecorder::Read(const Round& round) {
+[[gnu::noinline]] void HistoryRecorder::Read(const Round& round) {
   const uint64_t pending_work = pending.Refresh(*storage_);
   ReadAccounts(round);
   ReadSeries(round);

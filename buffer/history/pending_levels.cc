@@ -122,7 +122,7 @@ size_t PendingLevels::ReadSlot(const Tables& tables, uint32_t index) {
   return work;
 }
 
-void PendingLevels::Forget(const Tables& tables, uint32_t index) {
+[[gnu::noinline]] void PendingLevels::Forget(const Tables& tables, uint32_t index) {
   const auto known = sums_->by_slot.find(index);
   if (known == sums_->by_slot.end()) return;
   for (const Share& share : known->second) AddToSums(tables, share, -1);

@@ -181,7 +181,7 @@ void Transaction::ChargeUndecided(uint32_t slot_index, AccountId id) {
   slot.undecided = {};
 }
 
-[[gnu::flatten]] void PublishSlot(const Tables& tables, uint32_t slot_index) {
+[[gnu::flatten, gnu::noinline]] void PublishSlot(const Tables& tables, uint32_t slot_index) {
   ThreadSlot& slot = tables.At<Table::kThreads>(slot_index);
   Totals& totals = tables.header->totals;
   if (totals.publishing_slot == 0) Transaction(tables).PublishTotals(slot_index);

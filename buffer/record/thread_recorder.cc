@@ -298,7 +298,8 @@ void ThreadRecorder::Remove(Recorder& recorder, const void* address, Block block
   }
 }
 
-void ThreadRecorder::Charge(Recorder& recorder, const void* address, AccountId account,
+// Every large block comes this way, so its calls are inlined.
+[[gnu::flatten]] void ThreadRecorder::Charge(Recorder& recorder, const void* address, AccountId account,
                             const Change& change, const Shape& shape) {
   const Lock lock(recorder.ledger);
   PublishPending(recorder);

@@ -217,7 +217,7 @@ class BlockGiver {
     return found != layers_.end() ? &found->second : nullptr;
   }
 
-  void Give(const LoggedBlock& block, size_t step, int64_t DelegatedLayer::*figure,
+  void Give(const LoggedBlock& block, size_t step, int64_t DelegatedLayer::* figure,
             Detail detail = Detail::kNone) {
     if (!given_.insert(block.address).second) return;
     if (DelegatedLayer* layer = LayerOf(step)) layer->*figure += static_cast<int64_t>(block.bytes);

@@ -117,7 +117,9 @@ def test_new_code_in_the_place_of_old_has_its_own_line(script):
             for number in range(10, 40):
                 source = "\\n" * (number % 3) + "kept.append(bytearray(100_000))"
                 exec(compile(source, f"made{number // 3}.py", "exec"))
-        print(*sorted(line.name for line in measure.lines if line.live_bytes >= 100_000), sep=";")
+        # The loop's own line can be as large, when Python's table of names grows.
+        large = [line.name for line in measure.lines if line.live_bytes >= 100_000]
+        print(*sorted(name for name in large if "<string>" not in name), sep=";")
     """
     expected = sorted(
         f"<module> (made{number // 3}.py:{number % 3 + 1})" for number in range(10, 40)

@@ -6,12 +6,12 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "buffer/os/padding.h"
 #include "report/analysis/leaks/account_trends.h"
 #include "report/strings/units.h"
-#include <span>
 
 namespace tfmon::report::leaks {
 namespace {

@@ -68,8 +68,8 @@ def pytest_configure(config: pytest.Config) -> None:
         )
 
 
-# For a flag that comes from addopts. This is outside the wrapper that redirects stdout, and before any
-# of the project's code is imported.
+# For a flag that comes from addopts. This is outside the wrapper that redirects stdout, and before
+# any of the project's code is imported.
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
     if early_config.known_args_namespace.tfmon:
