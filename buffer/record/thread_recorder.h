@@ -184,7 +184,8 @@ class ThreadRecorder {
   // These two are for heap blocks.
   [[gnu::always_inline]] Tallied TallyAllocation(PendingCounts& entry, size_t bytes) {
     // The two branches tally apart, which spares the likely one a register.
-    if ((room_ -= static_cast<int32_t>(bytes)) < 0) [[unlikely]] {
+    room_ -= static_cast<int32_t>(bytes);
+    if (room_ < 0) [[unlikely]] {
       Store(entry.allocated, entry.allocated + bytes + Tally::kOneBlock);
       return Tallied::kRose;
     }

@@ -120,7 +120,8 @@ void ImportRedirects::ApplyTo(LoadedObjects objects, bool is_all) {
   for (const LoadedObject& object : objects) {
     const auto runtime = lists_->runtimes.find(object.extent().begin);
     if (runtime == lists_->runtimes.end()) continue;
-    auto& [was_there_at_start, imports_left] = runtime->second;
+    const bool was_there_at_start = runtime->second.was_there_at_start;
+    std::optional<std::vector<Import>>& imports_left = runtime->second.imports_left;
     if (!imports_left) imports_left = ImportsToRedirect(object);
     std::optional<bool> binds_globally;
     std::erase_if(*imports_left, [&](const Import& import) {

@@ -116,8 +116,8 @@ template <class Forward>
   if (block == nullptr) return;
   if (cell != nullptr && g_recorder.blocks.HasByteCells()) return FreeBesideCell(block, cell);
   const Header* header = g_recorder.storage.header;
-  if ((header == nullptr || Load(header->is_paused) != 0) &&
-      g_recorder.blocks.IsAbsent(block, cell))
+  if ((header == nullptr || LoadInPlace(header->is_paused) != 0) &&
+      g_recorder.blocks.IsAbsent(block, cell)) [[likely]]
     return g_real.free(block);
   FreeSlowly(block, cell);
 }

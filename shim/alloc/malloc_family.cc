@@ -36,11 +36,13 @@ TFMON_EXPORT void* malloc(size_t bytes) noexcept {
   if (IsQuick(bytes, TFMON_CALL())) [[likely]]
     return MallocQuickly<Origin::kAnyone>(bytes);
   // An interpreter that is built during a pause is followed all the same.
-  const bool is_paused = g_thread.recorder.Has(kProcessPaused)
-                             ? g_recorder.IsPaused()
-                             : g_thread.recorder.Has(kThreadPaused);
-  if ((is_paused && bytes < kTensorReserveBytes) || g_is_beside_sanitizer)
-    return g_real.malloc(bytes);
+  if (bytes < kTensorReserveBytes) [[likely]] {
+    const ThreadRecorder& recorder = g_thread.recorder;
+    if (recorder.Has(kProcessPaused) && LoadInPlace(g_recorder.header().is_paused) != 0) [[likely]]
+      return g_real.malloc(bytes);
+    if (recorder.Has(kThreadPaused)) return g_real.malloc(bytes);
+  }
+  if (g_is_beside_sanitizer) return g_real.malloc(bytes);
   return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kAnyone);
 }
 

@@ -57,8 +57,7 @@ std::string ChooseAllocator(const Settings& settings, bool sees_malloc, LoadedOb
   } else {
     Say(LogLevel::kWarning,
         "mimalloc is not installed (libmimalloc.so.2 or .3) or cannot be used, so the program "
-        "stays on its own "
-        "allocator");
+        "stays on its own allocator");
   }
   return next;
 }

@@ -87,7 +87,7 @@ void Surroundings::OnSharedMapping(Process& process, int file, uint64_t now) {
       RecountSharedFile(newest);
     CountSharedFiles(process, now, budget);
   }
-  newest_shared_file_ = path.c_str();
+  newest_shared_file_ = path;
   if (shared_files_.emplace(newest_shared_file_, 0).second)
     uncounted_shared_bytes_ += status.st_size;
 }

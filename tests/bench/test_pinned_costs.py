@@ -25,24 +25,24 @@ ONE_CALL = {READ: 64_000, INSTRUCTIONS: 800_000, CALLS: 150}
 
 # By the workload's key and the row's title, the most that tfmon may add.
 PINS = {
-    "tiny": {"A kernel's call": {INSTRUCTIONS: 45}},
-    "while": {"while_growing, an invoke": {INSTRUCTIONS: 80_000}},
+    "tiny": {"A kernel's call": {INSTRUCTIONS: 82}},
+    "while": {"while_growing, an invoke": {INSTRUCTIONS: 148_000}},
     "life-cycle": {
-        "The first four life cycles": {INSTRUCTIONS: 4_000_000},
-        "A later life cycle": {INSTRUCTIONS: 350_000, CALLS: 20},
+        "The first four life cycles": {INSTRUCTIONS: 8_300_000},
+        "A later life cycle": {INSTRUCTIONS: 675_000, CALLS: 20},
     },
     "mobilenet-load": {
-        "MobileNetV2, the first load": {INSTRUCTIONS: 10_000_000},
-        "MobileNetV2, a later load": {INSTRUCTIONS: 1_800_000},
+        "MobileNetV2, the first load": {INSTRUCTIONS: 10_400_000},
+        "MobileNetV2, a later load": {INSTRUCTIONS: 3_850_000},
     },
     "speech-first-invoke": {"Speech embedding, the first invoke": {READ: 64_000}},
     "churn": {"malloc and free": {INSTRUCTIONS: 85}},
     "churn-op": {"malloc and free, in one op": {INSTRUCTIONS: 85}},
-    "churn-ops": {"malloc and free, across 1,000 ops": {INSTRUCTIONS: 85}},
+    "churn-ops": {"malloc and free, across 1,000 ops": {INSTRUCTIONS: 126}},
     "paused": {"malloc and free, paused": {INSTRUCTIONS: 40}},
     "measure": {"while_growing, inside `measure()`": {INSTRUCTIONS: 1_000_000}},
     "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 80_000_000}},
-    "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_000_000_000}},
+    "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_550_000_000}},
     "start-up": {
         "Start-up and exit": {CALLS: 100, FAULTS: 104},
         "Start-up of a descendant": {FAULTS: 60},

@@ -188,6 +188,7 @@ def test_a_folder_that_is_no_tmpfs_is_not_used(run, play, tfmon):
     assert_matches(result.build.report(result.capture), Model(invoke()))
 
 
+@pytest.mark.native
 def test_run_records_a_death_in_a_checkpoint(build, run, play):
     command = play.command(f"{growing(20, 10)} end kill")
     result = run(build.command, "run", "-q", "--live", "off", *command, preload=[], status=-9)
