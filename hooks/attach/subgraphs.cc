@@ -16,6 +16,8 @@
 namespace tfmon {
 namespace {
 
+// Where a Subgraph last had an empty vector of nodes. 0: none has been seen.
+constinit size_t g_empty_vector_word = 0;
 // The malloc for the latest first node of a subgraph.
 constinit const void* g_first_node_site = nullptr;
 
@@ -187,11 +189,19 @@ GraphRegistry::ExpectedAddress NextExpected(CallerWords& words) {
 bool HasNoNodeYet(KernelCopier& copier, GraphRegistry::ExpectedAddress expected) {
   constexpr size_t kWordsToLookAt = 64;
   if (expected.node_reserve == nullptr) return false;
-  const auto words = copier.ViewItems<uintptr_t>(expected.subgraph, kWordsToLookAt);
   const auto reserve = reinterpret_cast<uintptr_t>(expected.node_reserve);
-  return std::adjacent_find(words.begin(), words.end(), [&](uintptr_t begin, uintptr_t end) {
-           return begin == reserve && (end == reserve || end == 0);
-         }) != words.end();
+  // The vector that was found last is compared where it lies, which is quicker than a copy.
+  const size_t known = Load(g_empty_vector_word);
+  const uintptr_t vector = expected.subgraph + known * kWord;
+  if (known != 0 && HoldsWord(vector + kWord, reserve) && HoldsWord(vector, reserve)) return true;
+  const auto words = copier.ViewItems<uintptr_t>(expected.subgraph, kWordsToLookAt);
+  const auto found =
+      std::adjacent_find(words.begin(), words.end(), [&](uintptr_t begin, uintptr_t end) {
+        return begin == reserve && (end == reserve || end == 0);
+      });
+  if (found == words.end()) return false;
+  Store(g_empty_vector_word, found - words.begin());
+  return true;
 }
 
 Graph* NewGraphAmong(ThreadState& thread, CallerWords words, const Call& call) {

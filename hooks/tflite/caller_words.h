@@ -3,7 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <bitset>
 #include <cstdint>
 #include <span>
 
@@ -67,9 +67,9 @@ class AddressFilter {
   }
 
  private:
-  static size_t PlaceOf(uintptr_t address) { return Scatter(address, 12); }
+  static size_t PlaceOf(uintptr_t address) { return Scatter(address, 16); }
 
-  std::array<bool, 1 << 12> may_have_{};
+  std::bitset<1 << 16> may_have_;
 };
 
 }  // namespace tfmon

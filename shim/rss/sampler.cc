@@ -139,6 +139,7 @@ class Sampler::Readings {
   CountedMemory counted_at_scan_start_;
   bool does_scan_outlast_load_ = false;
   bool is_estimate_unconfirmed_ = false;
+  bool is_scan_inherited_ = false;
   bool is_pagemap_closed_ = false;
   bool has_stepped_for_block_ = false;
   bool is_loading_ = false;
@@ -222,6 +223,7 @@ bool Sampler::Readings::AdvanceScan(Reading& reading) {
   scan_state_ = ScanState::kIdle;
   scan_.Finish(counted_at_scan_start_, counted,
                std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes), latest_scan_);
+  is_scan_inherited_ = false;
   latest_scan_.breakdown.invokes = reading.sketch.invokes;
   if (latest_scan_.are_pages_unknown) g_recorder.storage.Note(Limitation::kPagesUnknown);
   if (latest_scan_.are_zero_pages_unknown) g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
@@ -264,6 +266,10 @@ void Sampler::Readings::RecordBreakdown(Reading& reading, bool was_just_scanned)
   if (size.resident_bytes == 0) return;
   EstimateBreakdown(latest_scan_, SumAccounts(reading), size, breakdown);
   is_estimate_unconfirmed_ = breakdown.estimated_bytes.Get() != 0;
+  // All that the parent had at the fork is shared, also what it gained after its latest scan.
+  if (const auto inherited = reading.header.inherited_bytes.Get();
+      inherited && (is_scan_inherited_ || latest_scan_.breakdown.rss_bytes == 0))
+    breakdown.private_bytes.Set(std::max<int64_t>(size.anonymous_bytes - *inherited, 0));
 
   const bool is_nearest_peak = SamplingPolicy::WouldBeNearestPeak(reading.header, breakdown);
   // Only the kernel knows how many processes share each page.
@@ -402,11 +408,11 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   return has_stepped;
 }
 
-// The parent's scan still describes the child's pages, none of which is private any more.
+// The parent's scan still describes the child's pages.
 void Sampler::Readings::AfterForkInChild() {
   surroundings_ = {};
   scan_state_ = ScanState::kIdle;
-  latest_scan_.breakdown.private_bytes.Set(0);
+  is_scan_inherited_ = true;
   next_fork_scan_ = next_usage_ = 0;
 }
 

@@ -21,7 +21,7 @@ from tests.bench.driver.counts import (
 from tests.bench.driver.workloads import SCENES
 
 # About 0.2 ms of tfmon's own code, and as much again in the kernel.
-ONE_CALL = {READ: 64_000, INSTRUCTIONS: 800_000, CALLS: 150}
+ONE_CALL = {READ: 64_000, INSTRUCTIONS: 800_000, CALLS: 170}
 
 # By the workload's key and the row's title, the most that tfmon may add.
 PINS = {

@@ -125,17 +125,17 @@ with tfmon.scope("late"):
 """
 
 
-def test_a_steady_service_leaves_gaps_and_a_new_peak_ends_one(export, run):
+def test_a_steady_service_has_every_invoke_and_its_late_peak(export, run):
     paths = f"{ROOT}:{ROOT}/report/python"
     service = run(
         sys.executable, "-c", f"import os; os.chdir('{ROOT}')" + SERVICE, env={"PYTHONPATH": paths}
     )
     events = service.report["events"]
-    # Each invoke has several.
-    assert events["has_gaps"] and events["kept"] < 1500 and events["lost"] == 0
+    # Each invoke has one at least.
+    assert not events["has_gaps"] and events["kept"] > 1000 and events["lost"] == 0
     assert service.report["invokes"] == 1001
     result = export(service, "xprof")
-    assert "The timeline has gaps" in result.messages
+    assert "The timeline has gaps" not in result.messages
     holders = holders_at_peak(memory_profiles(result.path)["heap"])
     assert holders["late"] == 50_000_001 and "early" not in holders
 

@@ -110,7 +110,7 @@ def test_wrapped_buffer_starts_from_the_live_total(open_page, spike):
 def test_gaps_are_announced(open_page, spike):
     capture = spike(10)
     assert "has gaps" not in open_page(capture).text("#timeline")
-    # A real rest takes 30 seconds to begin.
+    # Only a capture of format 3 can have gaps.
     process, *others = directory.read(directory.plain(capture.read_bytes()))
     has_rested, known_one = 1272, (1 << 63 | 1).to_bytes(8, "little")
     process.data = process.data[:has_rested] + known_one + process.data[has_rested + 8 :]

@@ -177,6 +177,9 @@ def count_worst_call(scene: str, subject: Subject) -> Figures:
         calls = subject.emulate(f"pauses-{scene}", subject.command(workload, PERIOD_NANOSECONDS))
         # The runtime's own first invoke would hide the others.
         figures |= {unit: max(call[unit] for call in calls[1:]) for unit in (INSTRUCTIONS, CALLS)}
+        # Callgrind's zeroing keeps system calls, so each invoke would get those of twenty mallocs.
+        if scene == "leaking":
+            del figures[CALLS]
     return {f"The worst invoke or malloc, {SCENES[scene]}": figures}
 
 
