@@ -64,7 +64,11 @@ uint64_t LayOut(const Tables& tables, uint64_t most_events, PlainFront* front) {
 }
 
 // Other threads count without a lock, so items are copied word by word and in order, and no count
-// is torn. A ring's item that was rewritten meanwhile is left invalid.
+// is torn. A ring's item that was rewritten meanwhile is left invalid. The copy sees a thread's
+// slot as a kill would, between any two stores, so its races with them are meant.
+#if __has_cpp_attribute(clang::disable_sanitizer_instrumentation)
+[[clang::disable_sanitizer_instrumentation, gnu::noinline]]
+#endif
 void CopyItem(const std::byte* item, const TableSpec& spec, std::byte* to) {
   using Word [[gnu::may_alias]] = uint64_t;
   const auto* words = reinterpret_cast<const Word*>(item);

@@ -16,6 +16,7 @@ tfmon \- per-op memory monitor for TensorFlow Lite and LiteRT
 .nf
 \fBLD_PRELOAD=libtfmon.so\fR \fIprogram\fR [\fIargument\fR...]
 \fBtfmon\fR \fIcommand\fR [\fIoption\fR...] [\fIargument\fR...]
+\fBtfmon\fR [\fIcommand\fR] \fB\-\-help\fR
 .fi
 .SH DESCRIPTION
 Preloaded into an unmodified program, \fBlibtfmon.so\fR counts every allocation and charges it to the
