@@ -90,7 +90,7 @@ build_product() {
   need_build_packages
   say 'Building'
   configure build "$@"
-  ninja -C build shim/libtfmon.so report/cli/tfmon hooks/tfmon_hooks.o
+  ninja -C build shim/libtfmon.so report/cli/tfmon report/cli/tfmon.1 hooks/tfmon_hooks.o
 }
 
 # The one that this machine uses, or else debootstrap's.

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <span>
+#include <vector>
 
 #include "hooks/heap/thread_state.h"
 
@@ -45,7 +46,7 @@ class Steps {
       // Doubling keeps the arrays that are left behind smaller than the one in use.
       const size_t count = std::max(node_count, 2 * all_.size());
       if (!HasRoomFor(count * sizeof(Step))) return;
-      all_ = {new Step[count], count};
+      all_ = arrays_.emplace_front(count);
     }
     linked_ = all_.first(node_count);
     const DeferredCall* next = &kNoDeferredCall;
@@ -57,7 +58,8 @@ class Steps {
   }
 
  private:
-  std::span<Step> all_;
+  std::forward_list<std::vector<Step>> arrays_;
+  std::span<Step> all_;  // The newest of those.
   std::span<Step> linked_;
 };
 
