@@ -299,8 +299,9 @@ void ThreadRecorder::Remove(Recorder& recorder, const void* address, Block block
 }
 
 // Every large block comes this way, so its calls are inlined.
-[[gnu::flatten]] void ThreadRecorder::Charge(Recorder& recorder, const void* address, AccountId account,
-                            const Change& change, const Shape& shape) {
+[[gnu::flatten]] void ThreadRecorder::Charge(Recorder& recorder, const void* address,
+                                             AccountId account, const Change& change,
+                                             const Shape& shape) {
   const Lock lock(recorder.ledger);
   PublishPending(recorder);
   Transaction(recorder.storage).Apply(account, change);

@@ -39,7 +39,7 @@ PINS = {
     "churn": {"malloc and free": {INSTRUCTIONS: 85}},
     "churn-op": {"malloc and free, in one op": {INSTRUCTIONS: 85}},
     "churn-ops": {"malloc and free, across 1,000 ops": {INSTRUCTIONS: 126}},
-    "paused": {"malloc and free, paused": {INSTRUCTIONS: 40}},
+    "paused": {"malloc and free, paused": {INSTRUCTIONS: 34}},
     "measure": {"while_growing, inside `measure()`": {INSTRUCTIONS: 1_000_000}},
     "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 80_000_000}},
     "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_550_000_000}},
