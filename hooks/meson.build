@@ -2,6 +2,16 @@
 # that belong to the library's private C++ runtime. Without exceptions there are none.
 no_cleanup_args = ['-fno-exceptions', '-fasynchronous-unwind-tables']
 
+# This code runs only with TFMON_APPLY, and waits for the kernel.
+apply_lib = static_library('apply',
+  'apply/large_blocks.cc',
+  'apply/loads.cc',
+  'apply/weight_cache.cc',
+  'attach/trial.cc',
+  'attach/unrecorded_loads.cc',
+  cpp_args: no_cleanup_args, override_options: for_size, dependencies: buffer_dep,
+  gnu_symbol_visibility: 'hidden', pic: true)
+
 hooks_lib = static_library('hooks',
   'attach/block_classifier.cc',
   'attach/control_flow.cc',
@@ -59,6 +69,7 @@ hooks_lib = static_library('hooks',
   'xnnpack/tables.cc',
   host_machine.cpu_family() == 'arm' ? 'stacks/arm_rules.cc' : 'stacks/dwarf_rules.cc',
   cpp_args: no_cleanup_args + library_args,
+  link_whole: apply_lib,
   dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true)

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "report/analysis/analyze.h"
+#include "report/analysis/applied.h"
 #include "report/analysis/leaks/leaks.h"
 #include "report/model/names.h"
 #include "report/read/read_facts.h"

@@ -1,6 +1,7 @@
 # What both the library and the command link.
 report_sources = files(
   'analysis/analyze.cc',
+  'analysis/applied.cc',
   'analysis/findings/findings.cc',
   'analysis/findings/steady_state_allocation.cc',
   'analysis/leaks/account_trends.cc',

@@ -49,6 +49,7 @@ shim_lib = static_library('shim',
 # tfmon's own blocks would go to the host's heap.
 exports_lib = static_library('exports',
   'process/abrupt_ends.cc',
+  'alloc/applied_allocator.cc',
   'process/loader_calls.cc',
   'alloc/malloc_family.cc',
   'alloc/mmap_family.cc',

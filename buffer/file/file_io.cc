@@ -66,6 +66,9 @@ const char* DescribeError(int error) {
 File::File(const char* path, int flags)
     : number_(open64(path, flags | O_CLOEXEC | O_NONBLOCK, 0600)) {}
 
+File::File(const File& folder, const char* name, int flags, mode_t mode)
+    : number_(openat64(folder.number_, name, flags | O_CLOEXEC | O_NONBLOCK, mode)) {}
+
 File File::Create(const char* path) { return {path, O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW}; }
 
 File::~File() {

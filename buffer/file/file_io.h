@@ -42,6 +42,7 @@ class File {
   File() = default;
   // Opening never waits, as it would for a FIFO. If it fails, errno says why.
   File(const char* path, int flags);
+  File(const File& folder, const char* name, int flags, mode_t mode = 0);
   // Creates a new file, which only its owner may read, and never through a symbolic link.
   static File Create(const char* path);
   File(File&& other) noexcept : number_(std::exchange(other.number_, -1)) {}

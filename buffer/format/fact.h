@@ -39,6 +39,14 @@ enum class FactKey : uint32_t {
   kModelFile,           // Bits of ModelFileFlag.
   kModelMappedBytes,    // Of all mappings of its file.
   kModelResidentBytes,  // Of those mappings.
+  kAppliedKeys,         // Subject 0. The bits of ApplyKey that were asked for.
+  kObstacle,            // For an Obstacle that was met: the error, as in file_io.h, or 0.
+  kBackedBytes,         // Subject 0, once XNNPACK has had a graph. The sum over all loads.
+  // The subject of these four is 0. They are sums over the outermost invokes, with TFMON_TRIAL.
+  kOutputDigest,
+  kUnreadOutputs,  // The invokes whose outputs are not in the digest.
+  kTimedInvokes,
+  kTimedNanoseconds,
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

@@ -52,6 +52,7 @@ enum class LockRank : uint8_t {
   kLedger,
   kBlockMap,
   kStorage,
+  kApplied,
   kPrivateHeap,
 };
 

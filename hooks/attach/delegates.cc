@@ -5,7 +5,9 @@
 #include <cstring>
 #include <utility>
 
+#include "hooks/apply/loads.h"
 #include "hooks/attach/nodes.h"
+#include "hooks/attach/replace_nodes.h"
 #include "hooks/attach/thread_watch.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/graph/live_delegates.h"
@@ -16,13 +18,6 @@
 
 namespace tfmon {
 namespace {
-
-// A TfLiteRegistration, as an argument. On 64-bit targets it travels in memory and the other
-// arguments in registers, so a longer one is harmless. On 32-bit Arm they follow it on the stack.
-template <class Word, size_t kWords>
-struct ByValue {
-  std::array<Word, kWords> words;
-};
 
 // Until the delegate hands over its kernel.
 BlobId PlaceholderName() { return g_recorder.catalog.InternName(BuiltinOpName(abi::kDelegate)); }
@@ -102,35 +97,21 @@ bool IsTheRuntimesOwn(BlobId name, const Runtime& runtime) {
 }
 
 template <class Argument>
-int ReplaceNodes(abi::Context* context, const Argument argument, const abi::IntArray* nodes,
-                 void* delegate) {
-  EventBuffer::Handle span = EventBuffer::kNoEvent;
-  void* real = PrepareReplacement(context, &argument, delegate, span);
-  const int status =
-      reinterpret_cast<decltype(&ReplaceNodes<Argument>)>(real)(context, argument, nodes, delegate);
-  FinishReplacement(context, span);
-  return status;
-}
-
-// Null for a size of registration that is not known.
-void* ReplacementFor([[maybe_unused]] const SubgraphLayout& layout) {
-#ifdef __LP64__
-  return reinterpret_cast<void*>(ReplaceNodes<ByValue<uint64_t, 16>>);
-#else
-  switch (layout.node_bytes) {
-    case 68:
-    case 72:
-      return reinterpret_cast<void*>(ReplaceNodes<ByValue<uint32_t, 8>>);
-    case 76:
-      return reinterpret_cast<void*>(ReplaceNodes<ByValue<uint32_t, 9>>);
-    case 80:
-      return reinterpret_cast<void*>(ReplaceNodes<ByValue<uint32_t, 10>>);
-    case 88:
-      return reinterpret_cast<void*>(ReplaceNodes<ByValue<uint64_t, 6>>);
-    default:
-      return nullptr;
+struct ReplaceNodes {
+  static int Call(abi::Context* context, const Argument argument, const abi::IntArray* nodes,
+                  void* delegate) {
+    EventBuffer::Handle span = EventBuffer::kNoEvent;
+    void* real = PrepareReplacement(context, &argument, delegate, span);
+    if (IsApplying()) BeginPacking(*context, &argument, TFMON_FRAME());
+    const int status = reinterpret_cast<decltype(&Call)>(real)(context, argument, nodes, delegate);
+    if (IsApplying()) EndPacking();
+    FinishReplacement(context, span);
+    return status;
   }
-#endif
+};
+
+void* ReplacementFor(const SubgraphLayout& layout) {
+  return StandInFor<ReplaceNodes>(layout.node_bytes);
 }
 
 // The graph may be another thread's, whose delegate is just done. The runtime undoes this itself.
@@ -139,7 +120,11 @@ bool StepIn(Graph& graph) {
   void* replacement = ReplacementFor(runtime.layout);
   void* current = reinterpret_cast<void*>(RacyLoad(&graph.context->replace_nodes));
   if (replacement == nullptr || runtime.checks_calls) return false;
-  if (current == replacement) return true;
+  const auto has_stepped_in = [&](bool is_new) {
+    if (IsApplying()) NoteDelegateAtWork(*graph.context, replacement, is_new);
+    return true;
+  };
+  if (current == replacement) return has_stepped_in(false);
   const bool is_real = runtime.replace_nodes != nullptr
                            ? current == runtime.replace_nodes
                            : graph.forbidden_replace_nodes != nullptr &&
@@ -148,7 +133,8 @@ bool StepIn(Graph& graph) {
   if (!is_real) return false;
   Store(runtime.replace_nodes, current);
   return __atomic_compare_exchange_n(const_cast<void**>(&graph.context->replace_nodes), &current,
-                                     replacement, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+                                     replacement, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED) &&
+         has_stepped_in(true);
 }
 
 bool HasKept(const Graph& graph, const void* block) {

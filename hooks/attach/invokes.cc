@@ -4,6 +4,7 @@
 
 #include "hooks/attach/block_classifier.h"
 #include "hooks/attach/thread_watch.h"
+#include "hooks/attach/trial.h"
 #include "hooks/heap/observer.h"
 #include "hooks/model/subgraph_stats.h"
 
@@ -88,7 +89,9 @@ bool ChangeFiber(ThreadState& thread, const Graph& graph) {
               IsShared(graph), graph.invokes > (is_resumed ? 1U : 0U));
   if (is_resumed) return UncountCall(*graph.owner);
   ++graph.invokes;
-  if (thread.open_invokes == 1) ClaimMissedTensors(thread, graph, graph.reader.Inputs());
+  if (thread.open_invokes != 1) return;
+  ClaimMissedTensors(thread, graph, graph.reader.Inputs());
+  if (g_monitor.is_trial) BeginTrialInvoke();
 }
 
 }  // namespace
@@ -137,6 +140,8 @@ void FinishGraph(ThreadState& thread, Graph& graph, int status) {
       CountInvoke(thread, interpreter.model->id, &interpreter.is_invoke_uncounted);
     return;
   }
+  if (is_outermost && g_monitor.is_trial && thread.open_invokes == 1 && status == abi::kOk)
+    EndTrialInvoke(thread, graph);
   if (graph.was_prepared && status == abi::kOk &&
       (graph.arena_grew || thread.open_invokes == 1 || graph.invokes == 1)) {
     const InsideTfmon inside(thread);

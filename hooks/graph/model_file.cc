@@ -99,21 +99,19 @@ bool IsModelAt(KernelCopier& copier, AddressRange model) {
          IsMapped(reinterpret_cast<const void*>(model.end - 1));
 }
 
-}  // namespace
+constexpr size_t kLargestAllocation = 16 * sizeof(void*);
 
-// A constant points to the tflite::Allocation of its model. That has the model's address, or its
-// mapping's and an offset, and its size.
-AddressRange FindModelBytes(std::span<const abi::Tensor> tensors) {
-  constexpr size_t kLargestAllocation = 16 * sizeof(void*);
+const abi::Tensor* FirstConstantOf(std::span<const abi::Tensor> tensors) {
   const auto constant = std::find_if(tensors.begin(), tensors.end(), [](const abi::Tensor& tensor) {
     return tensor.allocation_type == abi::kConstant && tensor.data != nullptr &&
            tensor.allocation != nullptr;
   });
-  if (constant == tensors.end()) return {};
-  const size_t object_bytes = g_recorder.blocks.Peek(constant->allocation).bytes;
-  if (object_bytes > kLargestAllocation) return {};
-  // The constant keeps its Allocation alive.
-  const std::span words(static_cast<const uintptr_t*>(constant->allocation), object_bytes / kWord);
+  return constant != tensors.end() ? &*constant : nullptr;
+}
+
+// A constant points to the tflite::Allocation of its model, whose words these are. They have the
+// model's address, or its mapping's and an offset, and its size.
+AddressRange ModelBytesIn(std::span<const uintptr_t> words, const abi::Tensor* constant) {
   KernelCopier copier;
   const auto data = reinterpret_cast<uintptr_t>(constant->data);
   for (size_t place = 0; place + 1 < words.size(); ++place) {
@@ -131,6 +129,26 @@ AddressRange FindModelBytes(std::span<const abi::Tensor> tensors) {
     }
   }
   return {};
+}
+
+}  // namespace
+
+AddressRange FindModelBytes(std::span<const abi::Tensor> tensors) {
+  const abi::Tensor* constant = FirstConstantOf(tensors);
+  if (constant == nullptr) return {};
+  const size_t object_bytes = g_recorder.blocks.Peek(constant->allocation).bytes;
+  if (object_bytes > kLargestAllocation) return {};
+  // The constant keeps its Allocation alive.
+  return ModelBytesIn({static_cast<const uintptr_t*>(constant->allocation), object_bytes / kWord},
+                      constant);
+}
+
+AddressRange FindUncountedModelBytes(std::span<const abi::Tensor> tensors) {
+  const abi::Tensor* constant = FirstConstantOf(tensors);
+  if (constant == nullptr) return {};
+  KernelCopier copier;
+  const auto object = reinterpret_cast<uintptr_t>(constant->allocation);
+  return ModelBytesIn(copier.ViewItems<uintptr_t>(object, kLargestAllocation / kWord), constant);
 }
 
 std::string NameOfModel(AddressRange model, const SubgraphReader& reader) {

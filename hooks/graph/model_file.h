@@ -10,6 +10,8 @@ namespace tfmon {
 
 // Empty for a model that has no constants, or if a check fails.
 AddressRange FindModelBytes(std::span<const abi::Tensor> tensors);
+// This one does without the block map, at the cost of a copy by the kernel.
+AddressRange FindUncountedModelBytes(std::span<const abi::Tensor> tensors);
 
 // From its metadata, else its signatures, else its first input and output. `model` may be empty.
 std::string NameOfModel(AddressRange model, const SubgraphReader& reader);

@@ -21,14 +21,10 @@ constexpr size_t kMostHashedBytes = 64 << 20;
 // The kernel maps this much around a page that is read, so asking about less would tell nothing.
 constexpr size_t kLeastCheckedBytes = 64 << 10;
 
-[[gnu::noinline]] uint64_t HashOf(const void* data, size_t bytes, uint64_t seed) {
-  return XXH3_64bits_withSeed(data, bytes, seed);
-}
-
 template <class Value>
 uint64_t HashOfValue(const Value& value, uint64_t seed) {
   static_assert(std::has_unique_object_representations_v<Value>);
-  return HashOf(&value, sizeof value, seed);
+  return HashOfBytes(&value, sizeof value, seed);
 }
 
 bool HasConstantData(const abi::Tensor& tensor) {
@@ -88,7 +84,7 @@ class ContentHash {
     if (mapping && mapping->file.version.IsKnown() && !mapping->file.is_writable) {
       hash_ = HashOfValue(mapping->file.version, hash_ + (range.begin - mapping->file.origin));
     } else if (CanHash(range)) {
-      hash_ = HashOf(reinterpret_cast<const void*>(range.begin), range.size(), hash_);
+      hash_ = HashOfBytes(reinterpret_cast<const void*>(range.begin), range.size(), hash_);
     } else {
       MarkUnknown();
     }
@@ -119,7 +115,7 @@ std::optional<uint64_t> ContentOfLinkedModel(const ModelIdentity& identity, Load
   const std::string_view build = object->BuildId();
   const uint64_t seed = identity.structure + (address - object->bias());
   // Without a build id, the object is known only within this run and until a dlclose.
-  if (!build.empty()) return HashOf(build.data(), build.size(), seed);
+  if (!build.empty()) return HashOfBytes(build.data(), build.size(), seed);
   return HashOfValue(std::array<uint64_t, 3>{address, g_monitor.objects.unload_count(),
                                              g_recorder.header().started_unix_nanoseconds},
                      seed);
@@ -161,6 +157,10 @@ AddressRange SpanOfConstants(std::span<const abi::Tensor> tensors) {
 
 }  // namespace
 
+[[gnu::noinline]] uint64_t HashOfBytes(const void* data, size_t bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(data, bytes, seed);
+}
+
 ModelIdentity IdentifyModel(const SubgraphReader& reader) {
   const std::span<const abi::Tensor> tensors = reader.Tensors();
   ModelIdentity identity;
@@ -168,8 +168,8 @@ ModelIdentity IdentifyModel(const SubgraphReader& reader) {
   for (const abi::Tensor& tensor : tensors) {
     const std::string_view name = tensor.name != nullptr ? tensor.name : "";
     fingerprint.Add(tensor, name);
-    identity.structure =
-        HashOf(name.data(), name.size(), (identity.structure + tensor.type) * 31 + tensor.bytes);
+    identity.structure = HashOfBytes(name.data(), name.size(),
+                                     (identity.structure + tensor.type) * 31 + tensor.bytes);
     if (HasConstantData(tensor)) identity.inside = tensor.data;
     if (identity.inside == nullptr && !name.empty()) identity.inside = name.data();
   }
@@ -196,7 +196,7 @@ std::optional<uint64_t> HashOfFile(const MappedFile& file) {
   for (int64_t offset = 0; offset < file.version.bytes;) {
     const ssize_t bytes = pread64(file.descriptor, chunk.data(), chunk.size(), offset);
     if (bytes <= 0) return std::nullopt;
-    hash = HashOf(chunk.data(), bytes, hash);
+    hash = HashOfBytes(chunk.data(), bytes, hash);
     offset += bytes;
   }
   return hash;

@@ -11,6 +11,8 @@
 
 namespace tfmon {
 
+uint64_t HashOfBytes(const void* data, size_t bytes, uint64_t seed = 0);
+
 struct ModelIdentity {
   // Pairs a model with itself in another run. Two trainings can have the same fingerprint.
   uint64_t fingerprint = 0;

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "buffer/format/applied.h"
 #include "buffer/record/mapping_table.h"
 #include "buffer/record/measures.h"
 #include "buffer/record/recorder.h"
@@ -21,6 +22,7 @@ struct Listener {
   void (*on_interpreter_end)();
   bool (*on_dump)();
   void (*on_trouble)();  // A limitation has been noted, and should be said now.
+  void (*on_obstacle)(Obstacle obstacle, int error);  // Set only with TFMON_APPLY.
   void (*on_thread_start)();
   void (*on_call_after_exit)();
   void (*on_debug)(std::initializer_list<std::string_view> words);  // Null unless it is wanted.
@@ -39,6 +41,8 @@ struct Monitor {
   bool is_on_glibc_heap;    // The host's blocks are glibc's.
   bool takes_stacks;
   bool has_paused_a_thread;  // Through PauseHeapMonitoring.
+  bool is_trial;             // Invokes are timed, and their outputs hashed.
+  ApplyKeys applied_keys;
   uint64_t stack_min_bytes;
   size_t static_tls_bytes;    // Of the objects that the process started with.
   int64_t next_growth_bytes;  // A peak above this is worth a look.

@@ -54,6 +54,10 @@ struct SubgraphLayout {
   size_t name = 0;      // A libstdc++ string. 0: not found.
 };
 
+inline std::span<const abi::Tensor> TensorsOf(const abi::Context& context) {
+  return {context.tensors, context.tensor_count};
+}
+
 class SubgraphReader {
  public:
   SubgraphReader() = default;

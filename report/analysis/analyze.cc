@@ -4,6 +4,7 @@
 #include <array>
 
 #include "buffer/file/file_io.h"
+#include "report/analysis/applied.h"
 #include "report/analysis/findings/findings.h"
 #include "report/analysis/leaks/leaks.h"
 #include "report/analysis/remedies/remedies.h"
@@ -332,6 +333,7 @@ std::unique_ptr<Report> Analyze(Facts&& facts) {
   NoteLimitations(report);
   NoteUnwrittenFiles(report);
   NoteMissingOps(report);
+  NoteUnappliedRemedies(report);
   NoteProcess(report);
   NoteStacks(report);
   return analyzed;

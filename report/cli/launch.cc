@@ -6,11 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <vector>
 
 #include "report/cli/commands.h"
+#include "report/cli/terminal.h"
 
 #ifndef EM_RISCV
 #define EM_RISCV 243
@@ -167,6 +169,28 @@ std::map<std::string, std::string> PreloadVariables(const fs::path& library) {
   const auto python = FindOwn("../../report/python", FromBindir(TFMON_DATADIR) / "tfmon/python");
   if (python) variables["PYTHONPATH"] = Appended("PYTHONPATH", *python);
   return variables;
+}
+
+Launch LaunchOf(const RunOptions& options) {
+  const fs::path library = options.library.empty() ? FindLibrary() : fs::absolute(options.library);
+  const fs::path program = FindProgram(options.command[0]);
+  if (const std::string obstacle = PreloadObstacle(program, library); !obstacle.empty()) {
+    const std::string message = program.string() + " " + obstacle;
+    if (!options.is_forced) throw Error(message + " (--force runs it anyway)");
+    Tell(message);
+  }
+  return {program, PreloadVariables(library)};
+}
+
+void BecomeProgram(const RunOptions& options) {
+  Launch launch = LaunchOf(options);
+  launch.variables.insert(options.settings.begin(), options.settings.end());
+  for (const auto& [name, value] : launch.variables) setenv(name.c_str(), value.c_str(), 1);
+  std::vector<std::string> words = options.command;
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  execvp(launch.program.c_str(), argv.data());
+  ThrowErrno("cannot run " + launch.program.string());
 }
 
 }  // namespace tfmon::cli

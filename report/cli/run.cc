@@ -97,15 +97,7 @@ ChildResult RunAndSummarize(const RunOptions& options) {
   // First: if the program cannot even start, an older run must not pass for this one.
   const std::string wanted = WantedFolderOf(options);
   NewRun run(wanted);
-  const fs::path library = options.library.empty() ? FindLibrary() : fs::absolute(options.library);
-  const fs::path program = FindProgram(options.command[0]);
-  if (const std::string obstacle = PreloadObstacle(program, library); !obstacle.empty()) {
-    const std::string message = program.string() + " " + obstacle;
-    if (!options.is_forced) throw Error(message + " (--force runs it anyway)");
-    Tell(message);
-  }
-
-  std::map<std::string, std::string> variables = PreloadVariables(library);
+  auto [program, variables] = LaunchOf(options);
   const RunFolder output(wanted);
   if (output.is_temporary()) run = NewRun(output.path());
   variables["TFMON_OUTPUT"] = output.AsSetting();
@@ -145,7 +137,11 @@ ChildResult RunAndSummarize(const RunOptions& options) {
 int RunProgram(const RunOptions& options) {
   if (options.command.empty())
     throw Error("run needs a program: tfmon run -- PROGRAM [ARGUMENT...]");
-  return EndAs(RunAndSummarize(options));
+  if (!report::IsSwitchedOff(SettingOf(options, "TFMON_RECORD")))
+    return EndAs(RunAndSummarize(options));
+  if (report::ReadApplyKeys(SettingOf(options, "TFMON_APPLY")) == 0U)
+    throw Error("without recording there is nothing to do but apply remedies: add --apply");
+  BecomeProgram(options);
 }
 
 }  // namespace tfmon::cli

@@ -27,6 +27,20 @@ std::string ParseSortKey(const std::string& flag, const std::string& text) {
   return keys[ParseChoice(flag, text, keys, expected)];
 }
 
+ApplyKeys ParseApplyKeys(const std::string& flag, const std::string& text) {
+  if (const auto keys = report::ReadApplyKeys(text); keys && !text.empty()) return *keys;
+  throw Error(flag + ": \"" + text + "\" is not all, or a list of " +
+              report::Join(ChoicesOf(kApplyKeyNames), ", "));
+}
+
+// The path is absolute, since the program may change its directory before it starts another.
+std::string ParseCache(const std::string& flag, const std::string& text) {
+  std::string folder = report::OutputFolderOf(text);
+  if (text.empty() || folder.size() > report::kMaxOutputBytes)
+    throw Error(flag + ": give a path shorter than 2,048 bytes");
+  return folder;
+}
+
 void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
   const auto add_choice = [&](const char* flag, const char* name, const char* help,
                               const Choices& choices) {
@@ -83,6 +97,19 @@ void AddSettings(Flags& flags, std::map<std::string, std::string>& settings) {
               [&](auto& flag, auto& text) {
                 settings["TFMON_EVENT_MIN_BYTES"] = std::to_string(ParseBytes(flag, text));
               });
+  flags.Value("--apply", "KEY,...",
+              "Remedies to apply: " + report::Join(ChoicesOf(kApplyKeyNames), ", ") + "; or all",
+              [&](auto& flag, auto& text) {
+                settings["TFMON_APPLY"] = report::ApplyValueOf(ParseApplyKeys(flag, text));
+              });
+  flags.Value("--cache", "DIR", "Private directory on a disk, for file_backed_weights",
+              [&](auto& flag, auto& text) { settings["TFMON_CACHE"] = ParseCache(flag, text); });
+  flags.Value("--cache-limit", "SIZE", "The most that the cache may hold (default: 1G)",
+              [&](auto& flag, auto& text) {
+                settings["TFMON_CACHE_LIMIT"] = std::to_string(ParseBytes(flag, text));
+              });
+  flags.Switch("--no-record", "Only apply the remedies: count nothing, and write no capture",
+               [&] { settings["TFMON_RECORD"] = "off"; });
   add_choice("--log-level", "TFMON_LOG_LEVEL", "The library's messages",
              {"trace", "debug", "info", "notice", "warn", "error", "critical", "off"});
 }

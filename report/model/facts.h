@@ -14,6 +14,7 @@
 #include <string_view>
 #include <vector>
 
+#include "buffer/format/applied.h"
 #include "buffer/format/directory.h"
 #include "buffer/format/fact.h"
 #include "buffer/format/layers.h"
@@ -258,6 +259,20 @@ struct EventSummary {
   bool LacksNewest() const { return lost > 0 && when_full != WhenFull::kOverwrite; }
 };
 
+// What came of TFMON_APPLY.
+struct Applied {
+  ApplyKeys keys = 0;                   // Those that were asked for.
+  std::optional<int64_t> backed_bytes;  // Over all loads. Unknown until XNNPACK has had a graph.
+  std::vector<std::pair<Obstacle, int>> obstacles;  // With their errors.
+};
+
+// What TFMON_TRIAL measures, over the outermost invokes.
+struct TrialSums {
+  std::optional<int64_t> output_digest;  // Unknown if any output could not be read.
+  int64_t timed_invokes = 0;
+  int64_t timed_nanoseconds = 0;
+};
+
 // The files that the library writes beside a capture.
 enum class TextFile : uint8_t { kLog, kCsv, kJson };
 
@@ -306,6 +321,8 @@ struct Facts {
   std::vector<Worker> workers;  // Of its run, as a tree. Only the command can find them.
   std::optional<bool> has_python;
   std::string cache_folder;  // On a disk, and writable. Empty if there is none.
+  Applied applied;
+  TrialSums trial;
 
   std::vector<ModelInfo> models;
   std::vector<Owner> owners;           // Never empty: 0 is the application and 1 the runtime.

@@ -232,6 +232,19 @@ void ReadRetention(const Snapshot& snapshot, Facts& facts) {
   }
 }
 
+void ReadAppliedAndTrial(const Snapshot& snapshot, Facts& facts) {
+  facts.applied.keys = snapshot.FactOf(FactKey::kAppliedKeys).value_or(0) & kAllApplyKeys;
+  facts.applied.backed_bytes = snapshot.FactOf(FactKey::kBackedBytes);
+  for (uint32_t obstacle = 0; obstacle < kObstacleCount && facts.applied.keys != 0; ++obstacle) {
+    if (const auto error = snapshot.FactOf(FactKey::kObstacle, obstacle))
+      facts.applied.obstacles.emplace_back(static_cast<Obstacle>(obstacle), *error);
+  }
+  if (!snapshot.FactOf(FactKey::kUnreadOutputs))
+    facts.trial.output_digest = snapshot.FactOf(FactKey::kOutputDigest);
+  facts.trial.timed_invokes = snapshot.FactOf(FactKey::kTimedInvokes).value_or(0);
+  facts.trial.timed_nanoseconds = snapshot.FactOf(FactKey::kTimedNanoseconds).value_or(0);
+}
+
 void ReadPython(Snapshot& snapshot, Facts& facts) {
   if (const auto has_python = snapshot.FactOf(FactKey::kHasPython))
     facts.has_python = *has_python != 0;
@@ -313,6 +326,7 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   ReadResizes(snapshot, facts);
   ReadRetention(snapshot, facts);
   ReadPython(snapshot, facts);
+  ReadAppliedAndTrial(snapshot, facts);
   // Last, since any part can come upon damage.
   facts.is_damaged = snapshot.is_damaged;
   facts.is_partial = snapshot.is_damaged || facts.Has(Limitation::kFileIncomplete);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "report/strings/escape.h"
@@ -34,6 +35,38 @@ std::string OutputFolderOf(std::string_view value) {
 bool ReadKeptBytes(std::string_view value, std::optional<uint64_t>& bytes) {
   bytes = ParseSize(value);
   return bytes || Lowered(value) == "off";
+}
+
+bool IsSwitchedOff(std::string_view value) {
+  const std::string word = Lowered(value);
+  return word == "0" || word == "false" || word == "no" || word == "off";
+}
+
+std::optional<ApplyKeys> ReadApplyKeys(std::string_view value) {
+  ApplyKeys keys = 0;
+  while (!value.empty()) {
+    const std::string word = Lowered(value.substr(0, value.find_first_of(", ")));
+    value.remove_prefix(std::min(value.size(), word.size() + 1));
+    const auto* name = std::ranges::find(kApplyKeyNames, word);
+    if (name != kApplyKeyNames.end()) {
+      keys |= 1U << (name - kApplyKeyNames.begin());
+    } else if (word == "all") {
+      keys = kAllApplyKeys;
+    } else if (!word.empty() && word != "none" && word != "off") {
+      return std::nullopt;
+    }
+  }
+  return keys;
+}
+
+std::string ApplyValueOf(ApplyKeys keys) {
+  if (keys == 0 || keys == kAllApplyKeys) return keys == 0 ? "none" : "all";
+  std::string value;
+  for (size_t index = 0; index < kApplyKeyNames.size(); ++index) {
+    if ((keys >> index & 1) != 0)
+      value.append(value.empty() ? "" : ",").append(kApplyKeyNames[index]);
+  }
+  return value;
 }
 
 }  // namespace tfmon::report

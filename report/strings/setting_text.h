@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "buffer/format/applied.h"
+
 namespace tfmon::report {
 
 inline constexpr size_t kMaxOutputBytes = PATH_MAX / 2 - 1;
@@ -22,5 +24,13 @@ std::string OutputFolderOf(std::string_view value);
 
 // From TFMON_KEEP's value: a size, or off. False if it is neither.
 bool ReadKeptBytes(std::string_view value, std::optional<uint64_t>& bytes);
+
+// Whether the value is 0, false, no or off.
+bool IsSwitchedOff(std::string_view value);
+
+// From TFMON_APPLY's value: a list of keys, or all, or none. It gives nothing for any other word.
+std::optional<ApplyKeys> ReadApplyKeys(std::string_view value);
+// The value that gives these keys.
+std::string ApplyValueOf(ApplyKeys keys);
 
 }  // namespace tfmon::report

@@ -75,7 +75,7 @@ template <Origin kOrigin>
 
 template <class Forward>
 [[gnu::always_inline]] inline void* Allocate(size_t bytes, const Call& call, Forward forward) {
-  if (g_is_beside_sanitizer) [[unlikely]]
+  if (g_only_forwards) [[unlikely]]
     return forward();
   if (bytes >= kLargeRequestBytes) [[unlikely]]
     OnLargeRequest(bytes, call.frame);
@@ -90,7 +90,7 @@ template <class Forward>
 
 [[gnu::always_inline]] inline int AllocateAligned(void** result, size_t alignment, size_t bytes,
                                                   const Call& call) {
-  if (g_is_beside_sanitizer) [[unlikely]]
+  if (g_only_forwards) [[unlikely]]
     return g_real.posix_memalign(result, alignment, bytes);
   if (bytes >= kLargeRequestBytes) [[unlikely]]
     OnLargeRequest(bytes, call.frame);

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "hooks/apply/address_table.h"
+#include "hooks/apply/loads.h"
 #include "hooks/attach/kernels.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/heap/scopes.h"
@@ -30,12 +32,12 @@ void ForEachLock(Visit visit) {
   each(ResultsMutex(), g_sampler.mutex(), g_monitor.objects.mutex(), g_graphs.mutex(),
        g_kernels.mutex(), g_hook_blocks.mutex(), g_monitor.mappings.mutex(), g_cpython.mutex(),
        g_recorder.catalog.mutex(), g_recorder.ledger, g_recorder.blocks.mutex(),
-       g_recorder.storage.mutex(), g_private_heap.mutex());
+       g_recorder.storage.mutex(), g_applied_mutex, g_private_heap.mutex());
 }
 
 // A signal handler that forks may have interrupted tfmon while it holds any of its locks. None is
 // taken then: the child finishes that work on its own copy, and records nothing more.
-enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon };
+enum class Fork : uint8_t { kUnseen, kLocked, kInsideTfmon, kUnrecorded };
 [[gnu::tls_model("initial-exec")]] thread_local Fork g_fork = Fork::kUnseen;
 [[gnu::tls_model("initial-exec")]] thread_local bool g_ends_after_fork = false;
 
@@ -44,8 +46,25 @@ void TidyUpAfterChildren(ThreadState& thread) {
   TidyBeforeFork();
 }
 
+// Without the recorder, the remedies' tables are all that the child needs whole.
+void LockUnrecorded(ThreadState& thread) {
+  g_fork = Fork::kUnrecorded;
+  thread.recorder.Set(kInsideTfmon);
+  _IO_list_lock();
+  g_applied_mutex.lock();
+  g_private_heap.mutex().lock();
+}
+
+void UnlockUnrecorded(void (*release_streams)()) {
+  g_private_heap.mutex().unlock();
+  g_applied_mutex.unlock();
+  g_thread.recorder.Clear(kInsideTfmon);
+  release_streams();
+}
+
 void Prepare() {
   ThreadState& thread = g_thread;
+  if (!IsRecording() && IsApplying() && !IsInsideTfmon(thread)) return LockUnrecorded(thread);
   g_fork = !IsRecording()          ? Fork::kUnseen
            : IsInsideTfmon(thread) ? Fork::kInsideTfmon
                                    : Fork::kLocked;
@@ -73,6 +92,7 @@ void Unlock(ThreadState& thread) {
 }
 
 void ResumeInParent() {
+  if (g_fork == Fork::kUnrecorded) return UnlockUnrecorded(_IO_list_unlock);
   if (g_fork == Fork::kUnseen) return;
   const int saved_errno = errno;
   g_recorder.storage.AfterForkInParent();
@@ -106,6 +126,7 @@ void StartChildsRecord(ThreadState& thread) {
 }
 
 void ResumeInChild() {
+  if (g_fork == Fork::kUnrecorded) return UnlockUnrecorded(_IO_list_resetlock);
   if (g_fork == Fork::kUnseen) return;
   const int saved_errno = errno;
   const bool is_private = g_recorder.storage.AfterForkInChild();

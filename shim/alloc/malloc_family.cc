@@ -42,7 +42,7 @@ TFMON_EXPORT void* malloc(size_t bytes) noexcept {
       return g_real.malloc(bytes);
     if (recorder.Has(kThreadPaused)) return g_real.malloc(bytes);
   }
-  if (g_is_beside_sanitizer) return g_real.malloc(bytes);
+  if (g_only_forwards) return g_real.malloc(bytes);
   return MallocSlowly(bytes, TFMON_FRAME(), __builtin_return_address(0), Origin::kAnyone);
 }
 
@@ -61,7 +61,7 @@ TFMON_EXPORT void* calloc(size_t count, size_t size) noexcept {
 }
 
 TFMON_EXPORT void* realloc(void* block, size_t bytes) noexcept {
-  if (tfmon::g_is_beside_sanitizer) return g_real.realloc(block, bytes);
+  if (tfmon::g_only_forwards) return g_real.realloc(block, bytes);
   return tfmon::Reallocate(block, bytes, TFMON_CALL());
 }
 

@@ -14,6 +14,7 @@
 #include "shim/alloc/next_symbol.h"
 #include "shim/alloc/sanitizers.h"
 #include "shim/alloc/thread_ends.h"
+#include "shim/output/settings.h"
 
 namespace tfmon {
 namespace {
@@ -76,8 +77,8 @@ void FindNextAllocator() {
   FindNext(g_next_calls.register_fork_handlers, "__register_atfork");
   FindNext(g_next_calls.close_library, "dlclose");
   FindNext(g_next_calls.finalize, "__cxa_finalize");
-  g_is_beside_sanitizer = HasSanitizer();
-  if (g_is_beside_sanitizer) return;
+  g_only_forwards = HasSanitizer();
+  if (g_only_forwards) return;
 
   g_monitor.own_code = ExtentAtStart(&g_stage);
   g_monitor.libc_code = ExtentAtStart(gnu_get_libc_version());
@@ -89,6 +90,8 @@ void FindNextAllocator() {
   // A wrapper of the sized form has already done what its free would.
   if (g_monitor.own_code.Contains(dlsym(RTLD_DEFAULT, "free_sized")))
     FindProgramsOwn(g_programs.free_for_sized, "free");
+  g_only_forwards = IsRecordingSwitchedOff();
+  if (g_only_forwards) return WatchForks();
   if (!g_recorder.Open(GranuleShift())) return;
   WatchThreadEnds();
   WatchForks();
@@ -97,7 +100,7 @@ void FindNextAllocator() {
 }  // namespace
 
 constinit AllocatorFunctions g_next{};
-constinit bool g_is_beside_sanitizer = false;
+constinit bool g_only_forwards = false;
 constinit NextCalls g_next_calls{};
 constinit ProgramsFunctions g_programs{};
 constinit AllocatorFunctions g_real = {

@@ -26,8 +26,9 @@ struct AllocatorFunctions {
 // The next in link order, whatever g_real is. Null before the first call.
 [[gnu::visibility("hidden")]] extern constinit AllocatorFunctions g_next;
 
-// Calls are then passed on as tail calls, so that the sanitizer sees the true caller.
-[[gnu::visibility("hidden")]] extern constinit bool g_is_beside_sanitizer;
+// Set beside a sanitizer, and with TFMON_RECORD=off. Calls are then passed on as tail calls, so
+// that the next function sees the true caller.
+[[gnu::visibility("hidden")]] extern constinit bool g_only_forwards;
 
 // The other functions that come next in link order.
 struct NextCalls {

@@ -1,7 +1,10 @@
 #include "shim/output/settings.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <initializer_list>
 #include <numeric>
 #include <string_view>
@@ -145,6 +148,32 @@ bool ReadSites(std::string_view text, Settings& settings) {
   return ReadSwitch(text, settings.samples_sites);
 }
 
+bool ReadRecord(std::string_view text, Settings& settings) {
+  return ReadSwitch(text, settings.records);
+}
+
+bool ReadApply(std::string_view text, Settings& settings) {
+  const std::optional<ApplyKeys> keys = report::ReadApplyKeys(text);
+  settings.applied_keys = keys.value_or(0);
+  return keys.has_value();
+}
+
+bool ReadCache(std::string_view text, Settings& settings) {
+  if (text.size() > report::kMaxOutputBytes) return false;
+  settings.cache_folder = text;
+  return true;
+}
+
+bool ReadCacheLimit(std::string_view text, Settings& settings) {
+  const auto bytes = report::ParseSize(text);
+  settings.cache_limit_bytes = bytes.value_or(settings.cache_limit_bytes);
+  return bytes.has_value();
+}
+
+bool ReadTrial(std::string_view text, Settings& settings) {
+  return ReadSwitch(text, settings.is_trial);
+}
+
 struct Variable {
   std::string_view name;
   bool (*read)(std::string_view text, Settings& settings);
@@ -152,7 +181,7 @@ struct Variable {
   std::string_view fallback;
 };
 
-constexpr std::array<Variable, 14> kKnownVariables = {{
+constexpr std::array<Variable, 19> kKnownVariables = {{
     {"TFMON_OUTPUT", ReadOutput, "a path shorter than 2,048 bytes", "the current directory"},
     {"TFMON_LIVE", ReadLiveFolder, "an absolute path of at most 150 bytes, or off", "/dev/shm"},
     {"TFMON_LABEL", ReadLabel, "a name of at most 255 bytes", "none"},
@@ -168,6 +197,12 @@ constexpr std::array<Variable, 14> kKnownVariables = {{
     {"TFMON_EVENT_MIN_BYTES", ReadEventMinBytes, "a size such as 4096 or 64K", "8K"},
     {"TFMON_STACKS", ReadStacks, "a size such as 0 or 64K, or off", "off"},
     {"TFMON_SITES", ReadSites, "on or off", "on"},
+    {"TFMON_RECORD", ReadRecord, "on or off", "on"},
+    {"TFMON_APPLY", ReadApply,
+     "a list of file_backed_weights, drop_model_pages and trim_allocator, or all, or none", "none"},
+    {"TFMON_CACHE", ReadCache, "a path shorter than 2,048 bytes", "none"},
+    {"TFMON_CACHE_LIMIT", ReadCacheLimit, "a size such as 500M", "1G"},
+    {"TFMON_TRIAL", ReadTrial, "on or off", "off"},
 }};
 
 size_t EditDistance(std::string_view from, std::string_view to) {
@@ -224,6 +259,12 @@ ParsedSettings ParseSettings(const char* const* environment) {
     }
   }
   return parsed;
+}
+
+bool IsRecordingSwitchedOff() {
+  const char* value = std::getenv("TFMON_RECORD");
+  return value != nullptr && getauxval(AT_SECURE) == 0 &&
+         report::IsSwitchedOff(report::SettingValue(value));
 }
 
 }  // namespace tfmon

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "buffer/file/live_file.h"
+#include "buffer/format/applied.h"
 #include "buffer/format/event.h"
 #include "hooks/process/attach_mode.h"
 
@@ -34,6 +35,11 @@ struct Settings {
   uint64_t event_min_bytes = 8192;
   std::optional<uint64_t> stack_min_bytes;
   bool samples_sites = true;
+  bool records = true;
+  ApplyKeys applied_keys = 0;
+  std::string cache_folder;
+  uint64_t cache_limit_bytes = uint64_t{1} << 30;
+  bool is_trial = false;
 };
 
 struct ParsedSettings {
@@ -43,5 +49,8 @@ struct ParsedSettings {
 
 // `environment` is NAME=VALUE strings, ending in null. An empty value is the same as none.
 ParsedSettings ParseSettings(const char* const* environment);
+
+// Reads TFMON_RECORD alone, for the first allocation, which comes before the other settings.
+bool IsRecordingSwitchedOff();
 
 }  // namespace tfmon

@@ -11,6 +11,7 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/attach/symbol_binding.h"
 #include "hooks/heap/thread_state.h"
+#include "shim/alloc/applied_allocator.h"
 #include "shim/alloc/mimalloc.h"
 #include "shim/alloc/mmap_family.h"
 #include "shim/alloc/operator_new.h"
@@ -66,6 +67,7 @@ void ApplySettings(const Settings& settings) {
   Storage& storage = g_recorder.storage;
   Header& header = g_recorder.header();
   g_monitor.attach_mode = settings.attach;
+  g_monitor.is_trial = settings.is_trial;
   if (settings.attach == AttachMode::kOff) storage.Note(Limitation::kAttachOff);
   if (settings.attach == AttachMode::kHooks) storage.Note(Limitation::kHooksOnly);
   header.event_min_bytes = g_recorder.event_min_bytes = settings.event_min_bytes;
@@ -133,10 +135,19 @@ void MeasureStacks(ThreadState& thread, char** arguments, LoadedObjects objects)
 // Says why nothing is recorded.
 void StandAside() {
   ReleaseMessages();
-  Say(LogLevel::kWarning, g_is_beside_sanitizer
+  Say(LogLevel::kWarning, g_only_forwards
                               ? "the program is built with a sanitizer, which has an allocator of "
                                 "its own, so nothing is recorded. Run a build without -fsanitize."
                               : "no memory to start with, so nothing is recorded");
+}
+
+// With TFMON_RECORD=off. The first allocation may have come before the environment was there.
+[[gnu::cold]] void StartWithoutRecording(const ParsedSettings& parsed, LoadedObjects objects) {
+  if (IsRecording()) g_recorder.blocks.Abandon();
+  g_only_forwards = true;
+  ReleaseMessages();
+  for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
+  if (parsed.settings.applied_keys != 0) StartApplying(parsed.settings, objects);
 }
 
 [[gnu::constructor]] void Start(int argument_count, char** arguments, char** /*environment*/) {
@@ -153,9 +164,10 @@ void StandAside() {
   // Whoever started a set-user-id program must not steer what it writes, or where.
   const ParsedSettings parsed = ParseSettings(getauxval(AT_SECURE) != 0 ? nullptr : environ);
   OpenMessages(parsed.settings.log_level);
+  MeasureStacks(thread, arguments, objects);
+  if (!parsed.settings.records) return StartWithoutRecording(parsed, objects);
   if (!IsRecording()) return StandAside();
   Listen(parsed.settings);
-  MeasureStacks(thread, arguments, objects);
   for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
   const bool sees_malloc = SeesProgramsMalloc();
   if (!sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);
@@ -169,6 +181,7 @@ void StandAside() {
                   ChooseAllocator(parsed.settings, sees_malloc, objects));
   if (parsed.settings.runs_host_on_mimalloc) objects = ListObjectsAtStart();
   ApplySettings(parsed.settings);
+  if (parsed.settings.applied_keys != 0) StartApplying(parsed.settings, objects);
   OpenResults(parsed.settings, program_invocation_short_name);
   RememberCacheFolders();
 

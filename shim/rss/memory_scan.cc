@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "buffer/format/applied.h"
+
 namespace tfmon {
 namespace {
 
@@ -87,6 +89,9 @@ MemoryScan::ListedRegion MemoryScan::Describe(const Region& region) const {
     return name_it(Part::kModelMappings);
   // LiteRT-LM maps its cache with a system call of its own.
   if (path.ends_with(".xnnpack_cache")) return name_it(Part::kDelegateSetup, Detail::kWeightCache);
+  for (const std::string_view suffix : kWeightFileSuffixes) {
+    if (path.ends_with(suffix)) return name_it(Part::kDelegateSetup, Detail::kWeightCache);
+  }
   if (path.starts_with("/dev/shm/")) return name_it(Part::kOtherFiles, Detail::kSharedMemory);
   return listed;
 }

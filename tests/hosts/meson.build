@@ -32,8 +32,10 @@ foreach source : [
   'entry_points.cc', 'own_new.cc', 'plugin_host.c', 'stopped_thread.c', 'threads.c']
   executable(source.split('.')[0], 'probes' / source, kwargs: host_options)
 endforeach
-executable('scripted_runtime', 'probes/scripted_runtime.cc', '../unit/hooks/scripted_interpreter.cc',
-           kwargs: host_options)
+foreach name : ['scripted_loads', 'scripted_runtime']
+  executable(name, 'probes' / name + '.cc', '../unit/hooks/scripted_interpreter.cc',
+             kwargs: host_options)
+endforeach
 shared_module('plugin', 'probes/plugin.c', kwargs: host_options, link_args: '-Wl,-z,lazy')
 # It has no _init to announce it.
 shared_module('bare_plugin', 'probes/plugin.c', kwargs: host_options,
