@@ -235,11 +235,11 @@ void Reallocate() {
 
 void LoadOnThreads() {
   std::vector<std::thread> threads;
-    g_loaded.resize(4);
+  g_loaded.resize(4);
   threads.reserve(g_loaded.size());
   for (std::unique_ptr<Loaded>& loaded : g_loaded)
     threads.emplace_back([&loaded] { LoadInto(*(loaded = std::make_unique<Loaded>())); });
-for (std::thread& thread : threads) thread.join();
+  for (std::thread& thread : threads) thread.join();
 }
 
 // The application's own blocks come after the exception, from deeper in the stack than the load
