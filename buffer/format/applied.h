@@ -32,12 +32,11 @@ enum class Obstacle : uint32_t {
   kCacheOnNetwork,
   kCacheUnwritten,
   kCacheAtLimit,
-  kCacheBusy,
   kMappingRefused,
   kModelAmongBlocks,
   kModelPagesKept,
 };
-inline constexpr size_t kObstacleCount = 15;
+inline constexpr size_t kObstacleCount = 14;
 
 // What a file of the cache holds. Invokes read packed weights. Packing reads its sources, which are
 // dense copies of weights and models on the heap, and invokes hardly do.

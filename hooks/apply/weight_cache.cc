@@ -12,7 +12,6 @@
 #include <charconv>
 #include <climits>
 #include <cstring>
-#include <ctime>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -23,8 +22,9 @@
 namespace tfmon {
 namespace {
 
-// The file that is being written. A writer that was killed leaves it for the next to remove.
-constexpr const char* kIncomingName = "incoming.tfmon-part";
+// A file that is being written has this and a number for its suffix. If its writer is killed, it is
+// evicted like any other.
+constexpr std::string_view kPartSuffix = ".part-";
 constexpr size_t kHashDigits = 16;
 
 // The name is HASH-BYTES and a suffix, so that a listing alone gives the folder's size.
@@ -44,7 +44,9 @@ uint64_t BytesInName(std::string_view name) {
   uint64_t bytes = 0;
   const char* end = name.data() + name.size();
   const std::string_view suffix(std::from_chars(&name[kHashDigits] + 1, end, bytes).ptr, end);
-  return std::ranges::count(kWeightFileSuffixes, suffix) != 0 ? bytes : 0;
+  const bool is_known =
+      std::ranges::count(kWeightFileSuffixes, suffix) != 0 || suffix.starts_with(kPartSuffix);
+  return is_known ? bytes : 0;
 }
 
 // Whoever can write to a mapped file can change the weights after they were compared.
@@ -115,6 +117,15 @@ int MapOver(const File& file, AddressRange pages) {
   return error;
 }
 
+File CreatePart(const File& folder, const std::string& name, std::string& part_name) {
+  constexpr int kMostWriters = 1000;
+  for (int writer = 0;; ++writer) {
+    part_name = name.substr(0, name.find('.')).append(kPartSuffix).append(std::to_string(writer));
+    File part(folder, part_name.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0400);
+    if (part.IsOpen() || errno != EEXIST || writer == kMostWriters) return part;
+  }
+}
+
 template <class Visit>
 void ForEachWeightFile(const File& folder, Visit visit) {
   std::vector<uint64_t> buffer(1024);
@@ -136,24 +147,9 @@ File WeightCache::OpenFolder() const {
   return {folder_.c_str(), O_RDONLY | O_DIRECTORY};
 }
 
-// The holder may have been stopped, so a process waits for ten seconds, and only once in vain.
-bool WeightCache::TakeTurn(const File& folder) {
-  constexpr int kMostPauses = 2000;
-  constexpr timespec kPause{.tv_nsec = 5'000'000};
-  for (int pauses = 0; flock(folder.number(), LOCK_EX | LOCK_NB) != 0; ++pauses) {
-    if (errno != EWOULDBLOCK || Load(has_waited_in_vain_) || pauses == kMostPauses) {
-      Store(has_waited_in_vain_, true);
-      return false;
-    }
-    nanosleep(&kPause, nullptr);
-  }
-  return true;
-}
-
-// Evicts the files that were read longest ago, but none that a process has mapped.
-bool WeightCache::MakeRoom(const File& folder, uint64_t bytes) const {
-  if (bytes > limit_bytes_) return false;
-  uint64_t total = bytes;
+// Evicts the files that were read longest ago, but none that a process has mapped or is writing.
+bool WeightCache::KeepWithinLimit(const File& folder) const {
+  uint64_t total = 0;
   ForEachWeightFile(folder, [&](const char* /*name*/, uint64_t size) { total += size; });
   if (total <= limit_bytes_) return true;
   std::multimap<int64_t, std::string> by_last_use;
@@ -170,39 +166,44 @@ bool WeightCache::MakeRoom(const File& folder, uint64_t bytes) const {
   return false;
 }
 
+// The part's name claims its room before anything is written. Of several writers, the first to
+// finish gives the file, so that all of them share its pages.
 std::optional<NotApplied> WeightCache::Publish(const File& folder, const std::string& name,
-                                               AddressRange pages) const {
-  const int at = folder.number();
-  unlinkat(at, name.c_str(), 0);
-  unlinkat(at, kIncomingName, 0);
-  if (!MakeRoom(folder, pages.size())) return {{Obstacle::kCacheAtLimit}};
+                                               AddressRange pages, File& published) const {
+  if (pages.size() > limit_bytes_) return {{Obstacle::kCacheAtLimit}};
   if (const int error = CheckRoom(folder, pages.size()))
     return {{Obstacle::kCacheUnwritten, error}};
-  File file(folder, kIncomingName, O_WRONLY | O_CREAT | O_EXCL, 0400);
-  int error = file.IsOpen() ? WriteAndSync(file, pages) : errno;
-  if (error == 0) error = file.Close();
-  if (error == 0 && renameat(at, kIncomingName, at, name.c_str()) != 0) error = errno;
-  if (error == 0) return {};
-  unlinkat(at, kIncomingName, 0);
-  return {{Obstacle::kCacheUnwritten, error}};
+  std::string part_name;
+  const File part = CreatePart(folder, name, part_name);
+  if (!part.IsOpen()) return {{Obstacle::kCacheUnwritten, errno}};
+  flock(part.number(), LOCK_SH | LOCK_NB);
+  const int at = folder.number();
+  const bool has_room = KeepWithinLimit(folder);
+  int error = has_room ? WriteAndSync(part, pages) : 0;
+  if (has_room && error == 0) {
+    linkat(at, part_name.c_str(), at, name.c_str(), 0);
+    published = OpenIfEqual(folder, name, pages);
+    // The name is a corrupt file's, or the file system has no links.
+    if (!published.IsOpen()) {
+      error = renameat(at, part_name.c_str(), at, name.c_str()) == 0 ? 0 : errno;
+      published = OpenIfEqual(folder, name, pages);
+      if (error == 0) part_name.clear();
+    }
+  }
+  if (!part_name.empty()) unlinkat(at, part_name.c_str(), 0);
+  if (published.IsOpen()) return {};
+  return {has_room ? NotApplied{Obstacle::kCacheUnwritten, error}
+                   : NotApplied{Obstacle::kCacheAtLimit}};
 }
 
-std::optional<NotApplied> WeightCache::Back(AddressRange pages, WeightKind kind) {
+std::optional<NotApplied> WeightCache::Back(AddressRange pages, WeightKind kind) const {
   const NoCancellation no_cancellation;
   const File folder = OpenFolder();
   if (const auto failure = CheckFolder(folder)) return failure;
   const std::string name = FileNameOf(pages, kind);
   File file = OpenIfEqual(folder, name, pages);
   if (!file.IsOpen()) {
-    if (!TakeTurn(folder)) return {{Obstacle::kCacheBusy}};
-    // The writer before this one may have had the same block.
-    file = OpenIfEqual(folder, name, pages);
-    const auto failure = file.IsOpen() ? std::nullopt : Publish(folder, name, pages);
-    if (!failure && !file.IsOpen()) file = OpenIfEqual(folder, name, pages);
-    // A fork on another thread would keep the lock past the close.
-    flock(folder.number(), LOCK_UN);
-    if (failure) return failure;
-    if (!file.IsOpen()) return {{Obstacle::kCacheUnwritten, EIO}};
+    if (const auto failure = Publish(folder, name, pages, file)) return failure;
   }
   if (const int error = MapOver(file, pages)) return {{Obstacle::kMappingRefused, error}};
   return {};

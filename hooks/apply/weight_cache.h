@@ -5,8 +5,8 @@
 // contents with one name, can therefore cost a saving but never change a result.
 //
 // Truncating a mapped file would crash its users. So a file is read-only, gets its name only when
-// it is whole and on the disk, and from then on can only be unlinked. Writers take turns under a
-// lock on the folder. Each mapping holds a shared lock on its file, which keeps it from eviction.
+// it is whole and on the disk, and from then on can only be unlinked. Each mapping and each writer
+// holds a shared lock on its file, which keeps it from eviction. No process ever waits for another.
 #pragma once
 
 #include <cstdint>
@@ -33,18 +33,16 @@ class WeightCache {
 
   // Puts a mapping of an equal file in the place of these whole pages, which no other thread may be
   // writing. If that fails, the pages stay as they are.
-  std::optional<NotApplied> Back(AddressRange pages, WeightKind kind);
+  std::optional<NotApplied> Back(AddressRange pages, WeightKind kind) const;
 
  private:
   File OpenFolder() const;
-  bool TakeTurn(const File& folder);
-  bool MakeRoom(const File& folder, uint64_t bytes) const;
-  std::optional<NotApplied> Publish(const File& folder, const std::string& name,
-                                    AddressRange pages) const;
+  bool KeepWithinLimit(const File& folder) const;
+  std::optional<NotApplied> Publish(const File& folder, const std::string& name, AddressRange pages,
+                                    File& published) const;
 
   std::string folder_;
   uint64_t limit_bytes_;
-  bool has_waited_in_vain_ = false;
 };
 
 }  // namespace tfmon

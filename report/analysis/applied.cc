@@ -42,8 +42,6 @@ constexpr std::array<ObstacleText, kObstacleCount> kObstacleTexts = {{
      "Files that are already in the cache are still used."},
     {"apply_cache_at_limit", "Some weights stay in memory: the cache is at its size limit",
      "Raise --cache-limit or TFMON_CACHE_LIMIT."},
-    {"apply_cache_busy", "Some weights stay in memory: the lock on the cache could not be taken",
-     "A process that was stopped while it wrote there may be holding it."},
     {"apply_mapping_refused", "Some weights stay in memory: they could not be mapped",
      "tfmon maps at most 8,192 blocks, and needs address space for one more."},
     {"apply_model_in_heap",

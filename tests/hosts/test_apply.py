@@ -1,6 +1,5 @@
 """TFMON_APPLY on the scripted runtime, whose every step checks every byte. See scripted_loads.cc."""
 
-import fcntl
 import os
 import resource
 import stat
@@ -139,7 +138,6 @@ def test_a_bad_file_is_replaced_and_never_used(steps, cache, damage):
     for path in contents:
         path.chmod(0o600)
         DAMAGES[damage](path)
-    (cache / "incoming.tfmon-part").write_text("left by a writer that was killed")
     assert steps("load backed") == [BLOCKS]
     assert {path: path.read_bytes() for path in cache.iterdir()} == contents
     assert {path.lstat().st_mode for path in contents} == {stat.S_IFREG | 0o400}
@@ -192,6 +190,14 @@ def test_the_size_limit_evicts_only_its_own_unused_files(steps, cache):
     assert BLOCKS <= backed == mapped < 2 * BLOCKS
 
 
+def test_what_a_killed_writer_left_is_never_used_and_is_evicted(steps, cache):
+    steps("load")
+    for path in list(cache.iterdir()):
+        path.rename(path.with_suffix(".part-0"))
+    assert steps("load backed", env={"TFMON_CACHE_LIMIT": 3_000_000}) == [BLOCKS]
+    assert sum(one.st_size for one in files_in(cache).values()) <= 3_000_000
+
+
 def test_a_model_on_the_heap_is_backed_only_where_its_place_repeats(steps, cache):
     assert steps("heap_model load load backed") == [2 * BLOCKS + 1]
     assert steps("heap_model load backed") == [BLOCKS + 1]
@@ -232,30 +238,25 @@ def test_it_stands_aside_on_an_allocator_that_it_does_not_know(steps, build, cac
     assert not cache.exists()
 
 
-def sandboxed(run, host, settings, action, refused):
+def sandboxed(run, host, settings, refused):
     calls = ",".join(allowed_by_systemd() - set(refused))
-    sandbox = [run.build.file("tests/hosts/with_calls"), action, calls]
+    sandbox = [run.build.file("tests/hosts/with_calls"), "fail", calls]
     preload = f"LD_PRELOAD={run.build.library}"
     return run(*sandbox, "env", preload, host, "load", "backed", preload=[], env=settings)
 
 
 @pytest.mark.native
-@pytest.mark.parametrize("call", ["fdatasync", "renameat", "mremap", "flock"])
+@pytest.mark.parametrize("call", ["fdatasync", "mremap"])
 def test_a_call_that_fails_costs_only_the_saving(run, host, settings, cache, call):
-    done = sandboxed(run, host, settings | {"TFMON_RECORD": "off"}, "fail", [call, call + "2"])
+    done = sandboxed(run, host, settings | {"TFMON_RECORD": "off"}, [call])
     assert done.stdout == "0\n" and "stay in memory" in done.stderr
     assert call == "mremap" or not files_in(cache)
 
 
 @pytest.mark.native
-def test_a_stopped_writer_is_not_waited_for_without_end(run, host, settings, cache):
-    """The pauses fail at once here, so the wait takes no time."""
-    cache.mkdir(parents=True)
-    holder = os.open(cache, os.O_RDONLY)
-    fcntl.flock(holder, fcntl.LOCK_EX)
-    done = sandboxed(run, host, settings, "fail", ["nanosleep", "clock_nanosleep"])
-    os.close(holder)
-    assert done.stdout == "0\n" and "lock on the cache" in done.stderr
+def test_a_file_system_without_links_will_do(run, host, settings, cache):
+    assert sandboxed(run, host, settings, ["linkat"]).stdout == f"{BLOCKS}\n"
+    assert len(files_in(cache)) == BLOCKS
 
 
 @pytest.mark.native
