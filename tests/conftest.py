@@ -9,6 +9,7 @@ import pytest
 
 from tests.replay.playing import Player
 from tests.support import MODELS, ROOT, Build, Runner
+from tests.support.cgroups import make_cgroup
 from tests.tiers import TIERS, tier_of_file
 
 
@@ -62,6 +63,23 @@ def model(tmp_path_factory):
         return str(path)
 
     return make
+
+
+@pytest.fixture
+def cgroup_of():
+    """`cgroup_of(limit_bytes)` gives the folder of a new memory cgroup."""
+    folders = []
+
+    def make(limit_bytes):
+        folder = make_cgroup(len(folders), limit_bytes)
+        if folder is None:
+            pytest.skip("no memory cgroup can be made here")
+        folders.append(folder)
+        return folder
+
+    yield make
+    for folder in folders:
+        folder.rmdir()
 
 
 def pytest_addoption(parser):

@@ -21,6 +21,7 @@ PATTERNS = {
     "advice/*": "ci",
     "bench/*": "ci",
     "export/*": "ci",
+    "footprint/*": "ci",
     "fuzz/test_damaged_*": "ci",
     "install/*": "ci",
     "notebook/*": "ci",

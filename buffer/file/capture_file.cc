@@ -167,7 +167,7 @@ int CaptureFile::CreateFiles(bool is_spare) {
   return error;
 }
 
-int CaptureFile::Open() {
+int CaptureFile::Open(bool must_be_brief) {
   if (state_ == State::kSpare) {
     state_ = State::kRecording;
     DescribeFiles();
@@ -178,8 +178,7 @@ int CaptureFile::Open() {
   own.Set(process().pid);
   TellAncestors(offsetof(Process, worker_pid), own);
   next_restore_nanoseconds_ = MonotonicNanoseconds() + kNanosecondsBetweenRestores;
-  // Making the files is all the work that one invoke may get.
-  skips_a_step_ = MayOpenInInvoke();
+  skips_a_step_ = must_be_brief;
   if (!skips_a_step_ && checkpoints_.IsAdopted()) {
     BeginCheckpoint(false);
     while (IsCheckpointUnderWay()) AdvanceCheckpoint();

@@ -78,8 +78,8 @@ class CaptureFile {
   // Sweeps the live folder, and applies TFMON_KEEP for processes that are about to start.
   void Tidy(int new_processes);
   // Creates the files, and begins the first checkpoint. It fails only if the folder has no name for
-  // the capture.
-  int Open();
+  // the capture. Inside an invoke or a malloc it must be brief, and leaves the checkpoint to Step.
+  int Open(bool must_be_brief);
   // A forked child lets go of its parent's files. This uses no heap, whose lock fork may hold.
   void DisownInChild();
   // Then it begins anew. It moves large tables at once, so that its first invoke need not.

@@ -20,8 +20,7 @@ uint64_t InWholeBlocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) & -kBl
 
 // The kernel can drop the pages of files, so their growth leads to no kill.
 int64_t UnevictableBytesOf(const Process& process) {
-  return process.highest_seen_anonymous_bytes.Get().value_or(0) +
-         process.highest_shared_file_bytes.Get().value_or(0);
+  return process.highest_footprint_bytes.Get().value_or(0);
 }
 
 uint32_t ChecksumOf(CheckpointHead head) {

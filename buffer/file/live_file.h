@@ -56,6 +56,7 @@ class LiveFile {
   // Whether another process has removed or replaced the file.
   bool IsLost() const;
   bool is_locked() const { return is_locked_; }
+  uint64_t reserved_bytes() const { return reserved_bytes_; }
   const char* path() const { return path_.data(); }
 
   // Maps more of the file, and gives its offset. `first_page` is where the file's start is mapped.

@@ -90,6 +90,7 @@ enum class Limitation : uint32_t {
   kForkedAmongThreads,
   kZeroPagesUnknown,
   kOwnDelete,
+  kWatchedFromOutside,  // It comes with kMallocUnseen.
   kCount,  // Not a limitation: new ones go above, and their texts in report/analysis/analyze.cc.
 };
 inline constexpr size_t kLimitationCount = static_cast<size_t>(Limitation::kCount);
@@ -184,6 +185,19 @@ struct Process {
 
   OptionalInt has_timeline_rested;          // Only in format 3, whose timeline could have gaps.
   OptionalInt checkpoint_unix_nanoseconds;  // Set in a checkpoint, which lacks all that came later.
+
+  // Its footprint: see footprint.h.
+  OptionalInt footprint_bytes;
+  OptionalInt highest_footprint_bytes;
+  OptionalInt high_water_bytes;     // The kernel's highest RSS, at the latest reading.
+  OptionalInt droppable_bytes;      // The RSS that was not in the footprint then.
+  OptionalInt common_bytes;         // The most shared memory that others had mapped too.
+  OptionalInt written_tmpfs_bytes;  // An estimate of what it has written to a tmpfs and left.
+  OptionalInt highest_written_tmpfs_bytes;
+  OptionalInt tmpfs_folder;                // A blob: where most of that is.
+  OptionalInt growth_place;                // A GrowthPlace.
+  OptionalInt managed_heap;                // A ManagedHeap.
+  OptionalInt cgroup_shared_memory_bytes;  // If this is set, the cache's bytes leave it out.
 };
 
 // Two tables in the file, so that either can grow.

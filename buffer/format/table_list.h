@@ -39,7 +39,8 @@
   TABLE(kLayers, Layer, "layers", kRecords, 80, 1024, 1 << 22)         \
   TABLE(kPlaced, PlacedTensor, "placed", kRecords, 40, 2048, 1 << 23)  \
   TABLE(kHoldings, Holding, "holdings", kRecords, 24, 128, 1 << 18)    \
-  TABLE(kPending, PendingCounts, "pending", kArray, 32, 1024, 1 << 21)
+  TABLE(kPending, PendingCounts, "pending", kArray, 32, 1024, 1 << 21) \
+  TABLE(kFootprints, History, "footprints", kRecords, 2624, 3, 3)
 
 namespace tfmon {
 

@@ -31,6 +31,19 @@ void Clock::Start(Header& header) {
   header.clock_latest = {header.clock_start, header.clock_start};
 }
 
+Clock::Origin Clock::Origin::Now() {
+  Origin origin{static_cast<uint64_t>(UnixNanoseconds()), MonotonicNanoseconds(), 0};
+#ifdef __x86_64__
+  origin.counter = __builtin_ia32_rdtsc();
+#endif
+  return origin;
+}
+
+void Clock::Backdate(Header& header, const Origin& origin) const {
+  header.started_unix_nanoseconds = origin.unix_nanoseconds;
+  header.clock_start = {uses_counter_ ? origin.counter : origin.nanoseconds, origin.nanoseconds};
+}
+
 void Clock::Calibrate(Header& header) const {
   const uint64_t turn = header.clock_turn + 1;
   header.clock_latest[turn & 1] = {Ticks(), MonotonicNanoseconds()};

@@ -10,7 +10,17 @@ namespace tfmon {
 
 class Clock {
  public:
+  // The start of a process whose tables come later. It is cheaper than choosing the ticks' source.
+  struct Origin {
+    uint64_t unix_nanoseconds;
+    uint64_t nanoseconds;
+    uint64_t counter;
+
+    static Origin Now();
+  };
+
   void Start(Header& header);
+  void Backdate(Header& header, const Origin& origin) const;
   // Gives the reader a later point to convert ticks by. One caller at a time.
   void Calibrate(Header& header) const;
 

@@ -2,7 +2,7 @@
 
 #include <sys/resource.h>
 
-#include "buffer/os/short_file.h"
+#include "buffer/os/process_size.h"
 
 namespace tfmon {
 
@@ -22,13 +22,13 @@ struct Kibibytes {
 };
 
 Kibibytes ReadStatus() {
-  const auto text = ReadMemoryStatus();
-  std::optional<int64_t> highest = NumberAfter(text.data(), "\nVmHWM:");
+  const ProcessSize size = ReadProcessSize();
+  if (size.high_water_bytes != 0) return {size.high_water_bytes / 1024, size.swapped_bytes / 1024};
   // ru_maxrss is only the fallback. It carries over the peak of the program that ran before an
   // exec, and getrusage visits every thread.
-  if (rusage usage{}; !highest && getrusage(RUSAGE_SELF, &usage) == 0) highest = usage.ru_maxrss;
-  return {highest.value_or(MemoryUsage::kNotKnown),
-          NumberAfter(text.data(), "\nVmSwap:").value_or(MemoryUsage::kNotKnown)};
+  rusage usage{};
+  return {getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_maxrss : MemoryUsage::kNotKnown,
+          MemoryUsage::kNotKnown};
 }
 
 int64_t Combine(int64_t first, int sign, int64_t second) {

@@ -35,9 +35,6 @@ std::array<char, kBytes> ReadShortFile(const char* path, const char* last_key = 
   return text;
 }
 
-// Returns the lines of /proc/self/status about memory, which follow a list of groups of any length.
-inline auto ReadMemoryStatus() { return ReadShortFile<1536>("/proc/self/status", "\nThreads:"); }
-
 // Reads a number after any blanks, and moves past it. Gives 0 if there is none. Unlike strtoll, it
 // touches no page of the C library's locale.
 inline int64_t TakeInteger(const char*& text) {

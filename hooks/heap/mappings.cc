@@ -112,6 +112,13 @@ MappingUse UseOf(const ThreadState& thread, int flags, const Call& call) {
   return (flags & (MAP_STACK | MAP_GROWSDOWN)) != 0 ? MappingUse::kStack : MappingUse::kAnonymous;
 }
 
+template <class... Arguments>
+void TellListener(void (*call)(Arguments...), Arguments... arguments) {
+  if (!HasStarted() || IsInsideTfmon(g_thread)) return;
+  const InsideTfmon inside(g_thread, InsideTfmon::kLeavesScopes);
+  call(arguments...);
+}
+
 }  // namespace
 
 void OnMapped(void* address, const MapArguments& arguments, Call call) {
@@ -131,18 +138,20 @@ void OnMapped(void* address, const MapArguments& arguments, Call call) {
       NoteActivity();
   }
   ApplyOrDefer(thread, mapped, described);
-  const bool is_shared_file = mapped.use == MappingUse::kFile && (flags & MAP_SHARED) != 0;
-  if ((is_shared_file || mapped.use == MappingUse::kAnonymous) && HasStarted() &&
-      !IsInsideTfmon(thread)) {
-    const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);
-    g_monitor.listener.on_mapped(bytes, is_shared_file ? file : -1);
-  }
+  if ((flags & MAP_SHARED) != 0 && (protection & PROT_WRITE) != 0)
+    TellListener(g_monitor.listener.on_shared_mapping, bytes,
+                 mapped.use == MappingUse::kFile ? file : -1);
+  if (mapped.use == MappingUse::kAnonymous)
+    TellListener(g_monitor.listener.on_mapping_change, bytes);
 }
 
 Mapping OnUnmapping(void* address, size_t bytes) {
-  return ApplyOrDefer(g_thread, {.range = PagesOf(address, bytes),
-                                 .is_unmap = true,
-                                 .may_be_replacing = MayBeReplacing(g_thread)});
+  const Mapping before = ApplyOrDefer(g_thread, {.range = PagesOf(address, bytes),
+                                                 .is_unmap = true,
+                                                 .may_be_replacing = MayBeReplacing(g_thread)});
+  if (before.range.size() != 0 && before.use == MappingUse::kAnonymous)
+    TellListener(g_monitor.listener.on_mapping_change, bytes);
+  return before;
 }
 
 void OnRemapped(void* address, size_t bytes, const Mapping& before) {

@@ -16,9 +16,14 @@ namespace tfmon {
 
 // The shim's side. Each is called inside tfmon, and with no lock held unless it says so.
 struct Listener {
+  bool (*finish_start)();  // Set while a descendant has put its tables off. It may be called
+                           // outside tfmon.
   void (*on_first_activity)();
   void (*on_moment)(Moment moment);
-  void (*on_mapped)(size_t bytes, int shared_file);  // Perhaps in a signal handler.
+  // These two may run in a signal handler. The first follows an anonymous mapping, and precedes its
+  // removal. For the second, `file` is -1 if there is none.
+  void (*on_mapping_change)(size_t bytes);
+  void (*on_shared_mapping)(size_t bytes, int file);
   void (*on_interpreter_end)();
   bool (*on_dump)();
   void (*on_trouble)();  // A limitation has been noted, and should be said now.
@@ -62,7 +67,13 @@ struct Monitor {
 
 // False before the first allocation, and for good when tfmon had to give up.
 inline bool IsRecording() { return g_recorder.blocks.IsOpen(); }
-inline bool HasStarted() { return IsRecording() && Load(g_monitor.has_started, __ATOMIC_ACQUIRE); }
+// Whoever asks this needs the tables, so a descendant that has put them off gets them now.
+inline bool HasStarted() {
+  if (IsRecording() && Load(g_monitor.has_started, __ATOMIC_ACQUIRE)) [[likely]]
+    return true;
+  const auto finish_start = Load(g_monitor.listener.finish_start);
+  return finish_start != nullptr && finish_start();
+}
 
 // Call it before the first owner is touched: the capture may move into its file.
 inline void NoteActivity() {

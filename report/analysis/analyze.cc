@@ -8,6 +8,7 @@
 #include "report/analysis/findings/findings.h"
 #include "report/analysis/leaks/leaks.h"
 #include "report/analysis/remedies/remedies.h"
+#include "report/analysis/remedies/working_set.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
@@ -142,6 +143,10 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
     {"own_delete",
      "The program has its own operator delete. If that keeps an interpreter's block, the "
      "interpreter counts as alive until its thread next uses TFLite or ends."},
+    {"watched_from_outside",
+     "This process did not record itself: it cannot be preloaded, or never called the allocator "
+     "once it was large. 'tfmon run' read the kernel's figures from outside, and nothing else is "
+     "known."},
 }};
 
 static_assert(kTexts.back().key != nullptr, "a Limitation has no text");
@@ -179,7 +184,8 @@ void NoteUnreadParts(Report& report) {
                             "The capture is truncated or damaged: this report is partial, and its "
                             "figures may be wrong."});
   }
-  if (const std::optional<int64_t> time = report.checkpoint_unix_nanoseconds) {
+  if (const std::optional<int64_t> time = report.checkpoint_unix_nanoseconds;
+      time && !report.IsWatched()) {
     report.notes.push_back(
         {"checkpoint", "These figures are a checkpoint's, taken at " + FormatUtc(*time) + ", " +
                            FormatSeconds(report.seconds) +
@@ -201,6 +207,7 @@ void NoteLimitations(Report& report) {
         limitation == Limitation::kOwnDelete
             ? report.cycles.interpreters_created == report.cycles.interpreters_ended
             : kTexts[index].is_only_without_ops && report.attached != Route::kNone;
+    if (report.IsWatched() && limitation != Limitation::kWatchedFromOutside) continue;
     if (report.Has(limitation) && !is_moot)
       report.notes.push_back({kTexts[index].key, kTexts[index].text});
   }
@@ -284,16 +291,15 @@ void NoteProcess(Report& report) {
                                      FormatBytes(report.highest.rss_bytes.value_or(0)) + "."});
   }
   if (report.ancestry.worker_pid != 0) {
-    report.notes.push_back(
-        {"has_workers", "A process that this one started, pid " +
-                            std::to_string(report.ancestry.worker_pid) +
-                            ", used TFLite and has a capture of its own. Give the "
-                            "folder to 'tfmon report' to see them all."});
+    report.notes.push_back({"has_workers", "A process that this one started, pid " +
+                                               std::to_string(report.ancestry.worker_pid) +
+                                               ", has a capture of its own. Give the "
+                                               "folder to 'tfmon report' to see them all."});
   }
 }
 
 void NoteStacks(Report& report) {
-  if (report.leaks.answer == Leaks::kFound && !report.samples_sites &&
+  if (report.leaks.answer == Leaks::kFound && !report.samples_sites && report.sees_malloc &&
       report.findings[0].site.empty()) {
     report.notes.push_back({"no_site",
                             "tfmon took no native call stacks unasked, as with TFMON_SITES=off. "
@@ -325,6 +331,8 @@ std::unique_ptr<Report> Analyze(Facts&& facts) {
   auto analyzed = std::make_unique<Report>();
   Report& report = *analyzed;
   static_cast<Facts&>(report) = std::move(facts);
+  report.pages_read = PagesReadBy(report);
+  report.needs = NeedsOf(report.footprint.bytes, report.pages_read);
   JudgeLeaks(report);
   for (Finding& finding : FindingsOf(report)) report.findings.push_back(std::move(finding));
   report.remedies = RemediesOf(report);

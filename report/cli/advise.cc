@@ -23,14 +23,39 @@ using report::Tone;
 struct Budget {
   int64_t bytes = 0;
   report::Selection selection;
-  int64_t rss_bytes = 0;  // The RSS once the selection is applied.
-
-  bool IsReached() const { return rss_bytes <= bytes; }
+  int64_t working_set_bytes = 0;  // The run's, once the selection is applied.
+  bool is_reached = false;
+  std::string doubt;  // Why the run may need more than its figures say.
 };
 
-// Where the RSS was once well above the breakdown's, the highest RSS has to fit.
-int64_t RssToFit(const Report& report, const report::RssBreakdown& breakdown) {
-  return report.IsBreakdownBelowPeak() ? report.highest.rss_bytes.value_or(0) : breakdown.rss_bytes;
+// A saving is measured at the breakdown's moment. It does nothing for a peak that came at another.
+bool IsPeakExplained(const Report& report, const report::RssBreakdown& breakdown) {
+  const int64_t explained =
+      report::ClampedSize(breakdown.anonymous_bytes.value_or(0)) + report.footprint.tmpfs_bytes;
+  const int64_t peak = report.needs.footprint_bytes.value_or(0);
+  return peak - explained < std::max<int64_t>(peak / 10, 4'000'000);
+}
+
+// What is promised must pass `check` afterwards, so the savings need a margin for their error, and
+// for the difference between two runs.
+Budget PlanBudget(const RunReports& run, const report::RssBreakdown& breakdown,
+                  int64_t working_set_bytes, int64_t bytes) {
+  Budget budget{
+      .bytes = bytes, .working_set_bytes = working_set_bytes, .doubt = WhyMayNeedMore(run, true)};
+  if (budget.doubt.empty() && run.lead.ended == report::Ending::kKilled)
+    budget.doubt = "the run did not end cleanly, so its peak may have been still to come";
+  budget.is_reached = working_set_bytes <= bytes && budget.doubt.empty();
+  if (working_set_bytes <= bytes) return budget;
+  const int64_t excess = working_set_bytes - bytes;
+  const int64_t wanted = excess + excess / 6 + std::max<int64_t>(working_set_bytes / 100, 500'000);
+  budget.selection = Select(run.lead.remedies, wanted);
+  budget.working_set_bytes -= budget.selection.saved_bytes;
+  if (budget.doubt.empty() && !IsPeakExplained(run.lead, breakdown))
+    budget.doubt =
+        "the footprint was highest at another moment than the one at which the savings were "
+        "measured";
+  budget.is_reached = budget.selection.saved_bytes >= wanted && budget.doubt.empty();
+  return budget;
 }
 
 std::string NameOfModel(const Report& report, int index) {
@@ -55,31 +80,35 @@ void WriteRemedy(const Report& report, const Remedy& remedy, size_t number, Scre
   screen.Paragraph("Cost: " + remedy.cost, 3, Tone::kFaint);
 }
 
-void WriteBudget(const Budget& budget, Screen& screen) {
+void WriteBudget(const Report& report, const Budget& budget, Screen& screen) {
   std::vector<std::string> keys;
   keys.reserve(budget.selection.remedies.size());
   for (const Remedy* remedy : budget.selection.remedies) keys.emplace_back(remedy->key);
   const std::string limit = screen.Bytes(budget.bytes);
-  const std::string result = report::Join(keys, " and ") + ", the RSS would be about " +
-                             screen.Bytes(budget.rss_bytes) + '.';
-  if (budget.IsReached()) {
-    screen.Paragraph(keys.empty() ? "The run is within " + limit + " already."
-                                  : "The budget of " + limit + " can be reached: with " + result,
-                     0, Tone::kGood);
+  const std::string result = report::Join(keys, " and ") + ", the working set would be about " +
+                             screen.Bytes(budget.working_set_bytes) + '.';
+  if (budget.is_reached) {
+    screen.Paragraph(
+        keys.empty() ? (report.run_needs ? "The run is within " : "This one process is within ") +
+                           limit + " already."
+                     : "The budget of " + limit + " can be reached: with " + result,
+        0, Tone::kGood);
   } else {
     screen.Paragraph(
         "No set of remedies is sure to reach " + limit + (keys.empty() ? "." : ": with " + result),
         0, Tone::kBad);
+    if (!budget.doubt.empty())
+      screen.Paragraph("The figures promise nothing: " + budget.doubt + '.', 0, Tone::kBad);
   }
 }
 
-std::string AsText(const Report& report, const report::RssBreakdown& breakdown,
-                   const std::optional<Budget>& budget, const report::Style& style) {
+std::string AsText(const Report& report, const std::optional<Budget>& budget,
+                   const report::Style& style) {
   Screen screen(style);
-  screen.Paragraph(report.program + " (pid " + std::to_string(report.pid) + ") had an RSS of " +
-                       style.Bytes(breakdown.rss_bytes) + ", and " +
-                       style.Bytes(breakdown.anonymous_bytes) +
-                       " of anonymous memory, which the kernel cannot drop.",
+  screen.Paragraph(report.program + " (pid " + std::to_string(report.pid) +
+                       ") had a footprint of " + style.Bytes(report.needs.footprint_bytes) +
+                       ", which the kernel cannot drop, and a working set of " +
+                       style.Bytes(report.needs.working_set_bytes) + '.',
                    0, Tone::kStrong);
   for (const report::Note& note : report.notes)
     screen.Paragraph("Note: " + note.text, 0, Tone::kWarning);
@@ -88,10 +117,10 @@ std::string AsText(const Report& report, const report::RssBreakdown& breakdown,
       screen.Paragraph("No remedy makes up for a leak. " + HeadlineOf(report, finding) + '.', 0,
                        Tone::kBad);
   }
-  if (budget) WriteBudget(*budget, screen);
+  if (budget) WriteBudget(report, *budget, screen);
   size_t number = 0;
   for (const Remedy& remedy : report.remedies) {
-    const bool is_picked = !budget || !budget->IsReached() ||
+    const bool is_picked = !budget || !budget->is_reached ||
                            std::count(budget->selection.remedies.begin(),
                                       budget->selection.remedies.end(), &remedy) != 0;
     if (is_picked) WriteRemedy(report, remedy, ++number, screen);
@@ -108,6 +137,9 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
                    const std::optional<Budget>& budget) {
   Row document;
   document.Count("pid", report.pid);
+  const report::Needs needs = report.run_needs.value_or(report.needs);
+  document.Bytes("footprint_bytes", needs.footprint_bytes);
+  document.Bytes("working_set_bytes", needs.working_set_bytes);
   document.Bytes("rss_bytes", breakdown.rss_bytes);
   document.Bytes("anonymous_bytes", breakdown.anonymous_bytes);
   std::vector<Row> models(report.models.size());
@@ -128,9 +160,12 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
     keys.reserve(budget->selection.remedies.size());
     for (const Remedy* remedy : budget->selection.remedies) keys.emplace_back(remedy->key);
     row.emplace().Bytes("bytes", budget->bytes);
-    row->Flag("reached", budget->IsReached());
+    row->Flag("reached", budget->is_reached);
     row->List("keys", keys);
-    row->Bytes("rss_bytes", budget->rss_bytes);
+    row->Bytes("working_set_bytes", budget->working_set_bytes);
+    int64_t rss_bytes = breakdown.rss_bytes;
+    for (const Remedy* remedy : budget->selection.remedies) rss_bytes -= remedy->RssBytes();
+    row->Bytes("rss_bytes", rss_bytes);
   }
   document.Object("budget", row);
   report::JsonDocument json;
@@ -152,15 +187,16 @@ int PrintAdvice(const AdviseOptions& options) {
   }
   std::optional<Budget> budget;
   if (options.budget) {
-    if (report.Has(Limitation::kProcUnreadable))
-      throw Error(options.capture + ": the process lost /proc, so the RSS to fit is unknown");
-    const int64_t rss_bytes = RssToFit(report, *report.breakdown);
-    budget = {*options.budget, Select(report.remedies, rss_bytes - *options.budget)};
-    budget->rss_bytes = rss_bytes - budget->selection.saved_bytes;
+    const RunReports reports = ReportsOf(run);
+    const std::optional<int64_t> working_set_bytes = reports.needs().working_set_bytes;
+    if (report.Has(Limitation::kProcUnreadable) || !working_set_bytes)
+      throw Error(options.capture +
+                  ": the process could not read /proc, so its working set is unknown");
+    budget = PlanBudget(reports, *report.breakdown, *working_set_bytes, *options.budget);
   }
   Print(options.is_json ? AsJson(report, *report.breakdown, budget)
-                        : AsText(report, *report.breakdown, budget, options.style));
-  return budget && !budget->IsReached() ? kLimitBroken : kFine;
+                        : AsText(report, budget, options.style));
+  return budget && !budget->is_reached ? kLimitBroken : kFine;
 }
 
 }  // namespace tfmon::cli

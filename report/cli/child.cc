@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
@@ -19,6 +20,7 @@
 #include "buffer/os/memory_usage.h"
 #include "report/cli/group_signals.h"
 #include "report/cli/terminal.h"
+#include "report/cli/watcher.h"
 
 namespace tfmon::cli {
 namespace {
@@ -69,19 +71,31 @@ ChildResult Reap(pid_t child) {
   return result;
 }
 
-ChildResult WaitFor(pid_t child, const sigset_t& signals, GroupSignals& group) {
+ChildResult WaitFor(pid_t child, const sigset_t& signals, GroupSignals& group, Watcher* watcher) {
+  using Clock = std::chrono::steady_clock;
+  using namespace std::chrono_literals;
   // A large process takes a while to die, so the count is kept for a few seconds.
-  constexpr timespec kInterval{.tv_sec = 1};
   std::array<int64_t, 4> oom_kills{};
   oom_kills.fill(CountOfOomKills());
+  Clock::time_point next_count = Clock::now() + 1s;
+  Clock::time_point next_poll = watcher != nullptr ? Clock::now() + 20ms : Clock::time_point::max();
   for (;;) {
+    const auto wait =
+        std::max<std::chrono::nanoseconds>(std::min(next_count, next_poll) - Clock::now(), 0ns);
+    const timespec interval{.tv_sec = static_cast<time_t>(wait / 1s),
+                            .tv_nsec = static_cast<long>((wait % 1s).count())};
     siginfo_t signal{};
-    if (sigtimedwait(&signals, &signal, &kInterval) < 0) {
+    if (sigtimedwait(&signals, &signal, &interval) < 0) {
       const bool is_idle = errno == EAGAIN;
+      if (watcher != nullptr && Clock::now() >= next_poll)
+        next_poll = Clock::now() + std::chrono::nanoseconds(watcher->Poll());
+      if (Clock::now() < next_count) continue;
+      next_count = Clock::now() + 1s;
       std::shift_left(oom_kills.begin(), oom_kills.end(), 1);
       oom_kills.back() = CountOfOomKills();
       if (is_idle) group.Clear();
     } else if (signal.si_signo != SIGCHLD) {
+      next_count = Clock::now() + 1s;
       if (ShouldPassOn(signal, child, group)) kill(child, signal.si_signo);
     } else if (siginfo_t end{}; waitid(P_PID, child, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
                                 end.si_pid == child) {
@@ -95,7 +109,8 @@ ChildResult WaitFor(pid_t child, const sigset_t& signals, GroupSignals& group) {
 }  // namespace
 
 ChildResult RunChild(const std::string& program, std::vector<std::string> arguments,
-                     const std::map<std::string, std::string>& variables, int64_t run_id) {
+                     const std::map<std::string, std::string>& variables, int64_t run_id,
+                     const std::string& watch_folder) {
   std::vector<char*> argv;
   argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
@@ -129,7 +144,9 @@ ChildResult RunChild(const std::string& program, std::vector<std::string> argume
   int error = 0;
   const bool has_failed = read(exec_errors[0], &error, sizeof error) > 0;
   close(exec_errors[0]);
-  const ChildResult result = WaitFor(child, signals, group);
+  Watcher watcher(watch_folder, run_id, child);
+  const ChildResult result =
+      WaitFor(child, signals, group, watch_folder.empty() ? nullptr : &watcher);
   if (has_failed) {
     errno = error;
     ThrowErrno("cannot run " + program + (error == ENOENT ? ", for want of its interpreter" : ""));

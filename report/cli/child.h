@@ -19,9 +19,11 @@ struct ChildResult {
 
 // The program is the root of the run. Passes signals on until the program ends. They stay blocked
 // afterwards, so that a second Ctrl-C cannot change the exit status. Throws Error if the program
-// cannot be started.
+// cannot be started. Unless `watch_folder` is empty, processes that do not record themselves get
+// their captures there.
 ChildResult RunChild(const std::string& program, std::vector<std::string> arguments,
-                     const std::map<std::string, std::string>& variables, int64_t run_id);
+                     const std::map<std::string, std::string>& variables, int64_t run_id,
+                     const std::string& watch_folder);
 
 // Returns the child's exit status, or dies of the signal that killed it.
 int EndAs(const ChildResult& child);

@@ -35,7 +35,7 @@ std::optional<bool> WasKilledForMemory(const ChildResult& child, const report::R
   int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   if (const auto& cgroup = report.beyond_rss.cgroup)
     limit = std::min(limit, cgroup->limit_bytes.value_or(limit));
-  const int64_t held = highest_rss_bytes + report.beyond_rss.highest_shared_file_bytes.value_or(0);
+  const int64_t held = highest_rss_bytes + report.footprint.tmpfs_bytes;
   return held > limit / 2 ? std::optional(true) : std::nullopt;
 }
 
@@ -43,7 +43,9 @@ std::optional<bool> WasKilledForMemory(const ChildResult& child, const report::R
 Process* Victim(const ChildResult& child, std::vector<Process>& processes, bool& is_child) {
   std::vector<Process*> cut_short;
   for (Process& process : processes) {
-    if (process.report.ended == report::Ending::kKilled) cut_short.push_back(&process);
+    if (process.report.ended == report::Ending::kKilled &&
+        (!process.report.IsWatched() || process.report.pid == child.pid))
+      cut_short.push_back(&process);
   }
   const auto own = std::find_if(cut_short.begin(), cut_short.end(), [&](const Process* process) {
     return process->report.pid == child.pid;

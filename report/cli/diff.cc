@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <set>
 
-#include "report/cli/captures.h"
 #include "report/cli/commands.h"
 #include "report/cli/compare/comparison.h"
+#include "report/cli/runs.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
 #include "report/render/rows/row.h"
@@ -155,9 +155,8 @@ std::string ForMachines(const Comparison& comparison, const DiffOptions& options
 }  // namespace
 
 int PrintDiff(const DiffOptions& options) {
-  Report before = Open(OneCapture(options.before)).report;
   Comparison comparison =
-      Compare(std::move(before), Open(OneCapture(options.after)).report, options.view.query);
+      Compare(LeadOf(OneRun(options.before)), LeadOf(OneRun(options.after)), options.view.query);
   if (options.format == Format::kCsv) {
     for (const std::string& caveat : comparison.caveats) Tell(caveat);
   }

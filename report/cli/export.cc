@@ -57,6 +57,7 @@ report::OpenCapture OpenFor(const ExportRequest& request) {
   Process& lead = run.processes[run.lead];
   report::OpenCapture capture = Open(lead.path);
   capture.report.workers = std::move(lead.report.workers);
+  capture.report.run_needs = lead.report.run_needs;
   capture.report.remedies = std::move(lead.report.remedies);
   return capture;
 }

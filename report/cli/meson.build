@@ -1,7 +1,8 @@
 prefix = get_option('prefix')
 
 # Apart from the rest, so that unit tests can judge reports that no real run gives.
-verdicts_lib = static_library('verdicts', 'compare/pairs.cc', 'compare/verdicts.cc',
+verdicts_lib = static_library('verdicts', 'compare/budgets.cc', 'compare/pairs.cc', 'compare/verdicts.cc',
+  'run_footprint.cc',
   dependencies: report_dep, override_options: ['optimization=1'])
 
 tfmon_command = executable('tfmon',
@@ -27,6 +28,7 @@ tfmon_command = executable('tfmon',
   'terminal.cc',
   'top.cc',
   'values.cc',
+  'watcher.cc',
   'usage.cc',
   link_with: verdicts_lib,
   cpp_args: [

@@ -105,7 +105,7 @@ ChildResult RunAndSummarize(const RunOptions& options) {
   // The summary takes the place of the library's line at exit, wherever there is a capture.
   if (SettingOf(options, "TFMON_LOG_LEVEL").empty()) variables["TFMON_LOG_LEVEL"] = "notice";
 
-  const ChildResult child = RunChild(program, options.command, variables, run.id());
+  const ChildResult child = RunChild(program, options.command, variables, run.id(), output.path());
   const std::vector<std::string> paths = run.Captures();
   std::vector<Process> written;
   for (const std::string& path : paths) {
@@ -115,6 +115,7 @@ ChildResult RunAndSummarize(const RunOptions& options) {
       if (!options.is_quiet) Tell(error.what());
     }
   }
+  for (const Process& superseded : TakeSuperseded(written)) std::remove(superseded.path.c_str());
   RecordDeath(child, written);
   Tidy(output.path(), written, options);
   if (options.is_quiet) return child;

@@ -6,8 +6,10 @@
 #include <map>
 
 #include "report/analysis/remedies/remedies.h"
+#include "report/analysis/remedies/working_set.h"
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
+#include "report/cli/run_footprint.h"
 #include "report/model/names.h"
 
 namespace tfmon::cli {
@@ -21,15 +23,21 @@ double StartOf(const Report& report) {
 }
 double BirthOf(const Report& report) { return StartOf(report) + report.ancestry.born_seconds; }
 
-// A process that was killed, or waits for its workers, may have lived long after its last record.
+double LastSeenOf(const Report& report) { return StartOf(report) + report.seconds; }
+
+// A process that was killed may have lived long after its last record. It is taken to have lived
+// until another took its place, as a server's worker does, or else to the end of the run.
 double DeathOf(const Report& report, const Run& run) {
-  double death = StartOf(report) + report.seconds;
+  if (report.ended == report::Ending::kExit ||
+      (report.IsWatched() && report.ended != report::Ending::kRunning))
+    return LastSeenOf(report);
   if (report.ended == report::Ending::kRunning) return INFINITY;
-  for (const Process& other : run.processes) {
-    if (other.report.ancestry.parent_pid == report.pid && report.end.exit != Exit::kExec)
-      death = std::max(death, StartOf(other.report) + other.report.seconds);
-  }
-  return death;
+  const auto successor = std::ranges::find_if(run.processes, [&](const Process& other) {
+    return BirthOf(other.report) > LastSeenOf(report) && other.report.program == report.program &&
+           other.report.ancestry.parent_pid == report.ancestry.parent_pid;
+  });
+  return successor != run.processes.end() ? std::nextafter(BirthOf(successor->report), 0.0)
+                                          : INFINITY;
 }
 
 // Weights that a fork inherited, and still shares, are not its own. A model is left out unless
@@ -58,6 +66,8 @@ Worker Describe(const Report& report, int depth) {
                 .depth = depth,
                 .ending = EndingOf(report),
                 .invokes = static_cast<int64_t>(report.cycles.invokes),
+                .footprint_bytes = report.needs.footprint_bytes,
+                .own_bytes = OwnBytesOf(report),
                 .is_fork = report.forked_from != 0,
                 .unshared_bytes = report.ancestry.unshared_bytes,
                 .packed_bytes = PackedBy(report),
@@ -103,49 +113,81 @@ std::vector<std::pair<size_t, int>> TreeOf(const Run& run) {
   return tree;
 }
 
-// The birth at which those alive have the most PSS together.
-double FullestMoment(const std::vector<std::pair<double, double>>& lives, const Run& run) {
-  std::vector<std::pair<double, int64_t>> changes;
-  for (size_t index = 0; index < lives.size(); ++index) {
-    const auto& breakdown = run.processes[index].report.breakdown;
-    const int64_t bytes =
-        breakdown ? breakdown->pss_bytes.value_or(breakdown->private_bytes.value_or(0)) : 0;
-    changes.insert(changes.end(), {{lives[index].first, bytes}, {lives[index].second, -bytes}});
-  }
-  std::sort(changes.begin(), changes.end());
-  std::pair<int64_t, double> fullest{};
-  int64_t bytes = 0;
-  for (const auto& [time, change] : changes) fullest = std::max(fullest, {bytes += change, time});
-  return fullest.second;
-}
-
 void AddWorkers(Run& run) {
   const auto merit_of = [](const Process& process) {
     const Report& report = process.report;
-    return std::tuple(report.leaks.answer == report::Leaks::kFound, report.cycles.invokes,
-                      report.attached != Route::kNone, BirthOf(report));
+    return std::tuple(report.attached != Route::kNone, report.leaks.answer == report::Leaks::kFound,
+                      report.cycles.invokes, !report.IsWatched(), BirthOf(report));
   };
   run.lead = std::max_element(
                  run.processes.begin(), run.processes.end(),
                  [&](const Process& a, const Process& b) { return merit_of(a) < merit_of(b); }) -
              run.processes.begin();
-  if (run.processes.size() < 2) return;
-  std::vector<std::pair<double, double>> lives;
+  Report& lead = run.processes[run.lead].report;
+  if (run.processes.size() < 2) {
+    const auto& root = lead.ancestry.run;
+    if (lead.ancestry.worker_pid == 0 && (!root || root->first == lead.pid))
+      lead.run_needs = lead.needs;
+    return;
+  }
+  std::vector<Life> lives;
   lives.reserve(run.processes.size());
   for (const Process& process : run.processes)
-    lives.emplace_back(BirthOf(process.report), DeathOf(process.report, run));
-  const double moment = FullestMoment(lives, run);
+    lives.push_back({&process.report, BirthOf(process.report), DeathOf(process.report, run)});
+  const RunFootprint fullest = FootprintOfRun(lives);
   std::vector<Worker> workers;
+  report::PagesRead pages;
+  int64_t highest_working_set = 0;
   for (const auto& [index, depth] : TreeOf(run)) {
-    workers.push_back(Describe(run.processes[index].report, depth));
-    workers.back().is_concurrent = lives[index].first <= moment && moment < lives[index].second;
+    const Report& report = run.processes[index].report;
+    highest_working_set = std::max(highest_working_set, report.needs.working_set_bytes.value_or(0));
+    workers.push_back(Describe(report, depth));
+    workers.back().is_concurrent =
+        lives[index].birth <= fullest.moment && fullest.moment <= lives[index].death;
+    if (!workers.back().is_concurrent) continue;
+    for (const auto& [file, bytes] : report.pages_read) pages[file] = std::max(pages[file], bytes);
   }
-  Report& lead = run.processes[run.lead].report;
+  if (lead.needs.footprint_bytes) {
+    lead.run_needs = report::NeedsOf(fullest.bytes, pages);
+    lead.run_needs->working_set_bytes =
+        std::max<std::optional<int64_t>>(lead.run_needs->working_set_bytes, highest_working_set);
+  }
   lead.workers = std::move(workers);
   lead.remedies = RemediesOf(lead);
 }
 
 }  // namespace
+
+std::vector<Process> TakeSuperseded(std::vector<Process>& processes) {
+  std::multimap<int, std::pair<double, double>> own_captures;
+  for (const auto& [path, report] : processes) {
+    const bool has_left = report.ended == report::Ending::kExit && report.end.exit == Exit::kExec;
+    if (!report.IsWatched())
+      own_captures.insert(
+          {report.pid, {BirthOf(report), has_left ? LastSeenOf(report) : INFINITY}});
+  }
+  // The watcher sees a process up to one round late, and it dates a capture from then.
+  const auto is_kept = [&](const Process& process) {
+    const auto [first, last] = own_captures.equal_range(process.report.pid);
+    return !process.report.IsWatched() || std::none_of(first, last, [&](const auto& own) {
+      return own.second.first <= LastSeenOf(process.report) &&
+             BirthOf(process.report) <= own.second.second;
+    });
+  };
+  const auto kept_end = std::stable_partition(processes.begin(), processes.end(), is_kept);
+  std::vector<Process> taken(std::make_move_iterator(kept_end),
+                             std::make_move_iterator(processes.end()));
+  processes.erase(kept_end, processes.end());
+  return taken;
+}
+
+report::Report LeadOf(Run run) { return std::move(run.processes[run.lead].report); }
+
+RunReports ReportsOf(const Run& run) {
+  RunReports reports{run.processes[run.lead].report};
+  for (const Process& process : run.processes) reports.all.push_back(&process.report);
+  return reports;
+}
 
 std::vector<Run> RunsOf(std::vector<Process> processes) {
   std::stable_sort(processes.begin(), processes.end(), [](const Process& a, const Process& b) {
@@ -159,7 +201,10 @@ std::vector<Run> RunsOf(std::vector<Process> processes) {
     (place == runs.size() ? runs.emplace_back() : runs[place])
         .processes.push_back(std::move(process));
   }
-  for (Run& run : runs) AddWorkers(run);
+  for (Run& run : runs) {
+    TakeSuperseded(run.processes);
+    AddWorkers(run);
+  }
   return runs;
 }
 

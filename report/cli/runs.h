@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "report/cli/compare/budgets.h"
 #include "report/model/report.h"
 
 namespace tfmon::cli {
@@ -17,6 +18,13 @@ struct Run {
   std::vector<Process> processes;  // Oldest first.
   size_t lead = 0;  // The one that did the most. If there are several, it has `workers`.
 };
+
+// Takes out what `tfmon run` recorded of a process that went on to record itself.
+std::vector<Process> TakeSuperseded(std::vector<Process>& processes);
+
+report::Report LeadOf(Run run);
+// The result refers to `run`.
+RunReports ReportsOf(const Run& run);
 
 // Oldest first. A capture that does not say which run it is of is one by itself.
 std::vector<Run> RunsOf(std::vector<Process> processes);

@@ -122,6 +122,11 @@ class Monitor {
                     (now.ended == report::Ending::kExit ? "has exited" : EndingOf(now)) +
                     (now.is_paused ? "; counting is paused" : ""),
                 0, report::Tone::kStrong);
+    if (now.footprint.latest_bytes) {
+      screen.Paragraph("Footprint " + screen.Bytes(now.footprint.latest_bytes) +
+                       " at the latest reading, " + screen.Bytes(now.needs.footprint_bytes) +
+                       " at most; working set " + screen.Bytes(now.needs.working_set_bytes));
+    }
     const std::optional<int64_t> resident = ResidentBytes();
     const auto live_in = [&](Allocator allocator) {
       return screen.Bytes(now.IfKnown(allocator, &report::Figures::live_bytes));

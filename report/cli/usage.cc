@@ -202,7 +202,7 @@ CLI::App& AddAdvise(CLI::App& app, AdviseOptions& options) {
               "Exit status: 1 if the remedies cannot reach the budget.\n\n"
               "Example:\n  tfmon advise results --budget 100M");
   flags.Argument("CAPTURE", kRunHelp, options.capture);
-  flags.Value("--budget", "SIZE", "Pick remedies that bring the RSS within this",
+  flags.Value("--budget", "SIZE", "Pick remedies that bring the run's working set within this",
               [&](auto& flag, auto& text) { options.budget = ParseBytes(flag, text); });
   flags.Switch("--json", "Print JSON", [&] { options.is_json = true; });
   flags.AddStyle(options.style, STDOUT_FILENO);
@@ -215,6 +215,10 @@ CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
               "be judged.\n\n"
               "Example:\n  tfmon check results --max-peak 64M --no-leaks");
   flags.Argument("CAPTURE", kRunHelp, options.capture);
+  flags.Value("--max-footprint", "SIZE", "Limit the run's memory that the kernel cannot drop",
+              [&](auto& flag, auto& text) { options.max_footprint = ParseBytes(flag, text); });
+  flags.Value("--max-working-set", "SIZE", "Limit that, plus the pages that invokes read",
+              [&](auto& flag, auto& text) { options.max_working_set = ParseBytes(flag, text); });
   flags.Value("--max-peak", "SIZE", "Limit the peak of heap, arenas and dynamic tensors together",
               [&](auto& flag, auto& text) { options.max_peak = ParseBytes(flag, text); });
   flags.Value("--max-rss", "SIZE", "Limit the highest resident memory",
@@ -226,9 +230,9 @@ CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
       [&](auto& flag, auto& text) { options.max_invoke_allocations = ParseCount(flag, text); });
   flags.Switch("--no-leaks", "The verdict on leaks must be none",
                [&] { options.forbids_leaks = true; });
-  CLI::Option* baseline =
-      flags.Value("--baseline", "CAPTURE", "Limit the peak's growth over this run's",
-                  [&](auto& /*flag*/, auto& text) { options.baseline = text; });
+  CLI::Option* baseline = flags.Value(
+      "--baseline", "CAPTURE", "Limit the growth of the footprint and working set over this run's",
+      [&](auto& /*flag*/, auto& text) { options.baseline = text; });
   flags
       .Value("--max-growth", "SIZE|N%", "The growth allowed (default: 5%)",
              [&](auto& flag, auto& text) { options.max_growth = ParseGrowth(flag, text); })

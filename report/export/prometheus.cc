@@ -150,6 +150,14 @@ void AddProcess(const Report& report, Metrics& metrics) {
     metrics.Add("invokes_total", "Outermost invokes that have ended.",
                 static_cast<int64_t>(report.cycles.invokes));
   }
+  const auto add_if_known = [&](const char* name, const char* help, std::optional<int64_t> bytes) {
+    if (bytes) metrics.Add(name, help, *bytes);
+  };
+  add_if_known("footprint_bytes", "Memory that the kernel cannot drop, at the latest reading.",
+               report.footprint.latest_bytes);
+  add_if_known("footprint_peak_bytes", "The highest footprint.", report.needs.footprint_bytes);
+  add_if_known("working_set_peak_bytes", "The highest footprint, and the pages that invokes read.",
+               report.needs.working_set_bytes);
   if (report.sees_malloc) {
     metrics.Add("process_peak_bytes", "The peak of the three allocators together.",
                 report.total.peak_bytes);
@@ -223,10 +231,10 @@ void AddFindings(const Report& report, Metrics& metrics) {
   }
   metrics.Add("finding_bytes", "A finding's bytes; per cycle for leaks and steady allocation.",
               findings);
-  if (report.leaks.answer != Leaks::kUnknown) {
-    metrics.Add("leak_found", "The verdict on leaks: 1 for found, 0 for none.",
-                report.leaks.answer == Leaks::kFound ? 1 : 0);
-  }
+  metrics.Add("leak_found", "1 if a leak was found, and otherwise 0.",
+              report.leaks.answer == Leaks::kFound ? 1 : 0);
+  metrics.Add("leak_verdict_known", "0 while the run can neither show a leak nor rule one out.",
+              report.leaks.answer != Leaks::kUnknown ? 1 : 0);
   metrics.Add("leak_bytes_per_hour", "A leak's rate, at the run's pace.", rates);
   if (seconds_left) {
     metrics.Add("leak_time_left_seconds", "Until the fastest leak reaches a limit on memory.",

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "buffer/history/footprints.h"
 #include "report/capture_file.h"
 
 namespace tfmon::report {
@@ -19,6 +20,13 @@ bool SawTflite(const Report& report) { return report.attached != Route::kNone; }
 using Service = std::tuple<std::string, std::string, bool>;
 Service ServiceOf(const Report& report) {
   return {report.program, report.label, SawTflite(report)};
+}
+
+// Beside processes that use TFLite, a launcher matters only if it is large, or grows.
+bool IsWorthWatching(const Report& report) {
+  return report.ended == Ending::kRunning &&
+         (report.leaks.answer == Leaks::kFound ||
+          IsWorthACapture(report.needs.footprint_bytes.value_or(0), 0));
 }
 
 double LastSeen(const Report& report) {
@@ -84,7 +92,9 @@ Scrape WatchedFolder::Read() {
   }
   retired_ = std::move(ended);
   if (std::any_of(scrape.processes.begin(), scrape.processes.end(), SawTflite))
-    std::erase_if(scrape.processes, [](const Report& report) { return !SawTflite(report); });
+    std::erase_if(scrape.processes, [](const Report& report) {
+      return !SawTflite(report) && !IsWorthWatching(report);
+    });
   return scrape;
 }
 

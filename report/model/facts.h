@@ -21,6 +21,7 @@
 #include "buffer/format/layout.h"
 #include "buffer/format/model_facts.h"
 #include "buffer/os/memory_usage.h"
+#include "report/model/footprint.h"
 #include "report/model/layers.h"
 #include "report/model/process.h"
 #include "report/model/time_series.h"
@@ -315,6 +316,7 @@ struct Facts {
   Cycles cycles{};
   std::optional<MemoryUsage> memory_usage;  // The latest reading.
 
+  Footprint footprint;
   HighestRss highest;
   BeyondRss beyond_rss;
   Ancestry ancestry;
@@ -373,6 +375,7 @@ struct Facts {
     return ended == Ending::kExit && end.exit.value_or(Exit::kNormal) == Exit::kNormal;
   }
   bool Has(Limitation limitation) const { return (limitations & BitOf(limitation)) != 0; }
+  bool IsWatched() const { return Has(Limitation::kWatchedFromOutside); }
   bool HasUnknownLimitation() const { return limitations >> kLimitationCount != 0; }
   // Whether no op was seen although nothing stood in tfmon's way.
   bool LacksOpsUnhindered() const {

@@ -95,6 +95,18 @@ std::string_view NameOf(Exit exit) {
   return exit == Exit::kNormal ? "exit" : "_exit";
 }
 
+bool WasKilledAtItsLimit(const Facts& facts) {
+  const std::optional<CgroupUse>& cgroup = facts.beyond_rss.cgroup;
+  if (facts.ended != Ending::kKilled || facts.end.is_out_of_memory || !cgroup ||
+      !cgroup->limit_bytes)
+    return false;
+  // The last checkpoint can be a step behind, and a large request is not touched when it is seen.
+  int64_t bytes = std::max(ClampedSize(cgroup->bytes) - ClampedSize(cgroup->cache_bytes),
+                           ClampedSize(facts.footprint.latest_bytes.value_or(0)));
+  for (const InFlight& thread : facts.in_flight) bytes += ClampedSize(thread.requested_bytes);
+  return bytes >= *cgroup->limit_bytes / 5 * 4;
+}
+
 std::string EndingOf(const Facts& facts) {
   const End& end = facts.end;
   if (facts.ended == Ending::kRunning) return "is running";
@@ -104,7 +116,12 @@ std::string EndingOf(const Facts& facts) {
     return "was killed by " +
            (name != nullptr ? std::string(name) : "signal " + std::to_string(*end.signal));
   }
-  if (facts.ended == Ending::kKilled) return "was killed or ended unseen";
+  if (facts.ended == Ending::kKilled) {
+    // Go's programs exit by a bare system call.
+    const bool hides_its_exit =
+        facts.IsWatched() || facts.footprint.managed_heap == ManagedHeap::kGo;
+    return hides_its_exit ? "has ended" : "was killed or ended unseen";
+  }
   if (end.exit == Exit::kExec) return "was replaced by exec";
   return end.status.value_or(0) == 0 ? "exited"
                                      : "exited with " + std::to_string(end.status.value_or(0));

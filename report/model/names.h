@@ -28,6 +28,8 @@ std::string_view TitleOf(ListingKind kind);
 std::string_view TitleOf(Detail detail);
 
 // "exited with 3", "was killed by SIGSEGV".
+// Whether a process whose killer nobody saw ended with its cgroup nearly full.
+bool WasKilledAtItsLimit(const Facts& facts);
 std::string EndingOf(const Facts& facts);
 
 // TFLite's profiler label: CONV_2D_3, CONV_2DPrepare_3, Subgraph0. A group's is what its ops share.

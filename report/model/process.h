@@ -33,6 +33,7 @@ struct CgroupUse {
   int64_t bytes = 0;
   int64_t cache_bytes = 0;
   int64_t first_cache_bytes = 0;
+  std::optional<int64_t> shared_memory_bytes;  // If this is known, the cache leaves it out.
   std::optional<int64_t> limit_bytes;
 };
 
@@ -61,6 +62,8 @@ struct Worker {
   std::string ending;
   bool is_concurrent = false;  // One of those that held the most together.
   int64_t invokes = 0;
+  std::optional<int64_t> footprint_bytes;
+  std::optional<int64_t> own_bytes;  // Of the footprint: what no other process has too.
   std::optional<int64_t> rss_bytes;
   std::optional<int64_t> pss_bytes;
   std::optional<int64_t> private_bytes;

@@ -38,7 +38,10 @@ struct Finding {
   // The rest is for growth.
   std::vector<uint64_t> site;  // Return addresses, innermost first. Empty if unknown.
   std::optional<Fit> fit;
-  std::optional<int64_t> bytes_per_hour;  // At the run's pace, with the allocator's padding.
+  // The growth of blocks, with the allocator's padding, and of mappings. Both are address space.
+  double heap_bytes_a_second = 0;
+  double mapped_bytes_a_second = 0;
+  std::optional<int64_t> bytes_per_hour;  // At the run's pace, as far as the kernel bears it out.
   std::optional<double> seconds_left;
   std::optional<int64_t> idle_interpreters;
 };
@@ -51,6 +54,7 @@ struct LeakVerdict {
   // With kNone: the slowest leaks that the run rules out.
   std::optional<int64_t> ruled_out_per_invoke;
   std::optional<int64_t> ruled_out_per_interpreter;
+  std::optional<int64_t> ruled_out_outside_blocks;  // For each invoke.
   std::optional<Fit> fit;  // Of what is in doubt, or else of all live bytes.
 };
 
@@ -64,6 +68,11 @@ struct Remedy {
   std::string_view title;
   std::array<int64_t, kPoolCount> rss_bytes{};  // Saved, by Pool.
   int64_t anonymous_bytes = 0;
+  int64_t file_pages_bytes = 0;  // What it moves into a file that steady invokes read.
+  // RemediesOf works these two out from the rest. They are saved in the whole run.
+  int64_t footprint_bytes = 0;
+  int64_t working_set_bytes = 0;
+  bool is_for_the_run = false;  // Its anonymous bytes are those of all the workers together.
   bool is_bound = false;        // It saves this much at most.
   bool changes_model = false;   // The outputs or the file are then others.
   bool is_last_resort = false;  // It is left off the log's first screen.
@@ -87,6 +96,10 @@ struct Note {
 };
 
 struct Report : Facts {
+  Needs needs;
+  PagesRead pages_read;
+  // Of its whole run. Only the command can find that, and gives it to one report of each run.
+  std::optional<Needs> run_needs;
   LeakVerdict leaks;
   std::vector<Finding> findings;  // Most serious first.
   std::vector<Remedy> remedies;   // Largest first.

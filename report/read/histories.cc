@@ -63,12 +63,8 @@ class HistoryReader {
     for (uint32_t index = 0; index < axes_.size(); ++index) ReadAxis(index);
     if (axes_.size() <= kIdleAxis) return;
     PlaceEndOfIdleTime();
-    // The thread's stack may be tiny.
-    const auto history = std::make_unique<History>();
-    for (uint64_t index = 0; index < snapshot_.Available(Table::kHistories); ++index) {
-      Copy(index, *history);
-      ReadHistory(index, *history);
-    }
+    for (uint64_t index = 0; index < snapshot_.Available(Table::kHistories); ++index)
+      ReadHistory(index, *CopyHistory(snapshot_, Table::kHistories, index));
   }
 
  private:
@@ -89,12 +85,6 @@ class HistoryReader {
     }
   }
 
-  double SecondsInAPosition() const {
-    constexpr int kPrecision = 10;
-    return static_cast<double>(scale_.Nanoseconds(uint64_t{1} << (kIdleTickShift + kPrecision))) /
-           (1e9 * (1 << kPrecision));
-  }
-
   // A process that changes nothing takes no readings, and that time counts as level.
   void PlaceEndOfIdleTime() {
     Axis& idle = axes_[kIdleAxis];
@@ -106,17 +96,7 @@ class HistoryReader {
       seconds = now.count() - static_cast<double>(facts_.started_unix_nanoseconds) / 1e9;
     }
     const double rest = facts_.is_paused ? 0 : seconds - facts_.axes[kIdleAxis].last_seconds;
-    idle_rest_ = std::max<int64_t>(0, Rounded(rest / SecondsInAPosition()));
-  }
-
-  // A running writer may merge the windows meanwhile.
-  void Copy(uint64_t index, History& history) const {
-    const Chunks& table = snapshot_.source()[Table::kHistories];
-    const auto& stored = *reinterpret_cast<const History*>(table.PlaceOf(index));
-    for (int attempt = 0; attempt < 3; ++attempt) {
-      new (&history) History(table.Read<History>(index));
-      if (Load(stored.shift, __ATOMIC_ACQUIRE) == history.shift) return;
-    }
+    idle_rest_ = std::max<int64_t>(0, Rounded(rest / scale_.SecondsInAPosition()));
   }
 
   // Null for a history that the writer had not finished starting.
@@ -135,9 +115,7 @@ class HistoryReader {
   void ReadHistory(uint64_t index, History& history) {
     if (TrackOf(index, history) == nullptr || axes_[history.axis].readings == 0) return;
     const Axis& axis = axes_[history.axis];
-    if (std::max(history.position, axis.position) > kLastPosition ||
-        history.shift > History::ShiftAt(kLastPosition) ||
-        history.shift < History::ShiftAt(history.position)) {
+    if (!IsSound(history, axis.position)) {
       snapshot_.is_damaged = true;
       return;
     }
@@ -147,7 +125,8 @@ class HistoryReader {
     const Reading final = history.series == Series::kAccount ? ReadingOf(account, {}) : latest;
     if (history.axis == kIdleAxis && !facts_.is_paused)
       AddReading(history, history.position + idle_rest_, final);
-    TimeSeries series = TimeSeriesOf(history, history.axis == kIdleAxis ? SecondsInAPosition() : 1);
+    TimeSeries series =
+        TimeSeriesOf(history, history.axis == kIdleAxis ? scale_.SecondsInAPosition() : 1);
     series.latest = static_cast<double>(latest.bytes);
     AxisSeries& read = facts_.axes[history.axis];
     if (history.series != Series::kAccount) {
@@ -173,6 +152,24 @@ class HistoryReader {
 };
 
 }  // namespace
+
+// A running writer may merge the windows meanwhile.
+std::unique_ptr<History> CopyHistory(const Snapshot& snapshot, Table table, uint64_t index) {
+  const Chunks& items = snapshot.source()[table];
+  const auto& stored = *reinterpret_cast<const History*>(items.PlaceOf(index));
+  auto history = std::make_unique<History>();
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    new (history.get()) History(items.Read<History>(index));
+    if (Load(stored.shift, __ATOMIC_ACQUIRE) == history->shift) break;
+  }
+  return history;
+}
+
+bool IsSound(const History& history, uint64_t position) {
+  return std::max(history.position, position) <= kLastPosition &&
+         history.shift <= History::ShiftAt(kLastPosition) &&
+         history.shift >= History::ShiftAt(history.position);
+}
 
 void ReadHistories(Snapshot& snapshot, Facts& facts) {
   HistoryReader(snapshot, facts).Read();

@@ -1,6 +1,8 @@
 // The parts of ReadFacts that have files of their own. Only report/read/ includes this.
 #pragma once
 
+#include <memory>
+
 #include "report/model/facts.h"
 #include "report/read/snapshot.h"
 
@@ -27,6 +29,10 @@ class TimeScale {
     return ticks > start_ ? Nanoseconds(ticks - start_) : 0;
   }
   double Seconds(uint64_t ticks) const { return static_cast<double>(SinceStart(ticks)) / 1e9; }
+  // Of a history over time.
+  double SecondsInAPosition() const {
+    return nanoseconds_per_tick_ * static_cast<double>(uint64_t{1} << kIdleTickShift) / 1e9;
+  }
 
  private:
   uint64_t start_;
@@ -38,9 +44,15 @@ void ReadArenas(Snapshot& snapshot, Facts& facts);     // With TFLite Micro's tw
 void ReadLayers(Snapshot& snapshot, Facts& facts);     // With the plans and the named buffers.
 void ReadHistories(Snapshot& snapshot, Facts& facts);  // After the events, which give the time.
 
+// The copy is on the heap, since the thread's stack may be tiny.
+std::unique_ptr<History> CopyHistory(const Snapshot& snapshot, Table table, uint64_t index);
+// Whether its windows can be read, also after it has been moved on to `position`.
+bool IsSound(const History& history, uint64_t position);
+
 // Empty for a breakdown that was never taken.
 std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakdown& stored);
 // How the process ended, its highest RSS and its relatives. The breakdowns must have been read.
 void ReadProcessFacts(Snapshot& snapshot, Facts& facts);
+void ReadFootprint(Snapshot& snapshot, Facts& facts);  // After ReadProcessFacts.
 
 }  // namespace tfmon::report

@@ -52,9 +52,11 @@ void ReadBeyondRss(Snapshot& snapshot, BeyondRss& beyond_rss) {
   const std::optional<int64_t> bytes = process.cgroup_bytes.Get();
   if (!bytes) return;
   const std::optional<int64_t> limit = process.cgroup_limit_bytes.Get();
-  beyond_rss.cgroup = {snapshot.Copy(process.cgroup_folder.Get().value_or(0)), *bytes,
+  beyond_rss.cgroup = {snapshot.Copy(process.cgroup_folder.Get().value_or(0)),
+                       *bytes,
                        process.cgroup_cache_bytes.Get().value_or(0),
                        process.first_cgroup_cache_bytes.Get().value_or(0),
+                       process.cgroup_shared_memory_bytes.Get(),
                        limit > 0 ? limit : std::nullopt};
 }
 

@@ -322,6 +322,7 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   ReadHistories(snapshot, facts);
   CorrectUsage(facts);
   ReadProcessFacts(snapshot, facts);
+  ReadFootprint(snapshot, facts);
   ReadAllocatingInvokes(snapshot, facts);
   ReadResizes(snapshot, facts);
   ReadRetention(snapshot, facts);

@@ -12,6 +12,7 @@
 #include "hooks/heap/scopes.h"
 #include "hooks/profiler/hook_blocks.h"
 #include "hooks/stacks/cpython.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
 #include "shim/rss/run_end.h"
@@ -64,6 +65,7 @@ void UnlockUnrecorded(void (*release_streams)()) {
 
 void Prepare() {
   ThreadState& thread = g_thread;
+  NeedTables();
   if (!IsRecording() && IsApplying() && !IsInsideTfmon(thread)) return LockUnrecorded(thread);
   g_fork = !IsRecording()          ? Fork::kUnseen
            : IsInsideTfmon(thread) ? Fork::kInsideTfmon

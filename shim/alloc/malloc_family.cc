@@ -5,12 +5,14 @@
 
 #include "hooks/tflite/subgraph_search.h"
 #include "shim/alloc/allocation_calls.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/alloc/link_maps.h"
 
 namespace tfmon {
 namespace {
 
 [[gnu::noinline]] void* AllocateLinkMap(size_t bytes, const Call& call) {
+  NeedTables();
   void* block = AllocateZeroed(bytes, 1, call);
   NoteLinkMap(g_thread, block);
   return block;

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "hooks/heap/thread_state.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/alloc/fork.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/alloc/sanitizers.h"
@@ -92,7 +93,7 @@ void FindNextAllocator() {
     FindProgramsOwn(g_programs.free_for_sized, "free");
   g_only_forwards = IsRecordingSwitchedOff();
   if (g_only_forwards) return WatchForks();
-  if (!g_recorder.Open(GranuleShift())) return;
+  if (!OpenTablesOrPutOff(GranuleShift())) return;
   WatchThreadEnds();
   WatchForks();
 }

@@ -67,6 +67,7 @@ class StandardErrorSink : public spdlog::sinks::sink {
 struct Messages {
   spdlog::logger logger{"tfmon", std::make_shared<StandardErrorSink>()};
   bool is_holding = true;
+  bool is_muted = false;
   // Only start-up adds to it, and only the first activity empties it.
   std::vector<std::pair<LogLevel, std::string>> held;
 };
@@ -81,11 +82,17 @@ void OpenMessages(LogLevel level) {
 }
 
 void ReleaseMessages() {
-  g_messages->is_holding = false;
+  Store(g_messages->is_holding, false);
+  Store(g_messages->is_muted, false);
   for (const auto& [level, text] : std::exchange(g_messages->held, {})) Say(level, text);
 }
 
-void HoldMessagesInChild() { g_messages->is_holding = true; }
+void MuteMessages() { Store(g_messages->is_muted, true); }
+
+void HoldMessagesInChild() {
+  g_messages->is_holding = true;
+  g_messages->is_muted = false;
+}
 
 void SayDebug(std::initializer_list<std::string_view> words) {
   std::string text;
@@ -94,7 +101,8 @@ void SayDebug(std::initializer_list<std::string_view> words) {
 }
 
 void Say(LogLevel level, const std::string& text) {
-  if (g_messages->is_holding) {
+  if (Load(g_messages->is_muted)) return;
+  if (Load(g_messages->is_holding)) {
     g_messages->held.emplace_back(level, text);
   } else {
     g_messages->logger.log(static_cast<spdlog::level::level_enum>(level),

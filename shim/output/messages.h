@@ -13,6 +13,8 @@ namespace tfmon {
 void OpenMessages(LogLevel level);
 // Messages are held back until this is called: a helper process may never have a word to say.
 void ReleaseMessages();
+// Until the release, later messages are dropped. The log has what they would say.
+void MuteMessages();
 void HoldMessagesInChild();
 
 void Say(LogLevel level, const std::string& text);

@@ -14,6 +14,7 @@ namespace {
 
 // Set before there is a second thread.
 constinit RunIdentity::Entry g_run_entry{};
+constinit std::optional<RunIdentity> g_told_run;
 
 // Returns the value if the entry is of that variable, and otherwise null.
 const char* ValueIn(const char* entry, std::string_view variable) {
@@ -24,6 +25,12 @@ const char* ValueIn(const char* entry, std::string_view variable) {
 
 }  // namespace
 
+void RememberToldRun() {
+  const char* text = secure_getenv(kRunVariable);
+  g_told_run = text != nullptr ? RunIdentity::Parse(text) : std::nullopt;
+  if (g_told_run) g_run_entry = g_told_run->AsEntry();
+}
+
 void SetRun(Process& process, const RunIdentity& run) {
   process.run_id.Set(run.id);
   process.root_pid.Set(run.root_pid);
@@ -31,8 +38,7 @@ void SetRun(Process& process, const RunIdentity& run) {
 }
 
 PlaceInRun JoinRun(Process& process) {
-  const char* text = secure_getenv(kRunVariable);
-  const std::optional<RunIdentity> told = text != nullptr ? RunIdentity::Parse(text) : std::nullopt;
+  const std::optional<RunIdentity> told = g_told_run;
   SetRun(process, told.value_or(RunIdentity{RunIdentity::IdAt(process.started_unix_nanoseconds),
                                             process.pid}));
   if (!told) return PlaceInRun::kUntold;

@@ -12,7 +12,9 @@
 
 namespace tfmon {
 
-// Records the run that the environment names, or else begins one. `process` has its pid.
+// Reads the environment, which the program may change before JoinRun.
+void RememberToldRun();
+// Records the run that the environment named, or else begins one. `process` has its pid.
 enum class PlaceInRun : uint8_t { kRoot, kDescendant, kUntold };
 PlaceInRun JoinRun(Process& process);
 void SetRun(Process& process, const RunIdentity& run);

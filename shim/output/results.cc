@@ -127,9 +127,9 @@ void WarnOfCheckpoints() {
               "That file is missing or out of date.");
 }
 
-void OpenCapture() {
+void OpenCapture(bool must_be_brief) {
   CaptureFile& capture = g_results->capture;
-  if (const int error = capture.Open(); error != 0) {
+  if (const int error = capture.Open(must_be_brief); error != 0) {
     return WarnOfFiles(
         "cannot create files in " + capture.files().folder(), error,
         "There will be no log, only a summary at exit. Set TFMON_OUTPUT to a writable directory.");
@@ -227,8 +227,21 @@ bool WriteLogs(bool is_exiting) {
   return is_written;
 }
 
-// A signal handler can stop another thread inside tfmon for good, as crash handlers do, and _exit
-// must not wait for that thread.
+void StartCapture(bool must_be_brief) {
+  // A fork has its parent's.
+  for (Fact* fact : g_results->text_errors) {
+    if (fact != nullptr) fact->value = {};
+  }
+  Header& header = g_recorder.header();
+  if (!header.parent_pid.Get()) header.parent_pid.Set(getppid());
+  // First, since the files may need the room.
+  if (!must_be_brief) IfMemoryAllows([] { g_results->capture.Tidy(1); });
+  OpenCapture(must_be_brief);
+  Store(g_results->has_started, true, __ATOMIC_RELEASE);
+}
+
+}  // namespace
+
 bool CanAcquireLocks() {
   constexpr long kPatienceNanoseconds = 20'000'000;
   constexpr long kSecond = 1'000'000'000;
@@ -245,8 +258,6 @@ bool CanAcquireLocks() {
          comes_free(g_recorder.blocks.mutex()) && comes_free(g_recorder.storage.mutex()) &&
          comes_free(g_private_heap.mutex());
 }
-
-}  // namespace
 
 Mutex<LockRank::kResults>& ResultsMutex() { return g_mutex; }
 
@@ -266,18 +277,17 @@ bool JoinParentsRun() {
 void StartWritingResults() {
   const NoCancellation no_cancellation;
   const Lock lock(g_mutex);
-  if (g_results->has_started) return g_results->capture.Restore();
   ReleaseMessages();
-  // A fork has its parent's.
-  for (Fact* fact : g_results->text_errors) {
-    if (fact != nullptr) fact->value = {};
-  }
-  Header& header = g_recorder.header();
-  if (!header.parent_pid.Get()) header.parent_pid.Set(getppid());
-  // First, since the files may need the room.
-  if (!g_results->capture.MayOpenInInvoke()) IfMemoryAllows([] { g_results->capture.Tidy(1); });
-  OpenCapture();
-  Store(g_results->has_started, true, __ATOMIC_RELEASE);
+  if (g_results->has_started) return g_results->capture.Restore();
+  StartCapture(g_results->capture.MayOpenInInvoke());
+}
+
+void StartWritingResultsQuietly() {
+  const NoCancellation no_cancellation;
+  const std::unique_lock lock(g_mutex, std::try_to_lock);
+  if (!lock.owns_lock() || g_results->has_started) return;
+  MuteMessages();
+  StartCapture(true);
 }
 
 bool IsWritingResults() { return Load(g_results->has_started, __ATOMIC_ACQUIRE); }

@@ -19,6 +19,9 @@ void OpenResults(const Settings& settings, std::string program);
 bool JoinParentsRun();
 // Until this, the process leaves no file and prints nothing.
 void StartWritingResults();
+// For a process that has not used TFLite, but is large or long-lived. It still prints nothing,
+// since its parent may read what it prints.
+void StartWritingResultsQuietly();
 bool IsWritingResults();
 // A process can have a live file before it writes results.
 bool HasFiles();
@@ -33,6 +36,9 @@ void PrepareResultsInChild();
 void WriteLogsSoon();
 bool WriteLogsNow();
 void WriteLogsAtExit();
+// A signal handler can stop another thread inside tfmon for good, as crash handlers do, and _exit
+// must not wait for that thread.
+bool CanAcquireLocks();
 // At _exit or exec, perhaps in a signal handler.
 void SealAtAbruptEnd(Exit exit);
 // The process goes on after its seal, so later counts must reach its files.

@@ -4,7 +4,9 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hooks/attach/observer.h"
@@ -12,6 +14,7 @@
 #include "hooks/attach/symbol_binding.h"
 #include "hooks/heap/thread_state.h"
 #include "shim/alloc/applied_allocator.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/alloc/mimalloc.h"
 #include "shim/alloc/mmap_family.h"
 #include "shim/alloc/operator_new.h"
@@ -93,25 +96,24 @@ void ApplySettings(const Settings& settings) {
   g_recorder.AllowQuickPaths(settings.stack_min_bytes.value_or(UINT64_MAX));
 }
 
-void DescribeProcess(int argument_count, char** arguments, const std::string& allocator) {
+std::string CommandLineOf(int argument_count, char** arguments) {
   std::string command_line;
   for (int index = 0; index < argument_count && command_line.size() < Catalog::kMaxNameBytes;
        ++index) {
     command_line += index != 0 ? " " : "";
     command_line += std::string_view(arguments[index]).substr(0, Catalog::kMaxNameBytes);
   }
-  Header& header = g_recorder.header();
-  header.pid = getpid();
-  header.program = g_recorder.catalog.InternName(program_invocation_short_name);
-  header.command_line = g_recorder.catalog.InternName(command_line);
-  header.host_allocator = g_recorder.catalog.InternName(allocator);
+  return command_line;
 }
 
 void Listen(const Settings& settings) {
   Listener& listener = g_monitor.listener;
   listener.on_first_activity = OnFirstActivity;
   listener.on_moment = [](Moment moment) { g_sampler.OnMoment(moment); };
-  listener.on_mapped = [](size_t bytes, int file) { g_sampler.OnMapped(bytes, file); };
+  listener.on_mapping_change = [](size_t bytes) { g_sampler.OnMappingChange(bytes); };
+  listener.on_shared_mapping = [](size_t bytes, int file) {
+    g_sampler.OnSharedMapping(bytes, file);
+  };
   listener.on_interpreter_end = WriteLogsSoon;
   listener.on_dump = Dump;
   listener.on_call_after_exit = UnsealCapture;
@@ -150,6 +152,53 @@ void StandAside() {
   if (parsed.settings.applied_keys != 0) StartApplying(parsed.settings, objects);
 }
 
+// What the constructor has learnt, and the tables are to be told. The program may change its name
+// and its arguments before that.
+struct Beginning {
+  Settings settings;
+  std::vector<LoadedObject> objects;
+  std::string program;
+  std::string command_line;
+  std::string allocator;
+  bool sees_malloc = true;
+};
+Beginning* g_beginning = nullptr;
+
+// This takes no lock of the loader's or the C library's, since it may run inside any call.
+void FillTables() {
+  const std::unique_ptr<Beginning> beginning(std::exchange(g_beginning, nullptr));
+  Header& header = g_recorder.header();
+  if (!beginning->sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);
+  header.pid = getpid();
+  header.program = g_recorder.catalog.InternName(beginning->program);
+  header.command_line = g_recorder.catalog.InternName(beginning->command_line);
+  header.host_allocator = g_recorder.catalog.InternName(beginning->allocator);
+  ApplySettings(beginning->settings);
+  g_monitor.objects.AddAtStart(beginning->objects, ExamineObject);
+  g_recorder.clock.Calibrate(header);
+  const PlaceInRun place = JoinRun(header);
+  if (place == PlaceInRun::kRoot || (place == PlaceInRun::kUntold && !JoinParentsRun()))
+    StartWritingResults();
+  Store(g_monitor.has_started, true, __ATOMIC_RELEASE);
+}
+
+bool FinishStart() {
+  if (IsInsideTfmon(g_thread)) return false;
+  const InsideTfmon inside(g_thread);
+  if (!OpenPutOffTables()) return false;
+  Store(g_monitor.listener.finish_start, nullptr);
+  FillTables();
+  return true;
+}
+
+// Some settings change how the first blocks are counted, and some hosts hide the block by which a
+// runtime would be noticed.
+bool NeedsTablesAtOnce(const Settings& settings, bool sees_malloc) {
+  return !sees_malloc || MayHideBlocks() || settings.runs_host_on_mimalloc ||
+         settings.starts_paused || settings.stack_min_bytes || settings.applied_keys != 0 ||
+         settings.log_level <= LogLevel::kDebug;
+}
+
 [[gnu::constructor]] void Start(int argument_count, char** arguments, char** /*environment*/) {
   ThreadState& thread = g_thread;
   RestoreNameAfterAsansCheck();
@@ -166,31 +215,34 @@ void StandAside() {
   OpenMessages(parsed.settings.log_level);
   MeasureStacks(thread, arguments, objects);
   if (!parsed.settings.records) return StartWithoutRecording(parsed, objects);
-  if (!IsRecording()) return StandAside();
+  if (!IsRecording() && !AreTablesPutOff()) return StandAside();
   Listen(parsed.settings);
   for (const std::string& warning : parsed.warnings) Say(LogLevel::kWarning, warning);
   const bool sees_malloc = SeesProgramsMalloc();
-  if (!sees_malloc) g_recorder.storage.Note(Limitation::kMallocUnseen);
   g_monitor.is_malloc_wrapped = IsMallocWrapped(objects);
   g_monitor.is_new_replaced = IsNewReplaced(objects);
   g_import_redirects.Configure(RuntimeImports(objects));
   g_monitor.program_code = objects.front().extent();
   if (const LoadedObject* loader = ObjectAt(objects, reinterpret_cast<void*>(_r_debug.r_brk)))
     g_monitor.loader_code = loader->extent();
-  DescribeProcess(argument_count, arguments,
-                  ChooseAllocator(parsed.settings, sees_malloc, objects));
+  if (NeedsTablesAtOnce(parsed.settings, sees_malloc) && !OpenPutOffTables()) return StandAside();
+  std::string allocator = ChooseAllocator(parsed.settings, sees_malloc, objects);
   if (parsed.settings.runs_host_on_mimalloc) objects = ListObjectsAtStart();
-  ApplySettings(parsed.settings);
   if (parsed.settings.applied_keys != 0) StartApplying(parsed.settings, objects);
   OpenResults(parsed.settings, program_invocation_short_name);
   RememberCacheFolders();
-
-  g_monitor.objects.AddAtStart(objects, ExamineObject);
-  g_recorder.clock.Calibrate(g_recorder.header());
-  const PlaceInRun place = JoinRun(g_recorder.header());
-  if (place == PlaceInRun::kRoot || (place == PlaceInRun::kUntold && !JoinParentsRun()))
-    StartWritingResults();
-  Store(g_monitor.has_started, true, __ATOMIC_RELEASE);
+  RememberToldRun();
+  g_beginning = new Beginning{parsed.settings,
+                              std::move(objects),
+                              program_invocation_short_name,
+                              CommandLineOf(argument_count, arguments),
+                              std::move(allocator),
+                              sees_malloc};
+  if (AreTablesPutOff()) {
+    g_monitor.listener.finish_start = FinishStart;
+  } else {
+    FillTables();
+  }
   WatchExit();
 }
 

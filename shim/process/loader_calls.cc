@@ -3,6 +3,7 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/heap/thread_state.h"
 #include "hooks/stacks/cpython.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/alloc/link_maps.h"
 #include "shim/alloc/real_allocator.h"
 #include "shim/process/process_exit.h"
@@ -15,7 +16,7 @@ extern "C" {
 TFMON_EXPORT void __gmon_start__() {
   ThreadState& thread = g_thread;
   EnsureRecorderOpen();
-  if (!IsRecording() || IsInsideTfmon(thread)) return;
+  if ((!IsRecording() && !AreTablesPutOff()) || IsInsideTfmon(thread)) return;
   const InsideTfmon inside(thread);
   // Before the start, this is the moment ahead of every constructor.
   if (!HasStarted()) return WatchExit();
@@ -27,6 +28,7 @@ TFMON_EXPORT void __gmon_start__() {
 TFMON_EXPORT int dlclose(void* library) noexcept {
   ThreadState& thread = g_thread;
   EnsureRecorderOpen();
+  NeedTables();
   if (!IsRecording() || IsInsideTfmon(thread)) return g_next_calls.close_library(library);
   {
     const InsideTfmon inside(thread);

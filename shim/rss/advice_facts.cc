@@ -98,7 +98,6 @@ void RecordApis(uint32_t model_count) {
         const LoadedObject* runtime = ObjectAt(objects, address);
         if (runtime == nullptr) return;
         known[*code] = IdentifyApi(*runtime, objects);
-        SetFact(FactKey::kHasPython, 0, HasPython(objects) ? 1 : 0);
       });
     }
     if (const auto found = known.find(*code); found != known.end()) {
@@ -142,13 +141,22 @@ void RememberCacheFolders() {
   }
 }
 
+void RecordLanguages() {
+  g_monitor.objects.WithReadable(nullptr, [](LoadedObjects objects, bool is_all) {
+    if (!is_all) return;
+    SetFact(FactKey::kHasPython, 0, HasPython(objects) ? 1 : 0);
+    g_recorder.header().managed_heap.Set(static_cast<int64_t>(FindManagedHeap(objects)));
+  });
+}
+
 void RecordModelSurroundings(uint32_t first_model) {
   const auto count = static_cast<uint32_t>(g_recorder.storage.Count(Table::kModels));
   if (first_model >= count || !HasRoomForFacts(count - first_model)) return;
   for (uint32_t model = first_model; model < count; ++model) RecordFileStatus(model);
   RecordApis(count);
-  if (first_model == 0)
-    SetFact(FactKey::kCacheFolder, 0, g_recorder.catalog.InternName(ChooseCacheFolder()));
+  if (first_model != 0) return;
+  RecordLanguages();
+  SetFact(FactKey::kCacheFolder, 0, g_recorder.catalog.InternName(ChooseCacheFolder()));
 }
 
 void RecordModelFiles(const ScanResult& scan, const Breakdown& breakdown, WorkBudget& budget) {

@@ -18,5 +18,7 @@ void RecordModelSurroundings(uint32_t first_model);
 // Records how much of each model's file is mapped and resident. Call it when `breakdown`, which was
 // made from `scan`, has become the capture's: the two must agree.
 void RecordModelFiles(const ScanResult& scan, const Breakdown& breakdown, WorkBudget& budget);
+// Notes which languages' runtimes are loaded. The first model brings this about by itself.
+void RecordLanguages();
 
 }  // namespace tfmon

@@ -7,8 +7,8 @@
 // sums to the kernel's figure, and says how much of it was placed in this way.
 #pragma once
 
+#include "buffer/os/process_size.h"
 #include "shim/rss/memory_scan.h"
-#include "shim/rss/process_size.h"
 
 namespace tfmon {
 

@@ -101,7 +101,14 @@ void AddAccount(AccountId id, CountedMemory& sums) {
   const Storage& storage = g_recorder.storage;
   const Account& account = storage.account(id);
   const int64_t bytes = Load(account.counters.live_bytes);
-  if (bytes == 0 || account.parent != 0) return;
+  if (account.parent != 0) return;
+  if (AllocatorOf(account.kind)) {
+    constexpr uint64_t kMostPaddingBytes = 4 * sizeof(void*);
+    const uint64_t with_padding =
+        Load(account.counters.allocated_bytes) + Load(account.counters.frees) * kMostPaddingBytes;
+    sums.freed_bytes += static_cast<int64_t>(with_padding) - bytes;
+  }
+  if (bytes == 0) return;
   const auto part = static_cast<size_t>(PartOf(storage, account));
   if (account.kind == AccountKind::kFileMapping) {
     sums.file_mappings[part] += bytes;

@@ -102,6 +102,7 @@ struct CountedMemory {
   BytesByPart file_mappings{};
   std::array<BytesByPart, kDetailCount> named_blocks{};  // These are in `heap` too.
   int64_t live_blocks = 0;
+  int64_t freed_bytes = 0;                        // So far, with the blocks' padding.
   int64_t padding_per_block = 2 * sizeof(void*);  // glibc's header and half its rounding.
   bool are_blocks_whole = true;
 };

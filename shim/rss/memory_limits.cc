@@ -80,7 +80,8 @@ Cgroup FindCgroup(std::string_view membership, const std::string& root) {
     for (;; group.path.erase(group.path.rfind('/'))) {
       const std::string folder = group.mount + group.path;
       if (ReadShortFile<32>((folder + file).c_str())[0] != '\0')
-        return {folder, folder + file, group.is_version_1 ? "\ntotal_cache " : "\nfile "};
+        return {folder, folder + file, group.is_version_1 ? "\ntotal_cache " : "\nfile ",
+                group.is_version_1 ? "\ntotal_shmem " : "\nshmem "};
       if (group.path.find('/') == std::string::npos) break;
     }
   }

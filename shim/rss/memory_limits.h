@@ -20,7 +20,9 @@ int64_t CgroupLimitOf(std::string_view membership, const std::string& root);
 struct Cgroup {
   std::string folder;  // Empty if there is none.
   std::string usage_file;
-  const char* cache_key = nullptr;  // In memory.stat.
+  // These two are keys in memory.stat.
+  const char* cache_key = nullptr;
+  const char* shared_memory_key = nullptr;
 };
 
 // Returns the innermost of the process's cgroups whose usage can be read.

@@ -17,6 +17,8 @@ constexpr uintptr_t kArenaHeapBytes = sizeof(void*) == 8 ? 64 << 20 : 1 << 20;
 constexpr uintptr_t kLeastEmptyRunToSkip = 32 << 20;
 // Fewer shared or zero pages than this are not worth a note.
 constexpr int64_t kLeastDoubtfulBytes = 1 << 20;
+// An allocator has this much for its own tables, or in huge pages that it has only begun to use.
+constexpr int64_t kMostAllocatorSlackBytes = 4 << 20;
 
 // What each piece of work is charged, in nanoseconds.
 constexpr int64_t kListedByteCost = 5;
@@ -151,6 +153,7 @@ void MemoryScan::OpenNextRegion(WorkBudget& budget) {
     listed.detail = Detail::kNone;
   }
   walk_.region = {.listed = listed};
+  if (listed.IsShareable()) walk_.shareable_bytes += SizeOf(listed.range);
   if (listed.pages) {
     walk_.region.gaps.certain = BytesOfPages(listed.pages->resident);
     walk_.region.shared_left = BytesOfPages(listed.pages->shared);
@@ -321,6 +324,9 @@ void MemoryScan::EndPiece() {
         file.was_patched || bytes.private_anonymous + bytes.shared_anonymous + bytes.swapped != 0;
   }
   walk_.all_pages += bytes;
+  if (region.listed.IsShareable()) walk_.common_bytes += bytes.shared_file;
+  if ((piece.known ? piece.known->part : region.listed.part) == Part::kTfmon)
+    walk_.tfmons_pages += bytes;
   if (piece.known) return Give(*piece.known, resident);
   region.gaps.certain += resident.certain;
   region.gaps.doubtful += resident.doubtful;
@@ -400,7 +406,15 @@ void MemoryScan::ResolveDoubtfulPages(int64_t anonymous_bytes, ScanResult& resul
 
 void MemoryScan::Finish(const CountedMemory& before, const CountedMemory& after,
                         int64_t anonymous_bytes, ScanResult& result) const {
+  const int64_t most_freed =
+      result.freed_heap_bytes + after.freed_bytes - result.counted.freed_bytes;
   result.model_files = walk_.model_files;
+  result.shareable_bytes = walk_.shareable_bytes;
+  result.common_bytes = walk_.common_bytes;
+  // The pages that tfmon has only read are the zero page, unless a fork shares most of the process.
+  const bool is_mostly_shared = walk_.all_pages.private_anonymous < anonymous_bytes / 2;
+  result.tfmons_shared_bytes = is_mostly_shared ? walk_.tfmons_pages.shared_anonymous : 0;
+  result.tfmons_anonymous_bytes = walk_.tfmons_pages.private_anonymous + result.tfmons_shared_bytes;
   result.are_pages_unknown = walk_.are_pages_unknown;
   result.are_zero_pages_unknown = walk_.are_zero_pages_unknown;
   Breakdown& breakdown = result.breakdown = walk_.certain;
@@ -445,7 +459,14 @@ void MemoryScan::Finish(const CountedMemory& before, const CountedMemory& after,
   }
   const int64_t padding = counted.live_blocks * counted.padding_per_block;
   draw(Part::kAllocatorOverhead, padding, padding);
-  // Blocks that were not counted cannot be told from free memory.
+  // Blocks that were not counted cannot be told from free memory. But free memory grows only by
+  // what is freed, so more than that is in blocks whose calls have bypassed tfmon.
+  result.freed_heap_bytes =
+      counted.are_blocks_whole ? std::clamp<int64_t>(most_freed, 0, pool.resident) : 0;
+  result.uncounted_heap_bytes = pool.resident - result.freed_heap_bytes;
+  if (counted.are_blocks_whole && result.uncounted_heap_bytes < kMostAllocatorSlackBytes)
+    result.uncounted_heap_bytes = 0;
+  draw(Part::kUnexplained, result.uncounted_heap_bytes, result.uncounted_heap_bytes);
   draw(counted.are_blocks_whole ? Part::kAllocatorFree : Part::kUnexplained, pool.resident,
        pool.reserved);
   for (const PartBytes& part : breakdown.parts) breakdown.rss_bytes += part.resident;

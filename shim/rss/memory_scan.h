@@ -38,6 +38,14 @@ struct ScanResult {
   CountedMemory counted;
   std::map<BlobId, ModelFileUse> model_files;  // By path.
   int64_t shared_anonymous_bytes = 0;
+  int64_t shareable_bytes = 0;  // The size of the shared, writable mappings, but tfmon's.
+  // These three are unknown in a scan from smaps.
+  int64_t common_bytes = 0;  // Of those mappings: resident, and mapped elsewhere too.
+  int64_t tfmons_anonymous_bytes = 0;
+  int64_t tfmons_shared_bytes = 0;  // Of those, since a fork.
+  // The allocator's pages outside counted blocks, as far as frees can have left them, and the rest.
+  int64_t freed_heap_bytes = 0;
+  int64_t uncounted_heap_bytes = 0;
   bool is_from_smaps = false;
   bool are_pages_unknown = false;       // Some parts are lower bounds, since pagemap is closed.
   bool are_zero_pages_unknown = false;  // It is unknown which parts hold a fork's shared pages.
@@ -60,7 +68,8 @@ class MemoryScan {
   void Start(Listing listing, bool has_swapped_pages);
   Progress Advance(WorkBudget& budget);
   // `before` and `after` are the accounts at the scan's start and end. `anonymous_bytes` is the
-  // kernel's figure, which tells a fork's shared pages from the zero page.
+  // kernel's figure, which tells a fork's shared pages from the zero page. `result` holds the scan
+  // before this one.
   void Finish(const CountedMemory& before, const CountedMemory& after, int64_t anonymous_bytes,
               ScanResult& result) const;
 
@@ -84,6 +93,8 @@ class MemoryScan {
     Detail detail = Detail::kNone;
     BlobId model_path = 0;
     std::optional<RegionPages> pages;
+
+    bool IsShareable() const { return is_shared && is_writable && part != Part::kTfmon; }
   };
   // Pages that are mapped elsewhere too, and anonymous, are resident unless they are the zero page.
   struct Resident {
@@ -126,6 +137,9 @@ class MemoryScan {
     Breakdown certain{};  // Here Part::kAllocatorFree is the pool.
     Breakdown doubtful{};
     PageBytesByState all_pages;
+    int64_t shareable_bytes = 0;
+    int64_t common_bytes = 0;
+    PageBytesByState tfmons_pages;
     Region smaps_sums;
     CountedMemory seen;  // The large blocks.
     std::map<BlobId, ModelFileUse> model_files;

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include "hooks/heap/thread_state.h"
+#include "shim/alloc/early_calls.h"
 #include "shim/output/results.h"
-#include "shim/rss/process_size.h"
+#include "shim/rss/footprint_meter.h"
+#include "shim/rss/sampler.h"
 
 namespace tfmon {
 namespace {
@@ -18,9 +20,25 @@ void UnlessInsideTfmon(Work work) {
   work();
 }
 
+// A worker that takes one large block and calls _exit has had no other moment to be noticed.
+void MeasureAtAbruptEnd() {
+  const InsideTfmon inside(g_thread);
+  Process& process = g_recorder.header();
+  if ((!IsWritingResults() && !g_footprint_meter.IsWorthACapture(process)) || !CanAcquireLocks()) return;
+  StartWritingResultsQuietly();
+  RecordHighestRss(process);
+  g_sampler.OnAbruptEnd();
+}
+
 }  // namespace
 
+void RecordHighestRss(Process& process) {
+  if (const int64_t bytes = g_footprint_meter.Measure(process).high_water_bytes)
+    process.highest_rss_bytes.Set(bytes);
+}
+
 bool RecordEnd(Exit exit, int status) {
+  if (AreTablesPutOff() && (exit == Exit::kExec || !IsPutOffProcessWorthACapture())) return false;
   if (!HasStarted()) return false;
   Process& process = g_recorder.header();
   if (process.pid != static_cast<uint32_t>(getpid())) return false;
@@ -34,6 +52,7 @@ bool RecordEnd(Exit exit, int status) {
 }
 
 void SealAfter(Exit exit) {
+  if (exit == Exit::kImmediate && !IsInsideTfmon(g_thread)) MeasureAtAbruptEnd();
   UnlessInsideTfmon([exit] { SealAtAbruptEnd(exit); });
 }
 

@@ -3,9 +3,11 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "hooks/attach/runtime_marker.h"
 
@@ -101,6 +103,22 @@ bool HasPython(LoadedObjects objects) {
   return std::any_of(objects.begin(), objects.end(), [](const LoadedObject& object) {
     return Exports(object, "Py_IsInitialized");
   });
+}
+
+ManagedHeap FindManagedHeap(LoadedObjects objects) {
+  using enum ManagedHeap;
+  constexpr std::array<std::pair<std::string_view, ManagedHeap>, 5> kExports = {
+      {{"_cgo_topofstack", kGo},
+       {"JVM_GC", kJava},
+       {"_ZN2v87Isolate10GetCurrentEv", kV8},
+       {"coreclr_initialize", kDotNet},
+       {"rb_gc_start", kRuby}}};
+  for (const LoadedObject& object : objects) {
+    for (const auto& [name, heap] : kExports) {
+      if (Exports(object, name)) return heap;
+    }
+  }
+  return kNone;
 }
 
 RuntimeApi IdentifyApi(const LoadedObject& runtime, LoadedObjects objects) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "buffer/format/footprint.h"
 #include "buffer/format/model_facts.h"
 #include "hooks/elf/loaded_object.h"
 
@@ -17,5 +18,6 @@ struct RuntimeApi {
 // All the objects must be readable, and the runtime is one of them.
 RuntimeApi IdentifyApi(const LoadedObject& runtime, LoadedObjects objects);
 bool HasPython(LoadedObjects objects);
+ManagedHeap FindManagedHeap(LoadedObjects objects);
 
 }  // namespace tfmon

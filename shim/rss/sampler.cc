@@ -17,7 +17,9 @@
 #include "shim/output/results.h"
 #include "shim/rss/advice_facts.h"
 #include "shim/rss/breakdown_estimate.h"
+#include "shim/rss/footprint_meter.h"
 #include "shim/rss/memory_limits.h"
+#include "shim/rss/run_end.h"
 #include "shim/rss/surroundings.h"
 
 // The linker puts this at the end of the library's code.
@@ -84,6 +86,14 @@ void ReleaseOwnCode() {
     madvise(reinterpret_cast<void*>(code.begin), code.size(), MADV_DONTNEED);
 }
 
+// Two scans show steady growth only if this is the same at both. It is 0 while a model warms up.
+uint64_t StageOf(const Cycles& cycles) {
+  const uint64_t loads = Load(cycles.interpreters_created) + Load(cycles.interpreters_ended);
+  if (loads == 0) return 1;
+  // A program that builds an interpreter for each request is at its steady work all the while.
+  return Load(cycles.invokes) < 2 ? 0 : 1 + std::min(loads, 2 * kCyclesToJudgeLeaks);
+}
+
 // The exit has just read the process's size.
 bool IsTrivialExit(Moment moment, const Header& header) {
   return moment == Moment::kExit && !Load(g_monitor.is_active) && !header.worker_pid.Get() &&
@@ -98,6 +108,12 @@ class Sampler::Readings {
 
   // Returns whether it took a step of a scan.
   bool Take(Moment moment, bool has_new_model);
+  // Every reading begins with this, and the footprint's series needs it more often than the rest.
+  ProcessSize ReadFootprint(Moment moment, uint64_t now);
+  bool HasFootprintGrown(const Header& header) const {
+    return header.footprint_bytes.Get() >
+           footprint_at_reading_ + std::max<int64_t>(footprint_at_reading_ / 50, 512 << 10);
+  }
   void AfterForkInChild();
   Surroundings& surroundings() { return surroundings_; }
 
@@ -147,6 +163,9 @@ class Sampler::Readings {
   int steps_in_a_row_ = 0;
   uint64_t next_fork_scan_ = 0;
 
+  int64_t footprint_at_reading_ = 0;
+  // Which stage of its work the process was in at the latest scan: see StageOf.
+  uint64_t stage_at_scan_ = 0;
   uint64_t next_usage_ = 0;
   MemoryUsage usage_{.total_allocated_bytes = MemoryUsage::kNotKnown,
                      .in_use_allocated_bytes = MemoryUsage::kNotKnown};
@@ -224,6 +243,9 @@ bool Sampler::Readings::AdvanceScan(Reading& reading) {
   scan_.Finish(counted_at_scan_start_, counted,
                std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes), latest_scan_);
   is_scan_inherited_ = false;
+  const uint64_t stage = StageOf(reading.header.cycles);
+  g_footprint_meter.OnScan(latest_scan_, std::exchange(stage_at_scan_, stage) == stage &&
+                                             stage != 0 && reading.sketch.moment != Moment::kExit);
   latest_scan_.breakdown.invokes = reading.sketch.invokes;
   if (latest_scan_.are_pages_unknown) g_recorder.storage.Note(Limitation::kPagesUnknown);
   if (latest_scan_.are_zero_pages_unknown) g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
@@ -261,7 +283,7 @@ void Sampler::Readings::RecordBreakdown(Reading& reading, bool was_just_scanned)
     breakdown.pss_bytes = latest_scan_.breakdown.pss_bytes;
   } else if (is_one_moment) {
     // The first scan touches pages of tfmon's own.
-    size = MeasureProcess(reading.header);
+    size = g_footprint_meter.Measure(reading.header);
   }
   if (size.resident_bytes == 0) return;
   EstimateBreakdown(latest_scan_, SumAccounts(reading), size, breakdown);
@@ -291,11 +313,8 @@ void Sampler::Readings::RecordUnshared(const Reading& reading) {
   Header& header = reading.header;
   const Moment moment = reading.sketch.moment;
   // A program that is ending writes to much of what it inherited, as Python does to every object,
-  // which says nothing of what its workers share. And once the parent is gone, the pages are
-  // private but no longer there twice.
-  if (!header.inherited_bytes.Get() || moment == Moment::kExit ||
-      moment == Moment::kInterpreterEnding ||
-      static_cast<uint32_t>(getppid()) != header.forked_from) {
+  // which says nothing of what its workers share.
+  if (moment == Moment::kExit || moment == Moment::kInterpreterEnding || !FootprintMeter::SharesWithParent()) {
     return;
   }
   // Pages that the scan did not see are not known to be private.
@@ -344,16 +363,29 @@ void Sampler::Readings::RecordRoom(const Reading& reading) {
     const bool is_address_space = static_cast<MemoryLimit>(kind) == MemoryLimit::kAddressSpace;
     limit->value.Set(bytes);
     const int64_t unused =
-        bytes - (is_address_space ? reading.size.mapped_bytes : reading.size.resident_bytes);
+        bytes - (is_address_space ? reading.size.mapped_bytes : footprint_at_reading_);
     // By its exit, a program may have freed what grew.
     if (reading.sketch.moment != Moment::kExit || unused < room->value.Get().value_or(INT64_MAX))
       room->value.Set(unused);
   }
 }
 
+ProcessSize Sampler::Readings::ReadFootprint(Moment moment, uint64_t now) {
+  Header& header = g_recorder.header();
+  WorkBudget budget =
+      NeedsWholeScan(moment) ? WorkBudget::Unlimited() : WorkBudget::ForStep(kAccountsBudget);
+  surroundings_.ReadFiles(header, now, moment == Moment::kExit, budget);
+  const ProcessSize size = g_footprint_meter.Measure(header);
+  g_footprint_meter.Record(moment, size);
+  return size;
+}
+
 bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   Header& header = g_recorder.header();
-  Reading reading{header, BudgetFor(moment), MonotonicNanoseconds(), MeasureProcess(header)};
+  const uint64_t now = MonotonicNanoseconds();
+  Reading reading{header, BudgetFor(moment), now, ReadFootprint(moment, now)};
+  const bool has_grown = HasFootprintGrown(header);
+  footprint_at_reading_ = header.footprint_bytes.Get().value_or(0);
   const Level level{Load(header.totals.all.live_bytes), Load(header.totals.all.peak_bytes)};
   policy_.OnReading(moment, level);
   reading.sketch = {
@@ -365,7 +397,7 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
                                                  Load(header.cycles.interpreters_ended)),
       .moment = moment};
   if (struct stat64 status{};
-      reading.size.resident_bytes == 0 && stat64("/proc/self/statm", &status) != 0)
+      reading.size.resident_bytes == 0 && stat64("/proc/self/status", &status) != 0)
     g_recorder.storage.Note(Limitation::kProcUnreadable);
   const bool was_loading = is_loading_;
   if (moment == Moment::kModelFound) is_loading_ = true;
@@ -399,8 +431,10 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   // The step has used this call's time.
   if (!has_stepped) {
     WorkBudget budget = reading.budget.IsStep() ? reading.budget : BudgetFor(moment);
-    surroundings_.Read(header, reading.now, moment == Moment::kExit, budget);
-    if (g_recorder.histories.growth_sampler.HasAny()) RecordRoom(reading);
+    surroundings_.ReadCgroupIfDue(header, reading.now, moment == Moment::kExit, budget);
+    if (g_recorder.histories.growth_sampler.HasAny() || (has_grown && !is_loading_) || limits_)
+      RecordRoom(reading);
+    if (has_grown && !is_active && !header.managed_heap.Get()) RecordLanguages();
     RecordUsage(reading, is_wanted || has_scanned);
   }
   policy_.ReadAgainAt(g_recorder.clock.Ticks() + g_recorder.clock.RoughTicks(kReadingInterval),
@@ -429,20 +463,65 @@ void Sampler::WithReadings(Use use) {
   }
 }
 
-void Sampler::OnMapped(size_t bytes, int file) {
-  if (!IsWritingResults()) return;
-  Header& header = g_recorder.header();
-  if (file < 0) {
-    const int64_t enough =
-        std::max<int64_t>(header.highest_seen_rss_bytes.Get().value_or(0) / 50, 1 << 20);
-    if (__atomic_add_fetch(&mapped_since_measuring_, bytes, __ATOMIC_RELAXED) < enough) return;
-    Store(mapped_since_measuring_, 0);
-    MeasureProcess(header);
-  } else if (const std::unique_lock lock(mutex_, std::try_to_lock); lock.owns_lock()) {
+bool Sampler::HasBecomeWorthACapture(Moment moment) {
+  constexpr int64_t kChangeWorthALook = 1 << 20;
+  const uint64_t ticks = g_recorder.clock.Ticks();
+  const int64_t live_bytes = Load(g_recorder.header().totals.all.live_bytes);
+  if (moment != Moment::kExit && moment != Moment::kGrowth && ticks < Load(next_look_ticks_) &&
+      live_bytes < Load(live_bytes_at_look_) + kChangeWorthALook)
+    return false;
+  Store(next_look_ticks_, ticks + g_recorder.clock.RoughTicks(kReadingInterval));
+  Store(live_bytes_at_look_, live_bytes);
+  if (!g_footprint_meter.IsWorthACapture(g_recorder.header())) return false;
+  StartWritingResultsQuietly();
+  return IsWritingResults();
+}
+
+bool Sampler::ReadFootprintAlone(Moment moment) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  bool has_grown = false;
+  if (!lock.owns_lock()) return false;
+  WithReadings([&](Readings& readings) {
+    g_recorder.clock.Calibrate(g_recorder.header());
+    readings.ReadFootprint(moment, MonotonicNanoseconds());
+    has_grown = readings.HasFootprintGrown(g_recorder.header());
+  });
+  return has_grown;
+}
+
+void Sampler::OnMappingChange(size_t bytes) {
+  const int64_t enough =
+      std::max<int64_t>(g_recorder.header().highest_seen_rss_bytes.Get().value_or(0) / 50, 1 << 20);
+  if (__atomic_add_fetch(&mapped_since_measuring_, bytes, __ATOMIC_RELAXED) < enough) return;
+  Store(mapped_since_measuring_, 0);
+  if (!IsWritingResults() && !HasBecomeWorthACapture(Moment::kGrowth)) return;
+  if (ReadFootprintAlone(Moment::kGrowth)) TendCapture(Moment::kGrowth, false);
+}
+
+void Sampler::OnSharedMapping(size_t bytes, int file) {
+  g_footprint_meter.OnSharedMapping(bytes);
+  if (file < 0 || !IsWritingResults()) return;
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock.owns_lock()) {
     WithReadings([&](Readings& readings) {
-      readings.surroundings().OnSharedMapping(header, file, MonotonicNanoseconds());
+      readings.surroundings().OnSharedMapping(g_recorder.header(), file, MonotonicNanoseconds());
     });
   }
+  OnMappingChange(bytes);
+}
+
+// A short-lived worker may have had no time for a scan, and ends without one.
+void Sampler::OnAbruptEnd() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock() || !FootprintMeter::SharesWithParent() ||
+      g_recorder.header().high_water_bytes.Get() > 4 * kMostBytesToWalk)
+    return;
+  g_recorder.clock.Calibrate(g_recorder.header());
+  WithReadings([](Readings& /*readings*/) {
+    ForEachRegion("/proc/self/smaps_rollup", [](const Region& all) {
+      const auto tables = static_cast<int64_t>(g_recorder.storage.UsedBytes());
+      g_footprint_meter.OnSharingMeasured(std::min(all.anonymous_bytes - all.private_dirty_bytes + tables, all.anonymous_bytes));
+    });
+  });
 }
 
 void Sampler::AfterForkInChild(Header& process) {
@@ -455,7 +534,7 @@ void Sampler::AfterForkInChild(Header& process) {
     *own = {};
   }
   process.fork_ticks.Set(static_cast<int64_t>(g_recorder.clock.Ticks()));
-  process.inherited_bytes.Set(MeasureProcess(process).anonymous_bytes);
+  g_footprint_meter.AfterForkInChild(process);
 }
 
 void Sampler::OnMoment(Moment moment) {
@@ -463,9 +542,15 @@ void Sampler::OnMoment(Moment moment) {
       IsLoadOrEnd(moment) || NeedsWholeScan(moment) ? g_recorder.storage.Count(Table::kModels) : 0;
   const bool has_new_model = models > Load(described_models_) && !IsInsideInvoke();
   Header& header = g_recorder.header();
-  // A process that may never write a result does not pay for one.
-  if ((!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock)) ||
-      !IsWritingResults()) {
+  // A process that may never write a result does not pay for one. Making the files is all the work
+  // that one call may get.
+  if (!IsWritingResults()) {
+    if (!HasBecomeWorthACapture(moment) || moment != Moment::kExit) return;
+    RecordHighestRss(header);
+  }
+  if (!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock) &&
+      !(moment == Moment::kInvokeEnded && g_footprint_meter.IsDueAfterInvoke(header) &&
+        ReadFootprintAlone(moment))) {
     if (DoesCheckpointWantStep()) TendCapture(moment, false);
     return;
   }

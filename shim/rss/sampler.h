@@ -16,8 +16,11 @@ class Sampler {
  public:
   // The thread must be inside tfmon, and hold no lock.
   void OnMoment(Moment moment);
-  // As OnMoment, but a signal handler may call it. `file` is -1 for anonymous memory.
-  void OnMapped(size_t bytes, int file);
+  // As OnMoment, but a signal handler may call these two.
+  void OnMappingChange(size_t bytes);
+  void OnSharedMapping(size_t bytes, int file);
+  // At _exit, once tfmon's locks are known to come free.
+  void OnAbruptEnd();
   // Forgets the parent's readings, which are not this process's.
   void AfterForkInChild(Header& process);
 
@@ -28,12 +31,18 @@ class Sampler {
 
   template <class Use>
   void WithReadings(Use use);
+  bool HasBecomeWorthACapture(Moment moment);
+  // Returns true if the footprint has grown enough to be worth a whole reading.
+  bool ReadFootprintAlone(Moment moment);
 
   Mutex<LockRank::kSampler> mutex_;
   SamplingPolicy policy_;
   Readings* readings_ = nullptr;  // Made at the first reading.
   uint64_t described_models_ = 0;
   int64_t mapped_since_measuring_ = 0;
+  // For a process that has no capture yet.
+  alignas(8) uint64_t next_look_ticks_ = 0;
+  alignas(8) int64_t live_bytes_at_look_ = 0;
 };
 
 [[gnu::visibility("hidden")]] extern constinit Sampler g_sampler;

@@ -35,11 +35,15 @@ std::string ReadText(const std::string& path) {
 
 }  // namespace
 
-void Surroundings::Read(Process& process, uint64_t now, bool is_last, WorkBudget& budget) {
-  if (is_last || now >= next_cgroup_reading_) {
-    ReadCgroup(process, budget);
-    next_cgroup_reading_ = now + 15 * kMillisecondNanoseconds;
-  }
+void Surroundings::ReadCgroupIfDue(Process& process, uint64_t now, bool is_last,
+                                   WorkBudget& budget) {
+  if (!is_last && now < next_cgroup_reading_) return;
+  ReadCgroup(process, budget);
+  next_cgroup_reading_ = now + 15 * kMillisecondNanoseconds;
+}
+
+void Surroundings::ReadFiles(Process& process, uint64_t now, bool is_last, WorkBudget& budget) {
+  tmpfs_writes_.Read(process, now);
   if (is_last) next_shared_file_.clear();
   if (!shared_files_.empty() && (is_last || now >= next_count_))
     CountSharedFiles(process, now, budget);
@@ -58,12 +62,16 @@ void Surroundings::ReadCgroup(Process& process, WorkBudget& budget) {
   const int64_t bytes =
       std::strtoll(ReadShortFile<32>(cgroup_->usage_file.c_str()).data(), nullptr, 10);
   if (bytes <= process.cgroup_bytes.Get().value_or(0) + (1 << 20)) return;
-  const auto cache =
-      NumberAfter(ReadText(cgroup_->folder + "/memory.stat").c_str(), cgroup_->cache_key);
+  const std::string counters = ReadText(cgroup_->folder + "/memory.stat");
+  const auto cache = NumberAfter(counters.c_str(), cgroup_->cache_key);
   budget.Charge(4 * kSmallFileCost, 4096);
   if (!cache) return;
-  if (!process.first_cgroup_cache_bytes.Get()) process.first_cgroup_cache_bytes.Set(*cache);
-  process.cgroup_cache_bytes.Set(*cache);
+  // The kernel's figure for the cache includes shared memory, which it cannot drop.
+  const int64_t shared = NumberAfter(counters.c_str(), cgroup_->shared_memory_key).value_or(0);
+  if (!process.first_cgroup_cache_bytes.Get())
+    process.first_cgroup_cache_bytes.Set(*cache - shared);
+  process.cgroup_cache_bytes.Set(*cache - shared);
+  process.cgroup_shared_memory_bytes.Set(shared);
   process.cgroup_bytes.Set(bytes);
 }
 

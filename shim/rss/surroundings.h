@@ -9,6 +9,7 @@
 
 #include "buffer/format/layout.h"
 #include "shim/rss/memory_limits.h"
+#include "shim/rss/tmpfs_writes.h"
 #include "shim/rss/work_budget.h"
 
 namespace tfmon {
@@ -16,7 +17,9 @@ namespace tfmon {
 class Surroundings {
  public:
   // Each reading is taken only if it is due. `now` is in nanoseconds.
-  void Read(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
+  void ReadCgroupIfDue(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
+  // This comes before a measurement of the footprint, which includes these files.
+  void ReadFiles(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
   // `file` has been mapped with MAP_SHARED.
   void OnSharedMapping(Process& process, int file, uint64_t now);
 
@@ -27,6 +30,7 @@ class Surroundings {
   void ReadCgroup(Process& process, WorkBudget& budget);
   void CountSharedFiles(Process& process, uint64_t now, WorkBudget& budget);
 
+  TmpfsWrites tmpfs_writes_;
   std::optional<Cgroup> cgroup_;
   uint64_t next_cgroup_reading_ = 0;
   // Each file's bytes when it was last seen. A count goes round them, and may take several steps.

@@ -62,32 +62,8 @@ def test_what_its_parent_adds(launch, way, end, words):
 
 
 @pytest.fixture
-def cgroup():
-    """A group of 120 MB within the test's own, of either version."""
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        limits = {
-            "": ("memory.max", "memory.swap.max"),
-            "memory": ("memory.limit_in_bytes", "memory.swappiness"),
-        }
-        folder = Path("/sys/fs/cgroup", controllers, path.lstrip("/"), f"tfmon-test-{os.getpid()}")
-        if controllers not in limits or not (folder.parent / "cgroup.procs").exists():
-            continue
-        try:
-            folder.mkdir()
-        except OSError:
-            continue
-        try:
-            limit, swap = (folder / name for name in limits[controllers])
-            if limit.exists():
-                limit.write_text(str(120 << 20))
-                if swap.exists():
-                    swap.write_text("0")
-                yield folder
-                return
-        finally:
-            folder.rmdir()
-    pytest.skip("no memory cgroup can be made here")
+def cgroup(cgroup_of):
+    return cgroup_of(120 << 20)
 
 
 def test_a_kill_at_a_cgroups_limit(launch, cgroup):

@@ -55,7 +55,7 @@ def advice(tfmon, run, *flags):
 
 def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon):
     _, plain = advice(tfmon, serve(compiled=True))
-    savings = [remedy["saves_rss_bytes"] for remedy in plain["remedies"]]
+    savings = [remedy["saves_working_set_bytes"] for remedy in plain["remedies"]]
     assert savings == sorted(savings, reverse=True)
     code = one(plain["remedies"], key="weight_cache")["how"].partition("\n")[2]
     cached = serve(code=code)
@@ -67,18 +67,16 @@ def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon):
 
 def test_a_budget_counts_no_byte_twice(serve, tfmon):
     run, weights = serve(compiled=True), 32 << 20
-    rss = run.report["breakdown"]["rss_bytes"]
+    needed = run.report["working_set_bytes"]
 
     def within(less):
-        status, result = advice(tfmon, run, "--budget", str(int(rss - less * weights)))
+        status, result = advice(tfmon, run, "--budget", str(int(needed - less * weights)))
         return status, set(result["budget"]["keys"])
 
-    assert within(-1) == (0, set())
-    assert within(0.9) == (0, {"drop_model_pages"})
-    # The cache and dropping both save the file's pages. Only quantising shrinks the packed weights.
-    assert within(1.4) == (0, {"quantize_weights"})
-    assert within(1.7) == (0, {"quantize_weights", "drop_model_pages"})
-    assert within(1.8)[0] == 1
+    assert within(0) == (0, set())
+    # Invokes read all of a cache, and none of the model's file. Only quantising shrinks what they need.
+    assert within(0.5) == (0, {"quantize_weights"})
+    assert within(0.8)[0] == 1
     assert "No set of remedies" in tfmon("advise", run.capture, "--budget", "1 mb").stdout
 
 

@@ -29,7 +29,7 @@ def test_a_pool_is_one_run_with_every_workers_verdict(launch, tfmon, method):
     assert tfmon("report", run.output).stdout.startswith("One run of 4 processes")
 
     [log] = run.output.glob(f"*.{parent['pid']}.log")
-    assert any(f"pid {pid}, used TFLite" in " ".join(log.read_text().split()) for pid in pids)
+    assert any(f"pid {pid}, has a capture" in " ".join(log.read_text().split()) for pid in pids)
     check = tfmon("check", run.output, "--no-leaks")
     assert check.returncode == 1 and f"FAIL --no-leaks in pid {pids[1]}" in check.stdout
     assert check.stdout.count("PASS") == 2

@@ -23,7 +23,8 @@ def test_diff_finds_the_one_change(tfmon, run, two_ops):
     before, after = run(two_ops, "FIRST", 2_000_000), run(two_ops, "FIRST", 1_500_000)
     diff = json.loads(output_of(tfmon("diff", "--json", before.output, after.output)))
     assert [(op["label"], op["change_bytes"]) for op in diff["ops"]] == [("FIRST_0", -500_000)]
-    assert (diff["totals"][0]["key"], diff["totals"][0]["change_bytes"]) == ("peak", -500_000)
+    assert [row["key"] for row in diff["totals"][:3]] == ["footprint", "working_set", "peak"]
+    assert diff["totals"][2]["change_bytes"] == -500_000
     text = output_of(tfmon("diff", after.capture, before.capture))
     assert re.search(r"FIRST_0 +1.50 MB +2.00 MB +\+500 kB +\+33.3%", text)
     assert "No op changed" in output_of(tfmon("diff", after.capture, after.capture))
@@ -112,7 +113,7 @@ def test_baseline_names_the_op_that_grew(check, run, two_ops):
     baseline, grown = run(two_ops, "FIRST", 2_000_000), run(two_ops, "FIRST", 2_400_000)
     status, text = check(grown, "--baseline", baseline.capture)
     assert status == 1
-    assert "FIRST_0 holds 400 kB more" in text
+    assert "FIRST_0: 400 kB more" in text
     for growth, expected in (("25 %", 0), ("400kB", 0), ("399999", 1)):
         assert check(grown, "--baseline", baseline.output, "--max-growth", growth)[0] == expected
     assert check(baseline, "--baseline", grown.capture)[0] == 0

@@ -76,6 +76,8 @@ def test_a_number_is_a_pid_even_if_a_directory_has_that_name(tfmon, tmp_path):
         (
             ["check", "--max-"],
             [
+                "--max-footprint",
+                "--max-working-set",
                 "--max-peak",
                 "--max-rss",
                 "--max-anonymous",

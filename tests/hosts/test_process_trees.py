@@ -114,3 +114,22 @@ def test_no_count_is_lost_while_a_childs_capture_moves_into_its_file(run, how):
         beyond_the_threads.append((total["allocations"] - blocks, total["frees"] - blocks))
     control, *moved = beyond_the_threads
     assert moved == [control] * 24
+
+
+# The run of another process, which makes this one a descendant.
+DESCENDANT = {"TFMON_RUN": "1.1"}
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    ("blocks", "event"),
+    [(0, "none"), (20, "none"), (500, "none")]
+    + [(20, event) for event in ("large", "aligned", "mapping", "library", "thread", "fork")],
+)
+def test_a_descendant_that_puts_its_tables_off_counts_as_a_root_does(run, blocks, event):
+    command = (run.build.file("tests/hosts/early_calls"), blocks, event)
+    root, descendant = run(*command), run(*command, env=DESCENDANT)
+    assert descendant.stderr == ""
+    for key in ("total", "owners", "command_line"):
+        assert descendant.report[key] == root.report[key]
+    assert descendant.report["footprint_bytes"] == pytest.approx(40e6, rel=0.05)

@@ -78,6 +78,12 @@ def test_program(run, name, env):
 
 
 @pytest.mark.native
+@pytest.mark.parametrize("name", NAMES)
+def test_program_as_a_descendant(run, name):
+    assert run_program(run, name, env={"TFMON_RUN": "1.1"}).stderr == ""
+
+
+@pytest.mark.native
 @pytest.mark.parametrize("name", ["early_alloc", "late_alloc", "jit_frames", "signals_kept"])
 def test_totals_equal_valgrinds(run, name):
     program = run.build.file(f"tests/hosts/programs/{name}")

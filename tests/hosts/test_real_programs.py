@@ -54,7 +54,9 @@ def test_same_output_and_status(run, name, env):
     assert bare.stdout and not bare.stderr
     result = run(*COMMANDS[name], env=env, status=bare.status)
     assert result.stdout == bare.stdout
-    assert sorted(result.output.iterdir()) == [result.capture.with_suffix(".log"), result.capture]
+    # The compiler proper is the only descendant that is large enough for a capture.
+    files = [path for path in result.output.iterdir() if not path.name.startswith("cc1plus.")]
+    assert sorted(files) == [result.capture.with_suffix(".log"), result.capture]
     assert result.report["total"]["allocations"] > 50
     lines = result.stderr.splitlines()
     assert len(lines) <= 2 and all(line.startswith("tfmon: ") for line in lines)

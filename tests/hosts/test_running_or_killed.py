@@ -3,9 +3,11 @@
 import json
 import os
 import resource
+import select
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -43,10 +45,14 @@ def start(runner, *launcher, **options):
 
 
 def kill(result):
+    """The kernel drops a process's locks after its pipes, and before it reports its end."""
+    children = Path(f"/proc/{result.pid}/task/{result.pid}/children").read_text().split()
+    ends = [os.pidfd_open(int(child)) for child in children]
     result.process.kill()
     result.process.wait()
-    # Its pipe closes after its memory has gone, also if it ran under a launcher.
-    result.process.stdout.read()
+    for end in ends:
+        select.select([end], [], [])
+        os.close(end)
 
 
 def ending(build, capture, *launcher):

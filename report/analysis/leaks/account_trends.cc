@@ -11,22 +11,6 @@ namespace {
 
 using Outcome = Trend::Outcome;
 
-// A loop keeps its pace, and imports do not.
-bool KeepsItsPace(const TimeSeries& series, const Trend& trend) {
-  constexpr int kParts = 8;
-  if (trend.shape != Shape::kSteady) return true;
-  const double seconds = (trend.to - trend.from) / kParts;
-  // Few blocks fall unevenly into the parts.
-  const double slack = trend.blocks >= 1 ? kParts / trend.blocks : 0;
-  for (int part = 0; part < kParts; ++part) {
-    const double begin = trend.from + part * seconds;
-    const double share =
-        (series.At(begin + seconds).low - series.At(begin).low) / (trend.bytes / kParts);
-    if (share < kLeastIdlePace - slack || share > kMostIdlePace + slack) return false;
-  }
-  return true;
-}
-
 // Blocks of one average size, from first to last, come from one loop.
 bool HasLikeBlocks(const TimeSeries& series, const Trend& trend) {
   const Window& first = series.At(trend.from);
@@ -172,6 +156,11 @@ class RunTrendFinder {
 
   RunTrends Run() {
     trends_.interpreters = FindAccumulatedInterpreters(facts_);
+    if (const auto& count = trends_.interpreters) {
+      const double alive = count->series->latest;
+      trends_.is_pool_filling = alive <= kLargestUnfinishedPool &&
+                                IdleInterpretersOf(facts_, alive) < count->trend.bytes / 4;
+    }
     const AxisSeries& loads = facts_.AxisOf(-1, AxisKind::kLoads);
     if (Reloads(loads))
       trends_.delegates = FindAccumulation(loads, Series::kDelegates, kLeastAccumulated);
@@ -184,8 +173,10 @@ class RunTrendFinder {
  private:
   using ByAxis = std::array<std::optional<AccountTrend>, kAxisKindCount>;
 
+  // A language's own heap hides growth from the accounts.
   bool HasPools() const {
-    return facts_.owners[kApplicationOwner].mappings.peak_bytes >= kPythonPoolBytes;
+    return facts_.owners[kApplicationOwner].mappings.peak_bytes >= kPythonPoolBytes ||
+           facts_.footprint.managed_heap != ManagedHeap::kNone;
   }
 
   void RuleOut(const AxisSeries& axis, double rate) {
@@ -204,13 +195,20 @@ class RunTrendFinder {
       RuleOut(axis, unseen_bytes / (axis.cycles * 2 / 3));
     }
     for (const AccountSeries& account : axis.accounts) {
-      Trend trend = TrendOfCounted(axis, account.series, limits);
+      // Time is all that a process without invokes can be judged by.
+      const bool is_whole_life = is_idle_time && facts_.attached == Route::kNone;
+      Trend trend = TrendOfCounted(
+          axis, is_whole_life ? WithoutExit(facts_, account.series) : account.series, limits);
       if (is_idle_time) {
         trend.outcome = OutcomeInIdleTime(facts_, account, trend);
       } else if (trend.outcome == Outcome::kLeak && MayBeGarbage(facts_, axis, account, trend)) {
         trend.outcome = Outcome::kUndecided;
       }
       if (GrowsWithThePool(axis, trend)) continue;
+      // Address space need never be touched. If it is, the footprint shows that.
+      if (account.kind != AccountKind::kHeap && trend.outcome < Outcome::kLeak &&
+          !facts_.footprint.over_time.windows.empty())
+        continue;
       if (trend.outcome != Outcome::kLevel) {
         accounts_[account.account][static_cast<size_t>(axis.kind)] =
             AccountTrend{&axis, &account, &account.series, trend};
@@ -274,6 +272,43 @@ class RunTrendFinder {
 };
 
 }  // namespace
+
+bool KeepsItsPace(const TimeSeries& series, const Trend& trend) {
+  constexpr int kParts = 8;
+  if (trend.shape != Shape::kSteady) return true;
+  const double seconds = (trend.to - trend.from) / kParts;
+  // Few blocks fall unevenly into the parts.
+  const double slack = trend.blocks >= 1 ? kParts / trend.blocks : 0;
+  for (int part = 0; part < kParts; ++part) {
+    const double begin = trend.from + part * seconds;
+    const double share =
+        (series.At(begin + seconds).low - series.At(begin).low) / (trend.bytes / kParts);
+    if (share < kLeastIdlePace - slack || share > kMostIdlePace + slack) return false;
+  }
+  return true;
+}
+
+TimeSeries WithoutExit(const Facts& facts, TimeSeries series) {
+  std::vector<Window>& windows = series.windows;
+  if (facts.ended != Ending::kExit || windows.empty()) return series;
+  const auto exit_windows = std::clamp<int64_t>(
+      RoundedUp(std::max(kExitSeconds, series.span * kLeastRunShare) / series.window_span), 1,
+      std::ssize(windows));
+  windows.erase(
+      std::ranges::max_element(windows.end() - exit_windows, windows.end(), {}, &Window::low) + 1,
+      windows.end());
+  series.span = std::min(series.span, static_cast<double>(windows.size()) * series.window_span);
+  series.latest = windows.back().low;
+  return series;
+}
+
+double IdleInterpretersOf(const Facts& facts, double alive) {
+  const double last_load = facts.AxisOf(-1, AxisKind::kLoads).last_seconds;
+  for (const AxisSeries& axis : facts.axes) {
+    if (axis.last_seconds >= last_load) alive -= axis[Series::kUsedInterpreters].latest;
+  }
+  return alive;
+}
 
 RunTrends FindRunTrends(const Facts& facts) { return RunTrendFinder(facts).Run(); }
 

@@ -30,11 +30,19 @@ struct RunTrends {
   // The trend of the number alive, if that keeps rising.
   std::optional<AccountTrend> interpreters;
   std::optional<AccountTrend> delegates;
+  bool is_pool_filling = false;  // The interpreters that have piled up are still in use.
   double ruled_out_per_invoke = 0;
   double ruled_out_per_load = 0;
 };
 
 RunTrends FindRunTrends(const Facts& facts);
+
+// Cuts a series over time where the process began to free everything for its exit.
+TimeSeries WithoutExit(const Facts& facts, TimeSeries series);
+// A loop keeps its pace, and imports do not.
+bool KeepsItsPace(const TimeSeries& series, const Trend& trend);
+// Those of the live interpreters that have had no invoke since the last was built.
+double IdleInterpretersOf(const Facts& facts, double alive);
 
 Fit FitOf(const AccountTrend& one);
 

@@ -9,8 +9,8 @@
 #include <span>
 #include <utility>
 
-#include "buffer/os/padding.h"
 #include "report/analysis/leaks/account_trends.h"
+#include "report/analysis/leaks/pace.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report::leaks {
@@ -45,70 +45,16 @@ std::string RiseText(const AccountTrend& one) {
          span + '.';
 }
 
-constexpr double kHour = 3600;
-constexpr double kDay = 24 * kHour;
-
-// The factor by which padding enlarges the average block. Allocators other than glibc's round up,
-// and have no header.
-double PaddedShareOf(const Facts& facts, const Trend& trend) {
-  if (trend.blocks < 1) return 1;
-  const int64_t bytes = std::max<int64_t>(1, Rounded(trend.bytes / trend.blocks));
-  const int64_t padding = facts.host_allocator == "glibc"
-                              ? GlibcPaddingOf(bytes, facts.pointer_bytes)
-                              : -bytes & (bytes <= 8 ? 7 : 15);
-  return 1 + static_cast<double>(padding) / static_cast<double>(bytes);
-}
-
-// Gives 0 if the run does not tell.
-double CyclesInASecond(const AxisSeries& axis) {
-  if (axis.kind == AxisKind::kIdleTime) return 1;
-  return axis.seconds > 0 ? (axis.cycles - 1) / axis.seconds : 0;
-}
-
-std::string TextOf(const Room& room) {
-  constexpr std::array kWhose = {"the device's ", "the cgroup's limit of ",
-                                 "the limit on address space of "};
-  return kWhose[static_cast<size_t>(room.limit)] + FormatBytes(room.limit_bytes);
-}
-
-// Sets a leak's rate by the clock and its time before a limit, and adds them to its evidence.
-void AddPace(const Facts& facts, std::span<const AccountTrend> parts, Finding& finding) {
-  double heap = 0;  // Bytes a second.
-  double mapped = 0;
+// Sets a leak's rates by the clock, from which AddPace goes on.
+void SetRates(const Facts& facts, std::span<const AccountTrend> parts, Finding& finding) {
   for (const AccountTrend& part : parts) {
     const double rate = part.trend.rate * CyclesInASecond(*part.axis);
     if (part.account == nullptr || part.account->kind == AccountKind::kHeap) {
-      heap += rate * PaddedShareOf(facts, part.trend);
+      finding.heap_bytes_a_second += rate * PaddedShareOf(facts, part.trend);
     } else {
-      mapped += rate;
+      finding.mapped_bytes_a_second += rate;
     }
   }
-  const double all = heap + mapped;
-  if (all <= 0) return;
-  finding.bytes_per_hour = Rounded(all * kHour);
-  finding.evidence += " At this run's pace that is about " +
-                      (all * kHour < 10e6 ? FormatBytes(Rounded(all * kDay)) + " a day"
-                                          : FormatBytes(Rounded(all * kHour)) + " an hour");
-  if (heap > mapped) finding.evidence += " with the allocator's padding";
-
-  // Mappings need not be resident, and resident memory may grow elsewhere too: these are bounds.
-  const Room* first = nullptr;
-  for (const Room& room : facts.rooms) {
-    const bool is_address_space = room.limit == MemoryLimit::kAddressSpace;
-    if (!is_address_space && heap < mapped) continue;
-    const double seconds =
-        std::max(0.0, static_cast<double>(room.unused_bytes)) / (is_address_space ? all : heap);
-    if (finding.seconds_left && *finding.seconds_left <= seconds) continue;
-    finding.seconds_left = seconds;
-    first = &room;
-  }
-  if (first != nullptr) {
-    const double seconds = finding.seconds_left.value_or(0);
-    finding.evidence += ", which fills " + TextOf(*first) + " in about " +
-                        (seconds < 2 * kDay ? FormatSeconds(seconds)
-                                            : FormatCountOf(Rounded(seconds / kDay), "day"));
-  }
-  finding.evidence += '.';
 }
 
 using Parts =
@@ -243,10 +189,6 @@ Finding FindingOf(const Facts& facts, const RunTrends& trends, const Parts& part
                           " came in steps that are too few to judge, and is not in the rate.";
     }
   }
-  if (facts.IsPython() && KeeperOf(main) == kApplicationOwner &&
-      main.trend.bytes < kPythonPoolBytes / 4)
-    finding.evidence +=
-        " That leaves out Python's small objects, whose pools grow 1 MiB at a time.";
   if (finding.kind == &kPerInterpreter && EqualsAModelsSize(facts, main))
     finding.evidence += " That is the model's size for each load.";
   SetOwnerAndAdvice(facts, main, finding);
@@ -255,7 +197,7 @@ Finding FindingOf(const Facts& facts, const RunTrends& trends, const Parts& part
         " The site is where Python's pools filled up, which a temporary can do too; "
         "PYTHONMALLOC=malloc gives the line whose objects stay.";
   }
-  if (finding.kind->is_leak) AddPace(facts, parts, finding);
+  if (finding.kind->is_leak) SetRates(facts, parts, finding);
   return finding;
 }
 
@@ -278,12 +220,8 @@ double NewThreadsOn(const AxisSeries& axis) {
 }
 
 Finding FindingOfInterpreters(const Facts& facts, const AccountTrend& count) {
-  const double last_load = facts.AxisOf(-1, AxisKind::kLoads).last_seconds;
   const double alive = count.series->latest;
-  double idle = alive;
-  for (const AxisSeries& axis : facts.axes) {
-    if (axis.last_seconds >= last_load) idle -= axis[Series::kUsedInterpreters].latest;
-  }
+  const double idle = IdleInterpretersOf(facts, alive);
   const TimeSeries& total = (*count.axis)[Series::kTotal];
   const double bytes_each = std::max(0.0, RiseOf(total, count.trend) / count.trend.bytes);
   AccountTrend one{count.axis, nullptr, &total, count.trend};
@@ -301,7 +239,7 @@ Finding FindingOfInterpreters(const Facts& facts, const AccountTrend& count) {
                   .advice = "Destroy or close each interpreter when it is done with, or reuse one.",
                   .fit = FitOf(one),
                   .idle_interpreters = Rounded(idle)};
-  AddPace(facts, {&one, 1}, finding);
+  SetRates(facts, {&one, 1}, finding);
   return finding;
 }
 
@@ -323,7 +261,7 @@ std::optional<Finding> FindingOfDelegates(const Facts& facts, const AccountTrend
                      FormatCount(Rounded(count.series->latest)) + " had piled up by the last load" +
                      AndThreads(NewThreadsOn(*count.axis)) + ".";
   finding.advice = "Delete each delegate after its interpreter, or use one for all.";
-  AddPace(facts, parts, finding);
+  SetRates(facts, parts, finding);
   return finding;
 }
 
@@ -346,12 +284,15 @@ std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends) {
   Parts of_delegates;
   std::map<std::pair<size_t, std::string_view>, Parts> by_owner;
   for (const AccountTrend& one : found) {
+    // A pool's threads are a part of it.
+    if (trends.is_pool_filling && ThreadsOf(one) != 0) continue;
     (trends.delegates && IsOfDelegates(facts, one) ? of_delegates
                                                    : by_owner[{KeeperOf(one), KindOf(one).key}])
         .push_back(one);
   }
   std::vector<Finding> findings;
-  if (trends.interpreters) findings.push_back(FindingOfInterpreters(facts, *trends.interpreters));
+  if (trends.interpreters && !trends.is_pool_filling)
+    findings.push_back(FindingOfInterpreters(facts, *trends.interpreters));
   if (trends.delegates) {
     if (auto finding = FindingOfDelegates(facts, *trends.delegates, of_delegates))
       findings.push_back(std::move(*finding));

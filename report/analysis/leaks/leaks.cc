@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "report/analysis/leaks/footprint_trend.h"
 #include "report/analysis/leaks/leak_findings.h"
+#include "report/analysis/leaks/pace.h"
 #include "report/model/names.h"
 #include "report/strings/units.h"
 
@@ -11,6 +13,7 @@ namespace tfmon::report {
 namespace {
 
 using leaks::AccountTrend;
+using leaks::FootprintTrend;
 using leaks::RunTrends;
 
 std::string TextOf(const Cycles& cycles) {
@@ -18,24 +21,39 @@ std::string TextOf(const Cycles& cycles) {
          FormatCountOf(cycles.interpreters_ended, "ended interpreter");
 }
 
+bool HasEnough(const Cycles& cycles) {
+  return std::max(cycles.invokes, cycles.interpreters_ended) >= kCyclesToJudgeLeaks;
+}
+
 // Why a run without a finding does not rule a leak out. Empty if it does.
 std::string WhyUnproven(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
   if (report.Has(Limitation::kWasPaused))
     return "counting was paused, and only a run without a pause can rule a leak out";
-  if (!report.counts_are_whole || report.Has(Limitation::kTablesFull))
+  if ((report.sees_malloc && !report.counts_are_whole) || report.Has(Limitation::kTablesFull))
     return "some blocks were not followed";
+  return report.sees_malloc || report.IsWatched() ? "" : "tfmon did not see the program's malloc";
+}
+
+// Why its invokes and loads are no basis for a verdict. Empty if they are one.
+std::string WhyTooFewCycles(const Report& report) {
   if (std::string reason = WhyOpsAreUnseen(report); !reason.empty()) return reason;
-  // An op's growth is measured over its own model's cycles, and the application's over all.
-  for (int model = -1; model < std::ssize(report.models); ++model) {
-    const Cycles& cycles = report.CyclesOf(model);
-    if (model >= 0 && cycles.invokes == 0 && cycles.interpreters_created <= 1) continue;
-    if (std::max(cycles.invokes, cycles.interpreters_ended) >= kCyclesToJudgeLeaks) continue;
-    return "too few invokes: " + (model < 0 ? "the run" : "model " + std::to_string(model)) +
-           " had " + TextOf(cycles) + ", and it takes " + std::to_string(kCyclesToJudgeLeaks) +
-           " of either";
+  if (HasEnough(report.cycles)) return "";
+  return "too few invokes: the run had " + TextOf(report.cycles) + ", and it takes " +
+         std::to_string(kCyclesToJudgeLeaks) + " of either";
+}
+
+// An op's growth is measured over its own model's cycles. A model that has hardly run can have kept
+// little, and the footprint has that too.
+std::string RemarkOnRareModels(const Report& report) {
+  std::vector<std::string> rare;
+  for (size_t model = 0; model < report.models.size(); ++model) {
+    const Cycles& cycles = report.models[model].cycles;
+    if (cycles.invokes != 0 && !HasEnough(cycles)) rare.push_back(std::to_string(model));
   }
-  return "";
+  if (rare.empty()) return "";
+  return "; " + (rare.size() == 1 ? "model " + rare[0] : FormatCountOf(std::ssize(rare), "model")) +
+         " ran too seldom to be judged alone";
 }
 
 LeakVerdict VerdictOfDoubt(const Report& report, const AccountTrend& doubt) {
@@ -54,7 +72,8 @@ LeakVerdict VerdictOfDoubt(const Report& report, const AccountTrend& doubt) {
           .fit = FitOf(doubt)};
 }
 
-LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends) {
+LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends,
+                          const FootprintTrend& footprint) {
   LeakVerdict verdict{.answer = Leaks::kNone};
   std::vector<std::string> rates;
   const auto rule_out = [&](double rate, std::optional<int64_t>& figure, const char* unit) {
@@ -67,17 +86,42 @@ LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends) {
   if (rates.empty())
     return {.reason = "the interpreters were alive together, and few were invoked"};
   verdict.reason = "no leak of " + Join(rates, " or ") + ", or more, in " + TextOf(report.cycles);
+  if (footprint.axis == AxisKind::kInvokes && footprint.ruled_out > 0) {
+    verdict.ruled_out_outside_blocks = RoundedUp(footprint.ruled_out);
+    verdict.reason += "; outside the heap's blocks, none of " +
+                      FormatBytes(*verdict.ruled_out_outside_blocks) + " per invoke";
+  }
+  verdict.reason += RemarkOnRareModels(report);
   return verdict;
 }
 
-LeakVerdict VerdictOf(const Report& report, const RunTrends& trends) {
+LeakVerdict VerdictOf(const Report& report, const RunTrends& trends,
+                      const FootprintTrend& footprint) {
   const auto count = std::count_if(report.findings.begin(), report.findings.end(),
                                    [](const Finding& finding) { return finding.kind->is_leak; });
   if (count != 0) return {Leaks::kFound, "found " + FormatCountOf(count, "leak")};
   if (std::string reason = WhyUnproven(report); !reason.empty()) return {.reason = reason};
+  // A process that has no runtime can be judged by time alone.
+  const bool has_no_runtime =
+      report.IsWatched() || (report.LacksOpsUnhindered() && !report.has_found_runtime);
+  const bool goes_by_time = has_no_runtime && (footprint.doubt || footprint.ruled_out > 0);
+  if (std::string reason = WhyTooFewCycles(report); !reason.empty() && !goes_by_time)
+    return {.reason = reason};
+  if (trends.interpreters && trends.is_pool_filling) {
+    return {.reason =
+                "the interpreters grew to " +
+                FormatCount(Rounded(trends.interpreters->series->latest)) +
+                " and are still in use, as in a pool that is filling; run on until it is full"};
+  }
+  if (footprint.doubt) return *footprint.doubt;
   // No finding is a leak, so any trend that was found is a backlog.
   const std::vector<AccountTrend>& doubts = trends.found.empty() ? trends.doubts : trends.found;
-  if (doubts.empty()) return VerdictOfNone(report, trends);
+  if (doubts.empty() && goes_by_time) {
+    return {Leaks::kNone,
+            "the footprint did not grow by " + FormatBytes(RoundedUp(footprint.ruled_out)) +
+                " a second, or more, in " + FormatSeconds(report.footprint.over_time.span)};
+  }
+  if (doubts.empty()) return VerdictOfNone(report, trends, footprint);
   return VerdictOfDoubt(report, *std::max_element(doubts.begin(), doubts.end(),
                                                   [](const AccountTrend& a, const AccountTrend& b) {
                                                     return a.trend.bytes < b.trend.bytes;
@@ -95,17 +139,30 @@ std::optional<Fit> FitOfTotal(const Report& report) {
 }  // namespace
 
 void JudgeLeaks(Report& report) {
-  if (!report.sees_malloc) {
-    report.leaks = {.reason = "tfmon did not see the program's malloc"};
-    return;
-  }
   if (report.format_version < 3) {
     report.leaks = {.reason = "this capture has no history, since an older release wrote it"};
     return;
   }
-  const RunTrends trends = leaks::FindRunTrends(report);
-  report.findings = leaks::FindingsOf(report, trends);
-  report.leaks = VerdictOf(report, trends);
+  const RunTrends trends = report.sees_malloc ? leaks::FindRunTrends(report) : RunTrends();
+  const FootprintTrend footprint = leaks::FindFootprintTrend(report, trends);
+  std::vector<Finding>& findings = report.findings = leaks::FindingsOf(report, trends);
+  if (const std::optional<Finding>& leak = footprint.leak) {
+    findings.insert(
+        std::ranges::find_if(findings,
+                             [&](const Finding& other) {
+                               return !other.kind->is_leak ||
+                                      (other.kind == leak->kind && other.bytes < leak->bytes);
+                             }),
+        *leak);
+  }
+  for (Finding& finding : findings) {
+    if (footprint.pinned_share == 0 || finding.heap_bytes_a_second == 0) continue;
+    finding.heap_bytes_a_second *= 1 + footprint.pinned_share;
+    finding.evidence += " Free memory between them makes the footprint grow " +
+                        FormatDecimal(1 + footprint.pinned_share, 1) + " times as fast.";
+  }
+  leaks::AddPace(report, findings);
+  report.leaks = VerdictOf(report, trends, footprint);
   if (report.leaks.answer != Leaks::kFound && !report.leaks.fit)
     report.leaks.fit = FitOfTotal(report);
 }
@@ -129,14 +186,11 @@ LeakVerdict LeakVerdictOf(const Measure& measure) {
     return {Leaks::kNone, "no leak of " + FormatBytes(RoundedUp(trend.ruled_out)) +
                               " per invoke, or more, in " + invokes};
   const bool was_freed = static_cast<double>(measure.heap_bytes) < leaks::kFreedShare * trend.bytes;
-  if (trend.outcome == Outcome::kLeak && (!was_freed || trend.bytes >= leaks::kMostGarbageBytes)) {
-    return {Leaks::kFound, FormatAmountInUnits(trend.rate) + " per invoke in " + invokes +
-                               (was_freed ? ", kept until the end and then freed" : "")};
-  }
   const std::string grew =
       "the heap grew by " + FormatBytes(Rounded(trend.bytes)) + " in " + invokes;
-  if (was_freed && trend.bytes < leaks::kFirstUseBytes)
-    return {Leaks::kNone, grew + ", and gave it back"};
+  if (was_freed) return {Leaks::kNone, grew + ", and gave it back"};
+  if (trend.outcome == Outcome::kLeak)
+    return {Leaks::kFound, FormatAmountInUnits(trend.rate) + " per invoke in " + invokes};
   return {.reason = grew + ", which may be a leak or may level off; about " +
                     FormatCountOf(Rounded(trend.deciding_span), "invoke") + " would tell"};
 }

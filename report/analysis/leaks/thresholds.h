@@ -81,6 +81,20 @@ inline constexpr double kMostIdlePace = 1.5;   // pace, and imports do not.
 inline constexpr double kLeastBytesInABurst = 4'000'000;  // For growth that lasts under a second.
 inline constexpr double kLeastBlocksInABurst = 16;
 
+// Growth of the footprint. The kernel counts pages, and any program touches a few more as it runs.
+inline constexpr double kLeastBytesInFootprint = 1'000'000;
+inline constexpr double kLeastShareOfFootprint = 1.0 / 50;  // For growth that has no shape.
+inline constexpr double kLeastUnexplainedShare = 1.0 / 3;   // Less is the counted blocks' overhead.
+inline constexpr double kMostPinnedShare = 4;  // With more free memory, a leak is not its cause.
+inline constexpr double kHeaderShare =
+    1.0 / 20;  // With less, only the blocks' headers were touched.
+inline constexpr double kLeastTouchedShare = 0.5;  // With more, all of a leak is taken to be used.
+inline constexpr double kLeastSecondsWithoutInvokes = 2;  // For a verdict by time alone.
+// The garbage that each collector lets pile up, at its defaults, before it has to run.
+inline constexpr double kGarbageInGo = 16'000'000;  // Its least goal is 4 MB, and it frees late.
+inline constexpr double kGarbageInScripts = 64'000'000;  // V8's young objects, and Ruby's limit.
+inline constexpr double kGarbageShareOfRam = 1.0 / 64;   // The heap that Java starts with.
+
 // Interpreters or delegates that accumulate.
 inline constexpr double kLeastAccumulated = 4;
 inline constexpr double kLargestPool = 16;             // Built together, before any invoke.

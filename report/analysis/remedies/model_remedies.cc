@@ -5,6 +5,7 @@
 
 #include "report/analysis/remedies/proposals.h"
 #include "report/analysis/remedies/snippets.h"
+#include "report/analysis/remedies/working_set.h"
 
 namespace tfmon::report::advice {
 namespace {
@@ -137,6 +138,7 @@ std::optional<Remedy> ModelPath(const RunUsage& run) {
 
   remedy.anonymous_bytes = Scaled(run.ResidentIn(Detail::kModelBuffer), SumOver(models, buffer_of),
                                   SumOver(run.all, buffer_of));
+  remedy.file_pages_bytes = SumOver(models, BytesReadByInvokes);
   return remedy;
 }
 
@@ -203,6 +205,10 @@ std::optional<Remedy> AvoidWeightCopies(const RunUsage& run) {
   remedy[Pool::kModel] = std::min(mapped, InAllLayers(models, [](const LayerInfo& layer) {
                                     return WeightCopyOf(layer) != 0 ? layer.weights_bytes : 0;
                                   }));
+  remedy.file_pages_bytes = SumOver(models, [](const ModelUsage& model) {
+    return model.Sum(
+        [](const LayerInfo& layer) { return layer.IsInsideDelegate() ? 0 : WeightCopyOf(layer); });
+  });
   // The size of a sparse kernel's indices, in the file and in the runtime's heap, is not
   // recorded.
   remedy.is_bound = std::any_of(run.facts.layers.begin(), run.facts.layers.end(),

@@ -66,12 +66,13 @@ std::optional<Remedy> ShareBetweenProcesses(const RunUsage& run) {
 
   Remedy remedy{.key = "share_between_processes",
                 .title = "Pack the weights once for all the workers",
+                .is_for_the_run = true,
                 .models = IndicesOf(models),
                 .how =
                     "Load the model on one thread and allocate its tensors in the parent, "
                     "and then fork the workers.",
                 .cost =
-                    "The total PSS falls by as much, but no one process's RSS does. "
+                    "No one process gets smaller. "
                     "Threads do not survive a fork."};
 
   // All that the load made is shared, but the parent gets a workspace that it never uses.

@@ -16,6 +16,26 @@ std::optional<Remedy> IfWorthwhile(std::optional<Remedy> remedy) {
   return remedy;
 }
 
+// The workers that each hold their own packed copy of one of the remedy's models.
+int64_t WorkersThatGain(const Facts& facts, const Remedy& remedy) {
+  const auto gains = [&](const Worker& worker) {
+    return worker.is_concurrent && std::ranges::any_of(remedy.models, [&](int model) {
+             return std::ranges::any_of(worker.packed_bytes, [&](const auto& packed) {
+               return packed.first == facts.models[model].identity;
+             });
+           });
+  };
+  return std::max<int64_t>(std::ranges::count_if(facts.workers, gains), 1);
+}
+
+// A file's pages count once, however many workers read them.
+void SetSavingsInRun(const Facts& facts, Remedy& remedy) {
+  const int64_t workers = remedy.is_for_the_run ? 1 : WorkersThatGain(facts, remedy);
+  remedy.footprint_bytes = ClampedSize(remedy.anonymous_bytes) * workers;
+  remedy.working_set_bytes =
+      ClampedSize(remedy.footprint_bytes - ClampedSize(remedy.file_pages_bytes));
+}
+
 }  // namespace
 
 std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers) {
@@ -44,26 +64,38 @@ std::vector<Remedy> RemediesOf(const Facts& facts) {
     if (std::optional<Remedy> remedy = IfWorthwhile(propose(run)))
       remedies.push_back(std::move(*remedy));
   }
-  std::stable_sort(remedies.begin(), remedies.end(), [](const Remedy& a, const Remedy& b) {
-    return std::pair(a.RssBytes(), a.anonymous_bytes) > std::pair(b.RssBytes(), b.anonymous_bytes);
-  });
+  for (Remedy& remedy : remedies) SetSavingsInRun(facts, remedy);
+  const auto merit_of = [](const Remedy& remedy) {
+    return std::tuple(remedy.working_set_bytes, remedy.footprint_bytes, remedy.RssBytes());
+  };
+  std::stable_sort(remedies.begin(), remedies.end(),
+                   [&](const Remedy& a, const Remedy& b) { return merit_of(a) > merit_of(b); });
   return remedies;
 }
 
 namespace {
 
-// Two remedies that take from one pool may take the same bytes, so only the larger counts.
+// The pools of anonymous memory that a remedy takes from, as bits. One that moves or shares weights
+// without changing the RSS takes the packed ones.
+uint32_t PoolsOf(const Remedy& remedy) {
+  uint32_t pools = 0;
+  for (size_t pool = 0; pool < kPoolCount; ++pool)
+    pools |=
+        remedy.rss_bytes[pool] != 0 && static_cast<Pool>(pool) != Pool::kModel ? 1U << pool : 0;
+  return pools != 0 ? pools : 1U << static_cast<size_t>(Pool::kPacked);
+}
+
+// Two remedies that take from one pool may take the same bytes, so they are not combined.
 Selection Combine(const std::vector<Remedy>& remedies, uint32_t chosen) {
   Selection selection;
-  Remedy together;
+  uint32_t pools = 0;
   for (size_t index = 0; index < remedies.size(); ++index) {
     const Remedy& remedy = remedies[index];
-    if ((chosen >> index & 1) == 0 || remedy.is_bound) continue;
+    if ((chosen >> index & 1) == 0 || remedy.is_bound || (pools & PoolsOf(remedy)) != 0) continue;
+    pools |= PoolsOf(remedy);
     selection.remedies.push_back(&remedy);
-    for (size_t pool = 0; pool < kPoolCount; ++pool)
-      together.rss_bytes[pool] = std::max(together.rss_bytes[pool], remedy.rss_bytes[pool]);
+    selection.saved_bytes += remedy.working_set_bytes;
   }
-  selection.saved_bytes = together.RssBytes();
   return selection;
 }
 

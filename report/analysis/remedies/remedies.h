@@ -10,7 +10,7 @@
 
 namespace tfmon::report {
 
-// The remedies that would help, largest saving of RSS first.
+// The remedies that would help, largest saving of working set first.
 std::vector<Remedy> RemediesOf(const Facts& facts);
 // The remedy weight_cache, if RemediesOf would give it. Findings refer to it.
 std::optional<Remedy> WeightCacheFor(const Facts& facts);
@@ -23,8 +23,8 @@ struct Selection {
   int64_t saved_bytes = 0;
 };
 
-// Picks the fewest remedies that save `wanted_bytes`, or else the fewest that save the most. A
-// saving that is only an upper bound promises nothing, and is never picked.
+// Picks the fewest remedies that save `wanted_bytes` of the working set, or else the fewest that
+// save the most. A saving that is only an upper bound promises nothing, and is never picked.
 Selection Select(const std::vector<Remedy>& remedies, int64_t wanted_bytes);
 
 }  // namespace tfmon::report

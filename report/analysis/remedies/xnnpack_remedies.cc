@@ -131,6 +131,9 @@ std::optional<Remedy> WeightCache(const RunUsage& run) {
     most_unread += std::min(unread, resident);
     remedy[Pool::kPacked] += std::min(info.repeated_weight_bytes, model->packed_bytes);
     remedy.anonymous_bytes += model->packed_bytes;
+    remedy.file_pages_bytes += ClampedBytes(static_cast<double>(model->packed_bytes) /
+                                            std::max(model->interpreters, 1.0)) -
+                               std::min(info.repeated_weight_bytes, model->packed_bytes);
   }
   if (models[0]->api != Api::kLiteRtPython) return remedy;
   // What parsing maps depends on the page cache, which changes, so a bound cannot count on it.
@@ -264,6 +267,11 @@ std::optional<Remedy> WithoutXnnpack(const RunUsage& run) {
   remedy[Pool::kPlans] = run.ResidentIn(Part::kDelegateWorkspace) + run.ResidentIn(Part::kArenas);
   remedy[Pool::kFree] = run.ResidentIn(Part::kAllocatorFree) + 2 * kLeastSavedBytes;
   remedy.anonymous_bytes = remedy.RssBytes();
+  remedy.file_pages_bytes = SumOver(models, [](const ModelUsage& model) {
+    return model.IsInBuffer() ? 0 : model.Sum([](const LayerInfo& layer) {
+      return layer.packed_bytes > 0 && !layer.is_kernel_unpacked ? layer.kernel_bytes : 0;
+    });
+  });
   remedy.is_bound = true;
   return remedy;
 }

@@ -11,6 +11,7 @@
 namespace tfmon::cli {
 namespace {
 
+using report::Needs;
 using report::Report;
 
 void SortByChange(std::vector<Difference>& rows, bool by_allocations = false) {
@@ -29,7 +30,11 @@ std::vector<Difference> CompareTotals(const Report& before, const Report& after)
     return Change{before.IfKnown(allocator, &report::Figures::peak_bytes),
                   after.IfKnown(allocator, &report::Figures::peak_bytes)};
   };
-  return {{"peak", "Peak", with_heap([](const Report& run) { return run.total.peak_bytes; })},
+  const Needs old = before.run_needs.value_or(before.needs);
+  const Needs now = after.run_needs.value_or(after.needs);
+  return {{"footprint", "Footprint", {old.footprint_bytes, now.footprint_bytes}},
+          {"working_set", "Working set", {old.working_set_bytes, now.working_set_bytes}},
+          {"peak", "Peak", with_heap([](const Report& run) { return run.total.peak_bytes; })},
           {"heap_peak", "Heap's peak", peak_of(Allocator::kHeap)},
           {"arena_peak", "Arenas' peak", peak_of(Allocator::kArena)},
           {"dynamic_peak", "Dynamic tensors' peak", peak_of(Allocator::kDynamic)},

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "report/cli/compare/pairs.h"
 #include "report/model/names.h"
 #include "report/strings/units.h"
 
@@ -16,8 +15,6 @@ using report::FormatCount;
 using report::FormatCountOf;
 using report::Owner;
 using report::Report;
-
-constexpr size_t kMostCulprits = 5;
 
 std::string WithNotes(std::string reason, const Report& report) {
   reason += '.';
@@ -55,16 +52,6 @@ std::string Exactly(int64_t bytes) {
                                        : FormatBytes(bytes) + " (" + FormatCount(bytes) + " B)";
 }
 
-Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int64_t limit) {
-  const std::string figure = what + " " + Exactly(bytes);
-  if (bytes - uncertainty > limit) return {Outcome::kBroken, figure + " is over " + Exactly(limit)};
-  if (bytes + uncertainty <= limit)
-    return {Outcome::kKept, figure + " is within " + Exactly(limit)};
-  return {Outcome::kUnjudged, figure + " is too near " + Exactly(limit) +
-                                  ": with several threads it is only known to " +
-                                  FormatBytes(uncertainty)};
-}
-
 // Describes the largest few items, and the largest op even if the application dwarfs it.
 template <class Item, class Describe>
 std::vector<std::string> Culprits(const std::vector<const Item*>& ranked,
@@ -90,18 +77,6 @@ Verdict JudgePeak(const Report& report, int64_t limit) {
   verdict.culprits.push_back("it was reached in " +
                              DisplayName(report, report.owners[report.owner_at_peak]));
   return verdict;
-}
-
-std::vector<std::string> LargestParts(const Report& report) {
-  if (!report.breakdown) return {};
-  std::vector<std::string> parts;
-  for (const report::BreakdownPart* part :
-       report::Ranked(report.breakdown->parts,
-                      [](const report::BreakdownPart& one) { return one.resident_bytes; })) {
-    if (parts.size() < kMostCulprits)
-      parts.push_back(part->title + ": " + FormatBytes(part->resident_bytes));
-  }
-  return parts;
 }
 
 Verdict JudgeRss(const Report& report, int64_t limit) {
@@ -215,43 +190,37 @@ Verdict JudgeLeaks(const Report& report) {
   return verdict;
 }
 
-Verdict JudgeGrowth(const Report& report, const Report& baseline, const CheckOptions& options) {
-  for (const std::string& reason : {WhyUnusable(baseline), WhyShort(baseline, options)}) {
-    if (!reason.empty()) return {Outcome::kUnjudged, "in the baseline, " + reason};
-  }
-  const double allowed =
-      static_cast<double>(baseline.total.peak_bytes) * options.max_growth.percent / 100;
-  Verdict verdict =
-      Compare("the peak was " + FormatBytes(baseline.total.peak_bytes) + " and is " +
-                  FormatBytes(report.total.peak_bytes) + "; a change of",
-              report.total.peak_bytes - baseline.total.peak_bytes,
-              report.peak_uncertainty_bytes + baseline.peak_uncertainty_bytes,
-              options.max_growth.bytes + static_cast<int64_t>(std::clamp(allowed, 0.0, 1e18)));
-  // A program that failed before it loaded its model is smaller than any baseline.
-  if (verdict.outcome == Outcome::kKept && baseline.cycles.invokes > 0 &&
-      report.cycles.invokes == 0) {
-    return {Outcome::kUnjudged, "the baseline has invokes, and this run has none that tfmon saw"};
-  }
-  const auto growth_of = [](const OwnerPair& pair) {
-    return HeldAtPeak(pair.after) - HeldAtPeak(pair.before);
-  };
-  const std::vector<OwnerPair> pairs = PairOwners(baseline, report, {});
-  verdict.culprits = Culprits<OwnerPair>(
-      report::Ranked(pairs, growth_of), [](const OwnerPair& pair) { return pair.owner().IsOp(); },
-      [&](const OwnerPair& pair) {
-        return DisplayName(report, pair.owner()) + " holds " + FormatBytes(growth_of(pair)) +
-               " more at the peak";
-      });
-  return verdict;
-}
-
 }  // namespace
 
-std::vector<Verdict> Judge(const Report& report, const Report* baseline,
-                           const CheckOptions& options) {
+Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int64_t limit) {
+  const std::string figure = what + " " + Exactly(bytes);
+  if (bytes - uncertainty > limit) return {Outcome::kBroken, figure + " is over " + Exactly(limit)};
+  if (bytes + uncertainty <= limit)
+    return {Outcome::kKept, figure + " is within " + Exactly(limit)};
+  return {Outcome::kUnjudged, figure + " is too near " + Exactly(limit) +
+                                  ": with several threads it is only known to " +
+                                  FormatBytes(uncertainty)};
+}
+
+std::vector<std::string> LargestParts(const Report& report) {
+  if (!report.breakdown) return {};
+  std::vector<std::string> parts;
+  for (const report::BreakdownPart* part :
+       report::Ranked(report.breakdown->parts,
+                      [](const report::BreakdownPart& one) { return one.resident_bytes; })) {
+    if (parts.size() < kMostCulprits)
+      parts.push_back(part->title + ": " + FormatBytes(part->resident_bytes));
+  }
+  return parts;
+}
+
+std::vector<Verdict> Judge(const Report& report, const CheckOptions& options) {
   std::vector<Verdict> verdicts;
-  const auto add = [&](const char* limit, Verdict verdict) {
-    if (const std::string reason = WhyUnusable(report); !reason.empty()) {
+  const auto add = [&](const char* limit, Verdict verdict, bool is_by_the_kernel = false) {
+    // The kernel's figures can show a broken limit whatever tfmon has counted.
+    const bool stands =
+        is_by_the_kernel && verdict.outcome == Outcome::kBroken && !report.is_partial;
+    if (const std::string reason = WhyUnusable(report); !reason.empty() && !stands) {
       verdict = {Outcome::kUnjudged, reason};
     } else if (const std::string lack = WhyShort(report, options);
                !lack.empty() && verdict.outcome == Outcome::kKept) {
@@ -262,14 +231,14 @@ std::vector<Verdict> Judge(const Report& report, const Report* baseline,
     verdicts.push_back(std::move(verdict));
   };
   if (options.max_peak) add("--max-peak", JudgePeak(report, *options.max_peak));
-  if (options.max_rss) add("--max-rss", JudgeRss(report, *options.max_rss));
-  if (options.max_anonymous) add("--max-anonymous", JudgeAnonymous(report, *options.max_anonymous));
+  if (options.max_rss) add("--max-rss", JudgeRss(report, *options.max_rss), true);
+  if (options.max_anonymous)
+    add("--max-anonymous", JudgeAnonymous(report, *options.max_anonymous), true);
   if (options.max_invoke_allocations) {
     add("--max-invoke-allocations",
         JudgeInvokeAllocations(report, *options.max_invoke_allocations));
   }
-  if (options.forbids_leaks) add("--no-leaks", JudgeLeaks(report));
-  if (baseline != nullptr) add("--baseline", JudgeGrowth(report, *baseline, options));
+  if (options.forbids_leaks) add("--no-leaks", JudgeLeaks(report), !report.was_moving);
   return verdicts;
 }
 

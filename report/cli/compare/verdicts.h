@@ -18,6 +18,8 @@ struct AllowedGrowth {
 
 struct CheckOptions {
   std::string capture;
+  std::optional<int64_t> max_footprint;
+  std::optional<int64_t> max_working_set;
   std::optional<int64_t> max_peak;
   std::optional<int64_t> max_rss;
   std::optional<int64_t> max_anonymous;
@@ -40,8 +42,13 @@ struct Verdict {
   std::string limit;  // Its flag.
 };
 
-// One for each limit that the options set. `baseline` is null without one.
-std::vector<Verdict> Judge(const report::Report& report, const report::Report* baseline,
-                           const CheckOptions& options);
+inline constexpr size_t kMostCulprits = 5;
+
+// `what` begins the reason: "the peak of".
+Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int64_t limit);
+std::vector<std::string> LargestParts(const report::Report& report);
+
+// One for each limit on a single process that the options set.
+std::vector<Verdict> Judge(const report::Report& report, const CheckOptions& options);
 
 }  // namespace tfmon::cli

@@ -41,6 +41,10 @@ export function drawHeader({ report, words, notices }) {
   facts.push(report.attached === "none" ? "ops were not seen" : countOf(report.invokes, "invoke"));
   find("#facts").textContent = facts.join(" · ");
 
+  if (report.footprint_bytes) {
+    addTile("Footprint", formatBytes(report.footprint_bytes), "the kernel cannot drop it");
+    addTile("Working set", formatBytes(report.working_set_bytes), "with what invokes read");
+  }
   if (report.sees_malloc) {
     const within = report.peak_uncertainty_bytes
       ? `, within ${formatBytes(report.peak_uncertainty_bytes)}`
@@ -59,8 +63,6 @@ export function drawHeader({ report, words, notices }) {
     const source = report.highest_rss_is_exact ? "by the kernel's count" : "at least";
     addTile("Highest RSS", formatBytes(report.highest_rss_bytes), source);
   }
-  const { anonymous_bytes: anonymous, pss_bytes: pss } = report.breakdown;
-  if (pss) addTile("Anonymous", formatBytes(anonymous), `PSS ${formatBytes(pss)}`);
   for (const { isBad, text } of notices) {
     addNotice(find("#notices"), isBad ? "bad" : "warning", text);
   }

@@ -214,10 +214,11 @@ DataTable Make(const View& view) {
   if (view.medium != Medium::kLog || !view.HasSummary()) return table;
   // The first screen has only those that are likely to make a difference.
   constexpr size_t kMostRows = 3;
-  const int64_t least = view.report.breakdown ? view.report.breakdown->rss_bytes / 20 : 0;
+  const int64_t least =
+      view.report.run_needs.value_or(view.report.needs).footprint_bytes.value_or(0) / 20;
   std::erase_if(table.items, [&](size_t item) {
     const Remedy& remedy = view.report.remedies[item];
-    return remedy.is_last_resort || std::max(remedy.RssBytes(), remedy.anonymous_bytes) < least;
+    return remedy.is_last_resort || remedy.footprint_bytes <= least;
   });
   table.items.resize(std::min(table.items.size(), kMostRows));
   return table;
@@ -230,15 +231,20 @@ std::string SavingsOf(const Remedy& remedy, const Style& style) {
     if (bytes == 0) return (remedy.is_bound ? "no less " : "the same ") + what;
     return (remedy.is_bound ? "at most " : "") + style.Bytes(bytes) + " less " + what;
   };
-  return less(remedy.RssBytes(), "RSS") + ", " + less(remedy.anonymous_bytes, "anonymous memory");
+  return less(remedy.working_set_bytes, "working set") + ", " +
+         less(remedy.footprint_bytes, "footprint") + ", " + less(remedy.RssBytes(), "RSS");
 }
 
 Row RowOf(const Remedy& remedy) {
   Row row;
   row.Text("key", remedy.key).Alias("name");
   row.Text("title", remedy.title).Show("Change");
-  row.Bytes("saves_rss_bytes", remedy.RssBytes()).Show("Less RSS").Alias("peak");
-  row.Bytes("saves_anonymous_bytes", remedy.anonymous_bytes).Show("Less anonymous");
+  row.Bytes("saves_working_set_bytes", remedy.working_set_bytes)
+      .Show("Less working set")
+      .Alias("peak");
+  row.Bytes("saves_footprint_bytes", remedy.footprint_bytes).Show("Less footprint");
+  row.Bytes("saves_rss_bytes", remedy.RssBytes()).ShowOnPage("Less RSS");
+  row.Bytes("saves_anonymous_bytes", remedy.anonymous_bytes);
   row.Flag("at_most", remedy.is_bound).Show(" ").ShownAs(remedy.is_bound ? "at most" : "");
   row.Text("how", remedy.code.empty() ? remedy.how : remedy.how + '\n' + remedy.code);
   row.Text("cost", remedy.cost).ShowOnPage("Cost");

@@ -12,6 +12,23 @@
 
 namespace tfmon::report::tables {
 
+std::string NeedsText(const Report& report, const Style& style) {
+  const auto& [footprint, working_set] = report.needs;
+  if (!footprint) return "";
+  const bool is_whole = report.footprint.is_measured &&
+                        (report.ended == Ending::kExit || report.highest.is_rss_exact) &&
+                        !report.Has(Limitation::kProcUnreadable);
+  const std::string how = !report.footprint.is_measured ? "about " : is_whole ? "" : "at least ";
+  std::string text = "Footprint " + how + style.Bytes(footprint) + ", which the kernel cannot drop";
+  if (report.footprint.tmpfs_bytes > *footprint / 20) {
+    const std::string& folder = report.footprint.tmpfs_folder;
+    text += ", with about " + style.Bytes(report.footprint.tmpfs_bytes) + " of files in " +
+            (folder.empty() ? "a tmpfs" : folder);
+  }
+  return text + ". Working set " + (how.empty() && working_set != footprint ? "about " : how) +
+         style.Bytes(working_set) + '.';
+}
+
 std::string RssText(const Report& report, const Style& style) {
   if (!report.highest.rss_bytes) return "";
   std::string text = std::string("Highest RSS ") +
@@ -46,21 +63,29 @@ std::string BeyondRssText(const Report& report, const Style& style) {
       parts.push_back("its cgroup used " + style.Bytes(cgroup->bytes) +
                       (cgroup->limit_bytes ? " of " + style.Bytes(cgroup->limit_bytes) : "") +
                       ", with " + style.Bytes(cgroup->cache_bytes) + " of page cache" +
-                      (growth >= least ? ", which grew by " + style.Bytes(growth) : ""));
+                      (growth >= least ? ", which grew by " + style.Bytes(growth) : "") +
+                      (cgroup->shared_memory_bytes >= least
+                           ? ", and " + style.Bytes(cgroup->shared_memory_bytes) +
+                                 " of shared memory and tmpfs files"
+                           : ""));
     }
   }
   return parts.empty() ? "" : "Beyond the RSS: " + Join(parts, "; ") + '.';
 }
 
 std::string OutOfMemoryText(const Report& report, const Style& style) {
-  if (report.end.signal && !report.end.is_out_of_memory) {
+  const bool was_at_limit = WasKilledAtItsLimit(report);
+  if (report.end.signal && !report.end.is_out_of_memory && !was_at_limit) {
     return "The kernel had just killed a process for want of memory. Whether it was this one is "
            "unknown.";
   }
-  if (report.end.is_out_of_memory != true) return "";
-  std::string text = "The kernel killed it for being out of memory";
+  if (report.end.is_out_of_memory != true && !was_at_limit) return "";
+  std::string text = was_at_limit ? "It probably ran out of memory: when it ended, its cgroup was "
+                                    "nearly full of memory that the kernel cannot drop"
+                                  : "The kernel killed it for being out of memory";
   if (const auto& cgroup = report.beyond_rss.cgroup; cgroup && cgroup->limit_bytes)
-    text += "; its cgroup's limit is " + style.Bytes(cgroup->limit_bytes);
+    text += (was_at_limit ? "; its limit is " : "; its cgroup's limit is ") +
+            style.Bytes(cgroup->limit_bytes);
   text += '.';
   if (!report.findings.empty() && report.findings[0].kind->is_leak)
     return text + " Growing: " + HeadlineOf(report, report.findings[0]) + '.';
@@ -81,6 +106,7 @@ Row BeyondRssRow(const Report& report) {
     cgroup->Bytes("page_cache_bytes", beyond_rss.cgroup->cache_bytes);
     cgroup->Bytes("page_cache_growth_bytes",
                   beyond_rss.cgroup->cache_bytes - beyond_rss.cgroup->first_cache_bytes);
+    cgroup->Bytes("shared_memory_bytes", beyond_rss.cgroup->shared_memory_bytes);
     cgroup->Bytes("limit_bytes", beyond_rss.cgroup->limit_bytes);
   }
   row.Object("cgroup", cgroup);
@@ -124,6 +150,12 @@ DataTable Make(const View& view) {
     row.Count("exit_signal", end.signal);
     row.Flag("out_of_memory", end.is_out_of_memory == true)
         .KnownIf(end.is_out_of_memory.has_value());
+    row.Bytes("footprint_bytes", report.needs.footprint_bytes);
+    row.Bytes("working_set_bytes", report.needs.working_set_bytes);
+    row.Bytes("tmpfs_bytes", report.footprint.tmpfs_bytes).KnownIf(report.footprint.is_measured);
+    const Needs of_run = report.workers.empty() ? Needs{} : report.run_needs.value_or(Needs{});
+    row.Bytes("run_footprint_bytes", of_run.footprint_bytes);
+    row.Bytes("run_working_set_bytes", of_run.working_set_bytes);
     row.Bytes("highest_rss_bytes", report.highest.rss_bytes);
     row.Flag("highest_rss_is_exact", report.highest.is_rss_exact);
     row.Count("parent_pid", report.ancestry.parent_pid).AbsentIf(report.ancestry.parent_pid == 0);
@@ -149,6 +181,7 @@ void AddJson(const View& view, const DataTable& table, Row& document) {
   verdict.Text("reason", report.leaks.reason);
   verdict.Bytes("ruled_out_bytes_per_invoke", report.leaks.ruled_out_per_invoke);
   verdict.Bytes("ruled_out_bytes_per_interpreter", report.leaks.ruled_out_per_interpreter);
+  verdict.Bytes("ruled_out_bytes_outside_blocks", report.leaks.ruled_out_outside_blocks);
   verdict.Object("history", HistoryRow(report.leaks.fit));
   document.Object("leak_verdict", verdict);
 
@@ -272,6 +305,11 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
   if (was_killed) {
     std::string text = OutOfMemoryText(report, view.options.style);
     if (text.empty() && report.end.signal) text = "The run did not end cleanly.";
+    if (text.empty() && report.IsWatched()) return;
+    if (text.empty() && report.footprint.managed_heap == ManagedHeap::kGo)
+      text =
+          "A Go program exits by a bare system call, so only 'tfmon run' can tell that from a "
+          "kill.";
     if (text.empty()) {
       text =
           "The run did not end cleanly: a signal, a crash or a bare system call ended it, "
@@ -300,6 +338,8 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
 
 void WriteLog(const View& view, const DataTable& /*table*/, Screen& screen) {
   WriteTitle(view.report, screen);
+  if (const std::string text = NeedsText(view.report, screen.style()); !text.empty())
+    screen.Paragraph(text, 2, Tone::kStrong);
   WritePeak(view.report, screen);
   if (const std::string text = RssText(view.report, screen.style()); !text.empty())
     screen.Paragraph(text, 2);

@@ -5,6 +5,8 @@
 
 namespace tfmon::report::tables {
 
+// The footprint and the working set, as sentences. Empty if they are unknown.
+std::string NeedsText(const Report& report, const Style& style);
 // Each is empty if there is nothing worth saying.
 std::string RssText(const Report& report, const Style& style);
 std::string BeyondRssText(const Report& report, const Style& style);

@@ -22,15 +22,14 @@ int64_t TotalPssOf(const std::vector<Worker>& workers) {
   return anonymous_bytes + file_bytes;
 }
 
-std::string TitleOf(const std::vector<Worker>& workers, const Style& style) {
-  const int64_t pss_bytes = TotalPssOf(workers);
-  const int64_t count =
-      std::count_if(workers.begin(), workers.end(), std::mem_fn(&Worker::is_concurrent));
+std::string TitleOf(const Report& report, const Style& style) {
+  const std::vector<Worker>& workers = report.workers;
+  const Needs needs = report.run_needs.value_or(Needs{});
   std::string title = "One run of " + FormatCount(std::ssize(workers)) + " processes";
-  if (count < 2) return title;
-  title += ": about " + style.Bytes(pss_bytes) + " of PSS";
-  if (count < std::ssize(workers))
-    title += " in the " + FormatCount(count) + " that held the most at once";
+  if (needs.footprint_bytes) {
+    title += ": footprint about " + style.Bytes(needs.footprint_bytes) + ", working set " +
+             style.Bytes(needs.working_set_bytes);
+  }
   int64_t repeated = 0;
   for (const auto& [identity, bytes] : RepeatedByIdentity(workers)) repeated += bytes;
   return repeated < 1'000'000
@@ -52,12 +51,16 @@ DataTable Make(const View& view) {
     row.Text("ending", worker.ending).Show("End", 3);
     row.Flag("concurrent", worker.is_concurrent);
     row.Count("invokes", worker.invokes).Show("Invokes", 4);
+    row.Bytes("footprint_bytes", worker.footprint_bytes).Show("Footprint").Alias("peak");
+    row.Bytes("own_bytes", worker.own_bytes)
+        .Show("Own", 1)
+        .Help("Of its footprint, what no other process has too.");
     row.Bytes("rss_bytes", worker.rss_bytes).Show("RSS", 2);
-    row.Bytes("pss_bytes", worker.pss_bytes).Show("PSS").Alias("peak");
+    row.Bytes("pss_bytes", worker.pss_bytes).ShowOnPage("PSS");
     const bool is_known = worker.rss_bytes && worker.private_bytes;
     row.Bytes("shared_bytes", worker.rss_bytes.value_or(0) - worker.private_bytes.value_or(0))
         .KnownIf(is_known)
-        .Show("Shared", 1)
+        .ShowOnPage("Shared")
         .Help("Of its RSS, what other processes have mapped too.");
     row.Bytes("unshared_bytes", worker.unshared_bytes)
         .AbsentIf(!worker.unshared_bytes)
@@ -67,7 +70,7 @@ DataTable Make(const View& view) {
     std::string findings = Join(worker.findings, "; ");
     row.List("findings", worker.findings).ShowOnPage("Findings").ShownAs(std::move(findings));
   });
-  table.title = TitleOf(view.report.workers, view.options.style);
+  table.title = TitleOf(view.report, view.options.style);
   table.noun = "worker";
   table.rows_in_log = 16;
   return table;

@@ -41,7 +41,8 @@ void Start() {
   OpenOutput();
   g_monitor.listener = {
       .on_moment = [](Moment moment) { g_sampler.OnMoment(moment); },
-      .on_mapped = [](size_t bytes, int file) { g_sampler.OnMapped(bytes, file); },
+      .on_mapping_change = [](size_t bytes) { g_sampler.OnMappingChange(bytes); },
+      .on_shared_mapping = [](size_t bytes, int file) { g_sampler.OnSharedMapping(bytes, file); },
       .on_interpreter_end = WriteLogsSoon,
       .on_trouble = [] {}};
   ObserveHeap();

@@ -2,7 +2,7 @@ text_test_sources = files('escape_test.cc', 'findings_test.cc', 'remedies_test.c
   'units_test.cc', 'views_test.cc')
 text_test_libs = []
 if not get_option('command').disabled()
-  text_test_sources += files('tables_test.cc', 'verdicts_test.cc')
+  text_test_sources += files('run_footprint_test.cc', 'tables_test.cc', 'verdicts_test.cc')
   text_test_libs = [page_tables_lib, verdicts_lib]
 endif
 
