@@ -162,7 +162,9 @@ void FindModel(DelegateLoad& load, std::span<const abi::Tensor> tensors) {
 }
 
 // A program that locks its memory wants no page fault, and a file's pages would bring them.
-bool HasLockedMemory() { return NumberAfter(ReadMemoryStatus().data(), "\nVmLck:") > 0; }
+bool HasLockedMemory() {
+  return NumberAfter(ReadShortFile<1536>("/proc/self/status", "\nVmPin:").data(), "\nVmLck:") > 0;
+}
 
 }  // namespace
 

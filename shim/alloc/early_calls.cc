@@ -11,7 +11,7 @@
 #include "buffer/os/process_size.h"
 #include "hooks/heap/thread_state.h"
 #include "hooks/tflite/subgraph_search.h"
-#include "shim/alloc/real_allocator.h"
+#include "shim/alloc/allocator_functions.h"
 
 // glibc has this from 2.32 on, and clears it before it allocates for a second thread.
 extern "C" [[gnu::weak, gnu::visibility("default")]] char __libc_single_threaded;

@@ -15,7 +15,7 @@
 #include "shim/alloc/early_calls.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
-#include "shim/rss/run_end.h"
+#include "shim/alloc/run_end.h"
 #include "shim/rss/sampler.h"
 
 // glibc's lock on its list of streams.

@@ -13,7 +13,7 @@
 #include "shim/alloc/fork.h"
 #include "shim/alloc/next_symbol.h"
 #include "shim/output/process_tree.h"
-#include "shim/rss/run_end.h"
+#include "shim/alloc/run_end.h"
 
 namespace tfmon {
 namespace {

@@ -5,7 +5,7 @@
 #include "hooks/graph/graph_registry.h"
 #include "hooks/heap/scopes.h"
 #include "shim/output/results.h"
-#include "shim/rss/run_end.h"
+#include "shim/alloc/run_end.h"
 #include "shim/rss/sampler.h"
 
 // glibc gives these handlers the status too.

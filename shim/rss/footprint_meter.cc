@@ -1,10 +1,11 @@
 #include "shim/rss/footprint_meter.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "hooks/process/monitor.h"
 #include "shim/heap/private_heap.h"
-#include <unistd.h>
 
 namespace tfmon {
 namespace {
@@ -24,7 +25,9 @@ int64_t FootprintMeter::MappedSharedBytes(const ProcessSize& size) const {
 
 int64_t FootprintMeter::OwnBytesIn(const ProcessSize& size) const {
   const std::optional<int64_t> beside_heap = own_bytes_beside_heap_.Get();
-  return beside_heap ? std::clamp<int64_t>(*beside_heap + PrivateHeapBytes(), 0, size.anonymous_bytes) : 0;
+  return beside_heap
+             ? std::clamp<int64_t>(*beside_heap + PrivateHeapBytes(), 0, size.anonymous_bytes)
+             : 0;
 }
 
 ProcessSize FootprintMeter::Measure(Process& process) {
@@ -59,6 +62,10 @@ ProcessSize FootprintMeter::Measure(Process& process) {
   process.droppable_bytes.Set(droppable);
   Store(highest_since_record_, std::max(Load(highest_since_record_), bytes + unseen));
   return size;
+}
+
+void FootprintMeter::MeasureAtEnd(Process& process) {
+  if (const int64_t bytes = Measure(process).high_water_bytes) process.highest_rss_bytes.Set(bytes);
 }
 
 void FootprintMeter::OnSharedMapping(size_t bytes) {

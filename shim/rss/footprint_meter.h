@@ -19,6 +19,8 @@ class FootprintMeter {
   // Reads the size, and brings the process's latest and highest figures up to date. This and
   // OnSharedMapping take no lock, so a signal handler may call them.
   ProcessSize Measure(Process& process);
+  // The same, and it records the kernel's highest RSS as final.
+  void MeasureAtEnd(Process& process);
   void OnSharedMapping(size_t bytes);
   // Measures a process that has no capture yet. It takes no lock either.
   bool IsWorthACapture(Process& process);
@@ -48,9 +50,9 @@ class FootprintMeter {
   alignas(8) int64_t mapped_shared_bytes_ = 0;  // Of those, at the latest measurement.
   alignas(8) int64_t highest_since_record_ = 0;
   uint64_t fork_nanoseconds_ = 0;
-  int64_t inherited_bytes_ = 0;  // Still shared since the fork.
+  int64_t inherited_bytes_ = 0;   // Still shared since the fork.
   int64_t own_shared_bytes_ = 0;  // tfmon's pages that are still shared likewise.
-  int64_t common_bytes_ = 0;     // Shared memory that other processes have mapped too.
+  int64_t common_bytes_ = 0;      // Shared memory that other processes have mapped too.
   alignas(8) uint64_t next_invoke_ = 0;
   BytesByPlace at_scan_{};
   BytesByPlace growth_{};

@@ -19,7 +19,6 @@
 #include "shim/rss/breakdown_estimate.h"
 #include "shim/rss/footprint_meter.h"
 #include "shim/rss/memory_limits.h"
-#include "shim/rss/run_end.h"
 #include "shim/rss/surroundings.h"
 
 // The linker puts this at the end of the library's code.
@@ -314,7 +313,8 @@ void Sampler::Readings::RecordUnshared(const Reading& reading) {
   const Moment moment = reading.sketch.moment;
   // A program that is ending writes to much of what it inherited, as Python does to every object,
   // which says nothing of what its workers share.
-  if (moment == Moment::kExit || moment == Moment::kInterpreterEnding || !FootprintMeter::SharesWithParent()) {
+  if (moment == Moment::kExit || moment == Moment::kInterpreterEnding ||
+      !FootprintMeter::SharesWithParent()) {
     return;
   }
   // Pages that the scan did not see are not known to be private.
@@ -519,7 +519,8 @@ void Sampler::OnAbruptEnd() {
   WithReadings([](Readings& /*readings*/) {
     ForEachRegion("/proc/self/smaps_rollup", [](const Region& all) {
       const auto tables = static_cast<int64_t>(g_recorder.storage.UsedBytes());
-      g_footprint_meter.OnSharingMeasured(std::min(all.anonymous_bytes - all.private_dirty_bytes + tables, all.anonymous_bytes));
+      g_footprint_meter.OnSharingMeasured(
+          std::min(all.anonymous_bytes - all.private_dirty_bytes + tables, all.anonymous_bytes));
     });
   });
 }
@@ -546,7 +547,7 @@ void Sampler::OnMoment(Moment moment) {
   // that one call may get.
   if (!IsWritingResults()) {
     if (!HasBecomeWorthACapture(moment) || moment != Moment::kExit) return;
-    RecordHighestRss(header);
+    g_footprint_meter.MeasureAtEnd(header);
   }
   if (!has_new_model && !policy_.IsReadingDue(moment, header.totals.all, g_recorder.clock) &&
       !(moment == Moment::kInvokeEnded && g_footprint_meter.IsDueAfterInvoke(header) &&

@@ -28,7 +28,7 @@ executable('with_fault', 'tools/with_fault.c', kwargs: host_options, link_args: 
 executable('capture_move', 'probes/capture_move.c', kwargs: host_options, export_dynamic: true)
 foreach source : [
   'deep_binding.c', 'handler_maps.c', 'loader_lock.c', 'mappings.c', 'resident.c', 'sized_free.c',
-  'endings.c', 'endless.c',
+  'early_calls.c', 'endings.c', 'endless.c',
   'entry_points.cc', 'own_new.cc', 'plugin_host.c', 'stopped_thread.c', 'threads.c']
   executable(source.split('.')[0], 'probes' / source, kwargs: host_options)
 endforeach

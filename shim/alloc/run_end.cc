@@ -1,4 +1,4 @@
-#include "shim/rss/run_end.h"
+#include "shim/alloc/run_end.h"
 
 #include <unistd.h>
 
@@ -24,18 +24,14 @@ void UnlessInsideTfmon(Work work) {
 void MeasureAtAbruptEnd() {
   const InsideTfmon inside(g_thread);
   Process& process = g_recorder.header();
-  if ((!IsWritingResults() && !g_footprint_meter.IsWorthACapture(process)) || !CanAcquireLocks()) return;
+  if ((!IsWritingResults() && !g_footprint_meter.IsWorthACapture(process)) || !CanAcquireLocks())
+    return;
   StartWritingResultsQuietly();
-  RecordHighestRss(process);
+  g_footprint_meter.MeasureAtEnd(process);
   g_sampler.OnAbruptEnd();
 }
 
 }  // namespace
-
-void RecordHighestRss(Process& process) {
-  if (const int64_t bytes = g_footprint_meter.Measure(process).high_water_bytes)
-    process.highest_rss_bytes.Set(bytes);
-}
 
 bool RecordEnd(Exit exit, int status) {
   if (AreTablesPutOff() && (exit == Exit::kExec || !IsPutOffProcessWorthACapture())) return false;
@@ -45,7 +41,7 @@ bool RecordEnd(Exit exit, int status) {
   // An exit handler can call _exit, and that status is the one that counts.
   if (exit != Exit::kExec) process.exit_status.Set(status & 0xFF);
   if (Load(process.has_exited) != 0) return false;
-  if (IsWritingResults()) RecordHighestRss(process);
+  if (IsWritingResults()) g_footprint_meter.MeasureAtEnd(process);
   process.exit.Set(static_cast<int64_t>(exit));
   Store(process.has_exited, 1);
   return true;

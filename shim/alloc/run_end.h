@@ -5,8 +5,6 @@
 
 namespace tfmon {
 
-// Records the kernel's own figure of the highest RSS, at the process's end.
-void RecordHighestRss(Process& process);
 
 // Safe in a signal handler. False if the end is recorded already, and in a child of vfork, whose
 // memory is its parent's.
