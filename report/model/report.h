@@ -41,6 +41,7 @@ struct Finding {
   // The growth of blocks, with the allocator's padding, and of mappings. Both are address space.
   double heap_bytes_a_second = 0;
   double mapped_bytes_a_second = 0;
+  bool is_by_the_kernel = false;  // It is growth of the footprint, which no counted block explains.
   std::optional<int64_t> bytes_per_hour;  // At the run's pace, as far as the kernel bears it out.
   std::optional<double> seconds_left;
   std::optional<int64_t> idle_interpreters;

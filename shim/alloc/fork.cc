@@ -13,9 +13,9 @@
 #include "hooks/profiler/hook_blocks.h"
 #include "hooks/stacks/cpython.h"
 #include "shim/alloc/early_calls.h"
+#include "shim/alloc/run_end.h"
 #include "shim/heap/private_heap.h"
 #include "shim/output/results.h"
-#include "shim/alloc/run_end.h"
 #include "shim/rss/sampler.h"
 
 // glibc's lock on its list of streams.

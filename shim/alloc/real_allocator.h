@@ -8,7 +8,6 @@
 
 namespace tfmon {
 
-
 // Set beside a sanitizer, and with TFMON_RECORD=off. Calls are then passed on as tail calls, so
 // that the next function sees the true caller.
 [[gnu::visibility("hidden")]] extern constinit bool g_only_forwards;

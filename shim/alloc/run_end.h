@@ -5,7 +5,6 @@
 
 namespace tfmon {
 
-
 // Safe in a signal handler. False if the end is recorded already, and in a child of vfork, whose
 // memory is its parent's.
 bool RecordEnd(Exit exit, int status);

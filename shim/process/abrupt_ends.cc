@@ -12,8 +12,8 @@
 #include "hooks/heap/thread_state.h"
 #include "shim/alloc/fork.h"
 #include "shim/alloc/next_symbol.h"
-#include "shim/output/process_tree.h"
 #include "shim/alloc/run_end.h"
+#include "shim/output/process_tree.h"
 
 namespace tfmon {
 namespace {

@@ -4,8 +4,8 @@
 #include "hooks/attach/runtime_search.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/heap/scopes.h"
-#include "shim/output/results.h"
 #include "shim/alloc/run_end.h"
+#include "shim/output/results.h"
 #include "shim/rss/sampler.h"
 
 // glibc gives these handlers the status too.

@@ -183,7 +183,8 @@ FootprintTrend FindFootprintTrend(const Facts& facts, const RunTrends& trends) {
           ": it is in " + place.name + '.',
       .advice = place.advice,
       .fit = fit,
-      .heap_bytes_a_second = per_second};
+      .mapped_bytes_a_second = per_second,
+      .is_by_the_kernel = true};
   return result;
 }
 

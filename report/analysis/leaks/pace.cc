@@ -41,7 +41,9 @@ void AddPaceOf(const Facts& facts, Finding& finding) {
   const double address_space = heap + finding.mapped_bytes_a_second;
   if (address_space <= 0 || !finding.fit) return;
   const std::optional<double> share = ResidentShareOf(facts, *finding.fit);
-  const double resident = share ? *share * address_space : heap;
+  const double resident = finding.is_by_the_kernel ? address_space
+                          : share                  ? *share * address_space
+                                                   : heap;
   const bool is_resident = resident != 0;
   const double shown = is_resident ? resident : address_space;
   finding.bytes_per_hour = Rounded(shown * kHour);
@@ -52,6 +54,8 @@ void AddPaceOf(const Facts& facts, Finding& finding) {
     finding.evidence += " of address space";
   } else if (resident < address_space) {
     finding.evidence += " of pages that are touched";
+  } else if (heap > finding.mapped_bytes_a_second) {
+    finding.evidence += " with the allocator's padding";
   }
 
   const Room* first = nullptr;

@@ -1,6 +1,7 @@
 #include "report/cli/compare/budgets.h"
 
 #include <algorithm>
+#include <array>
 
 #include "report/cli/compare/pairs.h"
 #include "report/model/names.h"
@@ -105,8 +106,9 @@ Verdict CompareWithBaseline(const RunReports& run, const RunReports& baseline,
                             const AllowedGrowth& allowed) {
   const Report& before = baseline.lead;
   const Report& after = run.lead;
-  const bool are_counted =
-      before.counts_are_whole && after.counts_are_whole && !before.was_moving && !after.was_moving;
+  const bool are_counted = std::ranges::all_of(std::array{&before, &after}, [](const Report* one) {
+    return one->sees_malloc && one->counts_are_whole && !one->was_moving;
+  });
   Verdict by_blocks =
       CompareGrowth("peak of live blocks", before.total.peak_bytes, after.total.peak_bytes,
                     before.peak_uncertainty_bytes + after.peak_uncertainty_bytes, allowed, 0);
