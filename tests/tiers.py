@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 
 TIERS = ["quick", "ci"]
 PATTERNS = {
+    "sites/test_node.py": "ci",
     "cli/*": "quick",
     "hosts/*": "quick",
     "layout/*": "quick",
@@ -15,6 +16,7 @@ PATTERNS = {
     "python/*": "quick",
     "replay/*": "quick",
     "runtime/*": "quick",
+    "sites/*": "quick",
     "fuzz/test_newer_writers.py": "quick",
     "fuzz/test_released_formats.py": "quick",
     "install/test_library.py": "quick",

@@ -47,6 +47,8 @@ enum class FactKey : uint32_t {
   kUnreadOutputs,  // The invokes whose outputs are not in the digest.
   kTimedInvokes,
   kTimedNanoseconds,
+  kSitesFull,      // Subject 0. 1 once a sampled block has found no room for its site.
+  kQuotedCommand,  // Subject 0. A blob: the command line for a shell, if any word needs quotes.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

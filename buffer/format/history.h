@@ -83,14 +83,18 @@ struct History {
   uint32_t axis;
   Series series;
   AccountId account;
-  uint32_t unused;
-  // For the writer alone: see suspects.h.
+  uint32_t restarts;  // A site's history holds only while this equals its parent's.
+  // These two are for the writer alone: see rising_floors.h.
   int64_t highest_floor;
-  uint64_t suspected_at;
+  uint64_t risen_at;  // The latest position at which the floors had risen, or 0.
 
   std::array<int64_t, kWindows> lows;
   std::array<int64_t, kWindows> highs;
   std::array<uint32_t, kWindows> blocks;  // At the lowest reading.
+
+  // For a site, the position from which its levels are known. For its parent, that of the latest
+  // reading of the sites.
+  uint64_t sites_read_at;
 };
 
 }  // namespace tfmon

@@ -1,7 +1,9 @@
 // A Python function's place in a stored call stack, among the return addresses.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "buffer/format/records.h"
@@ -28,6 +30,22 @@ inline bool IsUsersPythonFile(std::string_view path) {
   return !(has("-packages/") || has("/lib/python3") || has("/lib64/python3") ||
            has("/python/tfmon/") || path.starts_with("<frozen ") ||
            (has("/bin/") && !path.ends_with(".py")));
+}
+
+// Finds the innermost frame in the user's own files, or else the innermost of Python's, or else the
+// end. `file_of` gives the file of a frame's names.
+template <class FileOf>
+std::span<const uint64_t>::iterator FindUsersEntry(std::span<const uint64_t> stack,
+                                                   FileOf file_of) {
+  const auto users = std::find_if(stack.begin(), stack.end(), [&](uint64_t entry) {
+    return PythonFrame::IsOne(entry) && IsUsersPythonFile(file_of(PythonFrame::Of(entry).names));
+  });
+  return users != stack.end() ? users
+                              : std::find_if(stack.begin(), stack.end(), PythonFrame::IsOne);
+}
+
+inline std::string_view FileInNames(std::string_view names) {
+  return names.substr(names.find('\0') + 1);
 }
 
 }  // namespace tfmon

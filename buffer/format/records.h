@@ -3,6 +3,7 @@
 // fields at its end: see docs/capture-format.md.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -67,13 +68,17 @@ enum class AccountKind : uint8_t {
   kArena,  // The hooks do not say which of the two.
   kAnonymousMapping,
   kFileMapping,
-  kMappingSite,   // Like a call site, for mappings.
+  kMappingSite,   // Like a call site, for mappings. With no stack, it has Python's pools.
   kThreadStacks,  // A share of a heap account: one block for each stack that glibc has mapped.
 };
 inline constexpr size_t kAccountKindCount = 10;
 
 constexpr bool IsShare(AccountKind kind) {
   return kind == AccountKind::kCallSite || kind >= AccountKind::kMappingSite;
+}
+
+constexpr bool IsSite(AccountKind kind) {
+  return kind == AccountKind::kCallSite || kind == AccountKind::kMappingSite;
 }
 
 struct Counters {
@@ -105,15 +110,38 @@ struct Track {
   uint32_t history;  // Its index plus one. 0: the level has not changed.
 };
 
-// Whether a site's blocks stay: its live bytes at the looks that found its parent growing.
-struct Stay {
-  int64_t first_bytes;
-  int64_t latest_bytes;
-  int64_t highest_bytes;
-  int64_t deepest_fall;
-  uint64_t skipped_blocks;  // Those that its sampled blocks stand for, besides themselves.
-  uint32_t risen_at;        // The last look at which it was higher than ever.
-  uint32_t looks;           // In the parent.
+// How a site's blocks came to get a stack. Each way has an account of its own, so the ledger counts
+// only real blocks, and the reader multiplies them by their weight.
+enum class Sampling : uint8_t {
+  kAsked,  // By TFMON_STACKS.
+  kLarge,  // A large block always gets one. In format 3, this marks a sample of any kind.
+  kDrawn,  // With n added, each block stands for 2 to the power n.
+};
+inline constexpr int kMostWeightShift = 24;
+
+constexpr Sampling DrawnWithShift(int shift) {
+  return static_cast<Sampling>(static_cast<int>(Sampling::kDrawn) + shift);
+}
+constexpr int WeightShiftOf(Sampling sampling) {
+  return std::clamp(static_cast<int>(sampling) - static_cast<int>(Sampling::kDrawn), 0,
+                    kMostWeightShift);
+}
+
+// A site is the user's line in Python, and otherwise one call stack. The first of its accounts is
+// its head, which has the site's histories. Format 3 has other fields here.
+struct SiteState {
+  AccountId head;
+  uint32_t threads;  // How many of this account's blocks were their thread's first from that stack.
+  // The account's huge blocks whose pages were probed, and the part of them that had no page.
+  int64_t probed_bytes;
+  int64_t untouched_bytes;
+
+  // The rest is for the writer alone.
+  int64_t sum_bytes;  // These two gather the site's accounts during a reading.
+  uint32_t sum_blocks;
+  std::array<uint8_t, kAxisKindCount> rises;  // Since the site's level last fell.
+  uint8_t is_growing;                         // In a parent.
+  uint64_t unused;
 };
 
 struct Account {
@@ -127,11 +155,11 @@ struct Account {
   BlobId label;  // A tensor's name, or a call site's uint64 return addresses, innermost first.
   ModelId model;
   AccountKind kind;
-  uint8_t is_sample;  // A site that has only some of its stack's blocks.
+  Sampling sampling;  // A site's.
   AccountId next;     // On its axes, or among its parent's sites.
   AccountId first_site;
   std::array<Track, kAxisKindCount> tracks;
-  Stay stay;
+  SiteState site;
 };
 
 struct Cycles {
@@ -230,7 +258,7 @@ struct Module {
 
 // These lie inside items, so they cannot grow. Append to the item instead.
 static_assert(sizeof(Shape) == 32 && sizeof(Counters) == 72 && sizeof(Track) == 16 &&
-              sizeof(Stay) == 48 && sizeof(Cycles) == 32 && sizeof(ArenaTensor) == 56 &&
+              sizeof(SiteState) == 48 && sizeof(Cycles) == 32 && sizeof(ArenaTensor) == 56 &&
               sizeof(HighWater) == 80 && sizeof(KindUsage) == 24);
 
 }  // namespace tfmon

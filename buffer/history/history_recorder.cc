@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "buffer/history/rising_floors.h"
+
 namespace tfmon {
 namespace {
 
@@ -12,6 +14,9 @@ constexpr uint64_t kIdleReadingsInAWindow = 8;
 // Accounts and pending counts that are read for each cycle, on average.
 constexpr uint64_t kWorkForACycle = 2048;
 constexpr int64_t kLeastUnexcusedBytes = 64 << 10;
+// A program that has yet to use TFLite grows for about this long as it starts up.
+constexpr uint64_t kStartUpNanoseconds = 1'000'000'000;
+constexpr uint32_t kMostSiteHistories = 1024;
 
 bool CanLeak(AccountKind kind) {
   return kind == AccountKind::kHeap || kind == AccountKind::kAnonymousMapping ||
@@ -49,7 +54,7 @@ void HistoryRecorder::ListNewAccounts() {
   for (const uint64_t count = storage_->Count(Table::kAccounts); listed_accounts_ < count;) {
     const AccountId id = listed_accounts_++;
     Account& account = storage_->account(id);
-    if (account.kind == AccountKind::kCallSite || account.kind == AccountKind::kMappingSite) {
+    if (IsSite(account.kind)) {
       account.next = std::exchange(storage_->account(account.parent).first_site, id);
     } else if (Axis* axis = AxisOf(account.model, AxisKind::kInvokes)) {
       account.next = std::exchange(axis->first_account, id);
@@ -214,12 +219,71 @@ void HistoryRecorder::ObserveChange(const Round& round, Track& track, Series ser
     AddReading(history, round.axis.position, {history.latest_bytes, history.latest_blocks});
     AddReading(history, round.position, reading);
     if (round.is_steady) history.steady_growth += change;
-    const bool is_idle_time = round.kind == AxisKind::kIdleTime;
-    // A program that has yet to use TFLite is starting up, or is not the one to be watched.
-    if (id != 0 && (before ^ round.position) >> history.shift != 0 &&
-        (!is_idle_time || round.axis.stamp != 0)) {
-      growth_sampler.Consider(*storage_, pending, history, is_idle_time);
+    if (id != 0 && (before ^ round.position) >> history.shift != 0) FollowGrowth(round, history);
+  }
+  track.level = reading.bytes;
+  track.blocks = reading.blocks;
+}
+
+// Once an account's floors have risen, its sites are read in each new window.
+void HistoryRecorder::FollowGrowth(const Round& round, History& history) {
+  const bool is_idle_time = round.kind == AxisKind::kIdleTime;
+  const uint64_t age = round.axis.last_ticks - storage_->header->clock_start.ticks;
+  const uint64_t start_up =
+      is_idle_time && round.axis.stamp == 0 ? clock_->RoughTicks(kStartUpNanoseconds) : 0;
+  if (age < start_up / 2) return;
+  Account& account = storage_->account(history.account);
+  if (HaveFloorsRisen(history, account.kind, is_idle_time)) {
+    const bool has_rested =
+        history.position > history.risen_at + history.risen_at / 4 && age / 2 > age_at_growth_;
+    if (age >= start_up && (account.site.is_growing == 0 || has_rested)) {
+      Store(account.site.is_growing, 1);
+      Store(growths_, growths_ + 1);
+      age_at_growth_ = age;
     }
+    history.risen_at = history.position;
+  }
+  if (history.risen_at != 0) ReadSites(round, history);
+}
+
+// The newest account comes first, so a head comes after all others of its site.
+void HistoryRecorder::ReadSites(const Round& round, History& parent) {
+  for (AccountId id = storage_->account(parent.account).first_site; id != 0;) {
+    Account& part = storage_->account(id);
+    SiteState& site = part.site.head == id ? part.site : storage_->account(part.site.head).site;
+    const Reading reading = ReadingOf(part, pending.Of(id));
+    site.sum_bytes += reading.bytes << WeightShiftOf(part.sampling);
+    site.sum_blocks += reading.blocks << WeightShiftOf(part.sampling);
+    if (part.site.head == id) {
+      ObserveSite(round, parent, id,
+                  {std::exchange(site.sum_bytes, 0), std::exchange(site.sum_blocks, 0)});
+    }
+    id = part.next;
+  }
+  parent.sites_read_at = round.position;
+}
+
+// Most sites hold still, or come and go. One gets a history when it has risen twice with no fall.
+void HistoryRecorder::ObserveSite(const Round& round, const History& parent, AccountId id,
+                                  Reading reading) {
+  Account& head = storage_->account(id);
+  Track& track = head.tracks[static_cast<size_t>(round.kind)];
+  uint8_t& rises = head.site.rises[static_cast<size_t>(round.kind)];
+  if (reading.bytes == track.level) return;
+  rises = reading.bytes > track.level ? std::min(rises + 1, 2) : 0;
+  const bool has_earlier_reading = parent.sites_read_at != 0;
+  const bool is_new = track.history == 0 && rises == 2 && has_earlier_reading &&
+                      site_histories_ < kMostSiteHistories &&
+                      StartHistory(round, track, Series::kAccount, id);
+  if (is_new) ++site_histories_;
+  if (track.history != 0 && has_earlier_reading) {
+    History& history = storage_->At<Table::kHistories>(track.history - 1);
+    if (is_new || history.restarts != parent.restarts) {
+      Restart(history, {track.level, track.blocks});
+      history.sites_read_at = parent.sites_read_at;
+      history.restarts = parent.restarts;
+    }
+    AddReading(history, round.position, reading);
   }
   track.level = reading.bytes;
   track.blocks = reading.blocks;

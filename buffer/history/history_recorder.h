@@ -9,7 +9,7 @@
 
 #include "buffer/file/storage.h"
 #include "buffer/history/clock.h"
-#include "buffer/history/growth_sampler.h"
+#include "buffer/history/pending_levels.h"
 #include "buffer/history/windows.h"
 
 namespace tfmon {
@@ -25,11 +25,14 @@ class HistoryRecorder {
   // After a change of the accounts that may be outside any invoke.
   void OnChange();
 
-  // These two need no lock.
+  // These four need no lock.
   void AddReplaced(uint64_t bytes) {
     __atomic_fetch_add(&replaced_bytes_, bytes, __ATOMIC_RELAXED);
   }
   void SetDelegates(uint32_t count) { Store(delegates_, count); }
+  // Counts the times that an account has begun to grow, or has grown again after a long rest.
+  uint32_t growths() const { return Load(growths_); }
+  bool HasSeenGrowth() const { return growths() != 0; }
 
   // All but sites.
   template <class Visit>
@@ -42,7 +45,6 @@ class HistoryRecorder {
     }
   }
 
-  GrowthSampler growth_sampler;
   PendingLevels pending;
 
  private:
@@ -85,12 +87,18 @@ class HistoryRecorder {
   void ObserveChange(const Round& round, Track& track, Series series, AccountId id,
                      Reading reading);
   bool StartHistory(const Round& round, Track& track, Series series, AccountId id);
+  void FollowGrowth(const Round& round, History& history);
+  void ReadSites(const Round& round, History& parent);
+  void ObserveSite(const Round& round, const History& parent, AccountId id, Reading reading);
 
   Storage* storage_ = nullptr;
   const Clock* clock_ = nullptr;
   std::array<Axis*, kAxisKindCount> process_axes_{};
   AccountId listed_accounts_ = 0;
   uint32_t delegates_ = 0;
+  uint32_t growths_ = 0;
+  uint32_t site_histories_ = 0;
+  uint64_t age_at_growth_ = 0;         // In ticks.
   std::array<Settled, 16> settled_{};  // By model, folded.
   alignas(8) uint64_t replaced_bytes_ = 0;
 };

@@ -42,7 +42,8 @@ void Restart(History& history, Reading first) {
   MoveTo(history, 0, first);
   history.shift = 0;
   history.steady_growth = 0;
-  history.suspected_at = 0;
+  history.risen_at = history.sites_read_at = 0;
+  ++history.restarts;
 }
 
 void AddReading(History& history, uint64_t position, Reading reading) {

@@ -53,6 +53,7 @@ bool CellPage::Add(size_t index, uint32_t cell, bool is_likely_dense) const {
 void BlockMap::Open(uint32_t granule_shift) {
   granule_shift_ = granule_shift;
   granule_scale_ = uintptr_t{1} << (kWidestGranuleShift - granule_shift);
+  lists_offset_ = kLargeBytes + PagesInASpan() * sizeof(uint16_t) + sizeof(CellPage::List);
   byte_cells_offset_ = CellsOffset() + (kSpanBytes >> granule_shift) * sizeof(uint32_t);
   SetKeptAcrossFork(false);
   Store(directory_.is_open, true);
@@ -123,12 +124,6 @@ size_t BlockMap::AddSpan(uintptr_t address) {
   return place;
 }
 
-BlockMap::Large* BlockMap::FindLarge(size_t place, uintptr_t address) const {
-  Large& large = LargeOf(place, address);
-  const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
-  return tag != 0 && tag % kSmallLimit == address % kSmallLimit ? &large : nullptr;
-}
-
 // A heap that grows by small blocks alone is spared the lists, whose blocks are slow.
 bool BlockMap::FollowsSmallBlocks(size_t place, uintptr_t address) const {
   if (address % kSpanBytes < BytesForAPage()) return false;
@@ -137,6 +132,14 @@ bool BlockMap::FollowsSmallBlocks(size_t place, uintptr_t address) const {
     if (Load(LargeOf(place, page).tag) != 0) return false;
   }
   return PageOf(place, before).IsFilled();
+}
+
+// Returns whether the page has been filled.
+bool BlockMap::AddToPage(size_t place, uintptr_t address, uint32_t cell) {
+  const bool is_likely_dense = FollowsSmallBlocks(place, address);
+  if (uint16_t& number = ListNumberOf(place, address); number == 0 && !is_likely_dense)
+    Store(number, ++ListNumbersOf(place)[PagesInASpan()], __ATOMIC_RELEASE);
+  return PageOf(place, address).Add(IndexInPage(address), cell, is_likely_dense);
 }
 
 void BlockMap::Widen(const void* block) {
@@ -164,8 +167,7 @@ bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
       ByteCellOf(place, start).Put(block.bytes);
     } else {
       const Lock lock(mutex_);
-      if (PageOf(place, start).Add(IndexInPage(start), value, FollowsSmallBlocks(place, start)))
-        Store(filled_pages_, filled_pages_ + 1);
+      if (AddToPage(place, start, value)) Store(filled_pages_, filled_pages_ + 1);
     }
     return true;
   }
@@ -173,9 +175,8 @@ bool BlockMap::PutSlowly(const void* address, Block block, Block& displaced) {
     __atomic_fetch_or(&directory_.used_parts[place], PartBitOf(start), __ATOMIC_RELAXED);
   }
   Large& large = LargeOf(place, start);
-  displaced = {Load(large.tag) >> kSizeBits, Load(large.bytes)};
-  Store(large.bytes, block.bytes);
-  Store(large.tag, block.account << kSizeBits | start % kSmallLimit, __ATOMIC_RELEASE);
+  displaced = large.Peek();
+  large.Put(start, block);
   return true;
 }
 
@@ -183,8 +184,7 @@ Block BlockMap::PeekSlowly(const void* address) const {
   const auto start = reinterpret_cast<uintptr_t>(address);
   const size_t place = Find(start);
   if (place == kNowhere) return {};
-  if (const Large* large = FindLarge(place, start))
-    return {Load(large->tag) >> kSizeBits, Load(large->bytes)};
+  if (const Large* large = FindLarge(place, start)) return large->Peek();
   const Block block = BlockIn(CellOrEntryOf(place, start));
   return block.account != 0 ? block : PeekByte(place, start);
 }
@@ -201,11 +201,7 @@ Block BlockMap::TakeSlowly(const void* address) {
   const auto start = reinterpret_cast<uintptr_t>(address);
   const size_t place = Find(start);
   if (place == kNowhere) return {};
-  if (Large* large = FindLarge(place, start)) {
-    const Block block{Load(large->tag) >> kSizeBits, Load(large->bytes)};
-    Store(large->tag, 0, __ATOMIC_RELEASE);
-    return block;
-  }
+  if (Large* large = FindLarge(place, start)) return large->Take();
   uint32_t* cell = CellOrEntryOf(place, start);
   const Block block = BlockIn(cell);
   if (block.account == 0) return TakeByte(place, start);

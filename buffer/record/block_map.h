@@ -56,8 +56,8 @@ class CellPage {
 
   // The rest need the block map's lock.
   bool IsFilled() const;
-  // For a cell that was 0, and is not listed.
-  // Returns whether that has filled the page.
+  // For a cell that was 0, and is not listed. Returns whether that has filled the page. Unless it
+  // is likely to be dense, the page must have a list of its own.
   bool Add(size_t index, uint32_t cell, bool is_likely_dense) const;
   void Fill() const;
 
@@ -82,30 +82,25 @@ class ByteCell {
  public:
   explicit ByteCell(uint8_t* bytes) : bytes_(bytes) {}
 
-  bool IsEmpty() const { return Load(bytes_[0]) == 0; }
-  Block Peek() const {
+  bool IsEmpty() const { return Load(bytes_[0]) < kShort; }
+  // Sizes come in no order, so these two do without a branch. Size needs a cell that is not empty.
+  uint32_t Size() const {
     const uint32_t first = Load(bytes_[0]);
-    if (first == 0 || (first & kKindMask) == kSecond) return {};
-    const uint32_t upper = Load(bytes_[first / kLong]) % kSecondRange;
-    return {kApplicationAccount, first < kLong ? first - 1 : upper * kLong + first % kLong};
+    const uint32_t if_long = Load(bytes_[1]) * kLong - (kLong - kShort);
+    return first - kShort + (if_long & -(first / kLong));
   }
-  // Sizes come in no order, so these two do without a branch.
   void Put(size_t size) const {
-    const bool is_long = size + 1 >= kSecond;
-    Store(bytes_[is_long ? 1 : 0], static_cast<uint8_t>(kSecond + size / kLong));
-    Store(bytes_[0], static_cast<uint8_t>(is_long ? kLong | size : size + 1));
+    const bool is_long = size >= kLong - kShort;
+    Store(bytes_[is_long ? 1 : 0], static_cast<uint8_t>(size / kLong));
+    Store(bytes_[0], static_cast<uint8_t>(is_long ? kLong | size : kShort + size));
   }
-  void Clear() const {
-    Store(bytes_[Load(bytes_[0]) / kLong], 0);
-    Store(bytes_[0], 0);
-  }
+  Block Peek() const { return IsEmpty() ? Block{} : Block{kApplicationAccount, Size()}; }
+  void Clear() const { Store(bytes_[0], 0); }
 
  private:
-  // Below kSecond a byte is a short block's size plus one. From kLong on it is a long one's first.
-  static constexpr uint32_t kSecond = 0x60;
+  // A long block's second byte is below kShort, so it reads as an empty cell and needs no clearing.
+  static constexpr uint32_t kShort = 0x20;
   static constexpr uint32_t kLong = 0x80;
-  static constexpr uint32_t kSecondRange = kLong - kSecond;
-  static constexpr uint32_t kKindMask = 0xE0;
 
   uint8_t* bytes_;
 };
@@ -178,6 +173,24 @@ class BlockMap {
     Store(*cell, CellValueOf(block));
     return true;
   }
+  // These two are for a large block that has a quick cell. The first is false, having changed
+  // nothing, unless its record is empty and lies in a part that is in use.
+  [[gnu::always_inline]] bool PutLargeQuickly(const void* address, Block block) {
+    const auto start = reinterpret_cast<uintptr_t>(address);
+    const size_t place = KeyOf(start) % kPlaces;
+    Large& large = LargeOf(place, start);
+    if ((Load(directory_.used_parts[place]) & PartBitOf(start)) == 0 || Load(large.tag) != 0)
+      return false;
+    large.Put(start, block);
+    return true;
+  }
+  // Gives no block unless `may_take` agrees.
+  template <class MayTake>
+  [[gnu::always_inline]] Block TakeLargeQuickly(const void* address, MayTake may_take) {
+    const auto start = reinterpret_cast<uintptr_t>(address);
+    Large* large = FindLarge(KeyOf(start) % kPlaces, start);
+    return large != nullptr && may_take(large->Peek()) ? large->Take() : Block{};
+  }
   // Gives a block that is in the map to another account.
   void Reassign(const void* address, Block block) {
     if (HasByteCells() && BlockIn(QuickCell(address)).account == 0) TakeSlowly(address);
@@ -200,27 +213,9 @@ class BlockMap {
   // The size of a small block that may be any thread's, or 0. It can be out of date at once.
   size_t GuessSmallBytes(uintptr_t address) const;
 
-  // Other threads may be at work meanwhile: a block that comes or goes can be missed.
-  template <class Visit>
-  void ForEachLargeBlock(Visit visit) const {
-    for (size_t index = 0; index < Load(span_count_, __ATOMIC_ACQUIRE); ++index) {
-      const size_t place = used_places_[index];
-      const uint32_t used_parts = Load(directory_.used_parts[place]);
-      for (uintptr_t offset = 0; offset < kSpanBytes; offset += kSmallLimit) {
-        if ((used_parts & PartBitOf(offset)) == 0) {
-          offset += kPartBytes - kSmallLimit;
-          continue;
-        }
-        const uintptr_t page = StartOf(place) + offset;
-        const Large& large = LargeOf(place, page);
-        const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
-        if (tag != 0) visit(page + tag % kSmallLimit, Block{tag >> kSizeBits, Load(large.bytes)});
-      }
-    }
-  }
   // Finds the first large block that starts at or after `from`, in a bounded time: it reads the
   // records of at most 1 MiB of addresses. If it finds none, the search goes on at `address`, which
-  // is UINTPTR_MAX after the last span.
+  // is UINTPTR_MAX after the last span. A block that another thread adds or takes can be missed.
   struct Found {
     uintptr_t address;
     Block block;
@@ -262,6 +257,17 @@ class BlockMap {
   struct Large {
     uint32_t tag;  // account << 12 | the offset in the page
     uint64_t bytes;
+
+    Block Peek() const { return {Load(tag) >> kSizeBits, Load(bytes)}; }
+    void Put(uintptr_t address, Block block) {
+      Store(bytes, block.bytes);
+      Store(tag, block.account << kSizeBits | address % kSmallLimit, __ATOMIC_RELEASE);
+    }
+    Block Take() {
+      const Block block = Peek();
+      Store(tag, 0, __ATOMIC_RELEASE);
+      return block;
+    }
   };
   static constexpr size_t kLargeBytes = kSpanBytes / kSmallLimit * sizeof(Large);
 
@@ -298,10 +304,21 @@ class BlockMap {
   }
   size_t IndexInPage(uintptr_t address) const { return GranuleOf(address) % CellPage::kCells; }
   uintptr_t BytesForAPage() const { return CellPage::kCells << granule_shift_; }
+  // Lists are given out in turn, so that a few scattered blocks need few pages. Until a page of
+  // cells has its own, it has list 0, which stays empty. The number after the last page's counts
+  // them.
+  uint16_t* ListNumbersOf(size_t place) const {
+    return reinterpret_cast<uint16_t*>(LeafOf(place) + kSpanBytes / kSmallLimit);
+  }
+  size_t PagesInASpan() const { return kSpanBytes / BytesForAPage(); }
+  uint16_t& ListNumberOf(size_t place, uintptr_t address) const {
+    return ListNumbersOf(place)[GranuleOf(address % kSpanBytes) / CellPage::kCells];
+  }
   CellPage PageOf(size_t place, uintptr_t address) const {
-    auto* lists = reinterpret_cast<CellPage::List*>(LeafOf(place) + kSpanBytes / kSmallLimit);
+    auto* lists =
+        reinterpret_cast<CellPage::List*>(reinterpret_cast<char*>(LeafOf(place)) + lists_offset_);
     return {CellOf(place, address & -BytesForAPage()),
-            lists[GranuleOf(address % kSpanBytes) / CellPage::kCells]};
+            lists[Load(ListNumberOf(place, address), __ATOMIC_ACQUIRE)]};
   }
   // Null if the address has neither.
   uint32_t* CellOrEntryOf(size_t place, uintptr_t address) const {
@@ -310,13 +327,13 @@ class BlockMap {
       return cell;
     return PageOf(place, address).FindListed(IndexInPage(address));
   }
-  // A leaf is its large records, its pages' lists, its cells and then its byte cells.
+  // A leaf is its large records, its lists and their numbers, its cells and then its byte cells.
   Large* LeafOf(size_t place) const { return directory_.leaves[place]; }
   Large& LargeOf(size_t place, uintptr_t address) const {
     return LeafOf(place)[address % kSpanBytes / kSmallLimit];
   }
   size_t CellsOffset() const {
-    return kLargeBytes + kSpanBytes / BytesForAPage() * sizeof(CellPage::List);
+    return RoundUpToPages(lists_offset_ + (PagesInASpan() + 1) * sizeof(CellPage::List));
   }
   // The last byte cell may be followed by a long block's second.
   size_t LeafBytes() const { return byte_cells_offset_ + (kSpanBytes >> granule_shift_) + 1; }
@@ -341,11 +358,17 @@ class BlockMap {
   bool PutSlowly(const void* address, Block block, Block& displaced);
   Block PeekSlowly(const void* address) const;
   Block TakeSlowly(const void* address);
-  Large* FindLarge(size_t place, uintptr_t address) const;
+  Large* FindLarge(size_t place, uintptr_t address) const {
+    Large& large = LargeOf(place, address);
+    const uint32_t tag = Load(large.tag, __ATOMIC_ACQUIRE);
+    return tag != 0 && tag % kSmallLimit == address % kSmallLimit ? &large : nullptr;
+  }
+  bool AddToPage(size_t place, uintptr_t address, uint32_t cell);
   bool FollowsSmallBlocks(size_t place, uintptr_t address) const;
 
   uint32_t granule_shift_ = 0;
   uintptr_t granule_scale_ = 0;
+  size_t lists_offset_ = 0;
   size_t byte_cells_offset_ = 0;
   size_t filled_pages_ = 0;
   uintptr_t slow_bit_ = 0;  // In every key.

@@ -5,7 +5,9 @@
 #include <map>
 #include <new>
 #include <optional>
+#include <vector>
 
+#include "buffer/format/python_frame.h"
 #include "buffer/os/dense_map.h"
 
 namespace tfmon {
@@ -45,6 +47,7 @@ struct Catalog::Indexes {
   std::optional<ModelId> model_of_hooks;
   DenseMap<OwnerId, Subgraph*> subgraphs;
   std::map<uint64_t, Fact*> facts;
+  std::map<std::pair<AccountId, uint64_t>, AccountId> site_heads;
 };
 
 void Catalog::Open(Storage& storage) {
@@ -116,6 +119,12 @@ BlobId Catalog::Intern(std::string_view bytes) {
   const BlobId id = HasRoomIn(blobs) ? AppendBlob(bytes) : 0;
   if (id != 0) blobs[storage_->Blob(id)] = id;
   return id;
+}
+
+BlobId Catalog::FindBlob(std::string_view bytes) {
+  const Lock lock(mutex_);
+  const auto found = indexes().blobs.find(bytes);
+  return found != indexes().blobs.end() ? found->second : 0;
 }
 
 OwnerId Catalog::FindOwner(const OwnerKey& key) {
@@ -199,16 +208,37 @@ AccountId Catalog::FindAccount(OwnerId owner, AccountKind kind, BlobId label, in
   return FindAccountLocked({.owner = owner, .label = label, .kind = kind}, identity);
 }
 
-AccountId Catalog::FindSite(AccountId parent, BlobId stack, bool is_sample) {
+// Stacks with the same key are one site. No blob's id is the entry of a Python frame.
+uint64_t Catalog::SiteKeyOf(BlobId stack) const {
+  const std::string_view bytes = storage_->Blob(stack);
+  std::vector<uint64_t> copy(bytes.size() / sizeof(uint64_t));
+  bytes.copy(reinterpret_cast<char*>(copy.data()), bytes.size());
+  const std::span<const uint64_t> entries(copy);
+  const auto users =
+      FindUsersEntry(entries, [&](BlobId names) { return FileInNames(storage_->Blob(names)); });
+  return users != entries.end() ? *users : stack;
+}
+
+AccountId Catalog::FindSite(AccountId parent, BlobId stack, Sampling sampling, bool may_add) {
   const Account& whole = storage_->account(parent);
+  const auto kind =
+      whole.kind == AccountKind::kHeap ? AccountKind::kCallSite : AccountKind::kMappingSite;
+  const AccountKey key{whole.owner, parent, kind, stack, static_cast<int32_t>(sampling)};
   const Lock lock(mutex_);
-  return FindAccountLocked({.owner = whole.owner,
-                            .parent = parent,
-                            .label = stack,
-                            .kind = whole.kind == AccountKind::kHeap ? AccountKind::kCallSite
-                                                                     : AccountKind::kMappingSite,
-                            .is_sample = static_cast<uint8_t>(is_sample)},
-                           static_cast<int32_t>(is_sample));
+  auto& accounts = indexes().accounts;
+  if (const auto found = accounts.find(key); found != accounts.end()) return found->second;
+  if (!may_add || !HasRoomIn(accounts)) return parent;
+  AccountId& head = indexes().site_heads[{parent, SiteKeyOf(stack)}];
+  const auto next_id = static_cast<AccountId>(storage_->Count(Table::kAccounts));
+  const AccountId id = AppendAccount({.owner = whole.owner,
+                                      .parent = parent,
+                                      .label = stack,
+                                      .kind = kind,
+                                      .sampling = sampling,
+                                      .site = {.head = head != 0 ? head : next_id}});
+  if (id == 0) return parent;
+  if (head == 0) head = id;
+  return accounts[key] = id;
 }
 
 AccountId Catalog::FindThreadStacks(AccountId parent, size_t stack_bytes) {

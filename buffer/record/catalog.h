@@ -32,6 +32,7 @@ class Catalog {
   void StopGrowing() { Store(has_stopped_growing_, true); }
 
   BlobId Intern(std::string_view bytes);
+  BlobId FindBlob(std::string_view bytes);  // 0 if it has not been interned.
   BlobId InternName(std::string_view name) { return Intern(name.substr(0, kMaxNameBytes)); }
   OwnerId FindOwner(const OwnerKey& key);
   // These two give kNoModel when the table is full.
@@ -50,7 +51,7 @@ class Catalog {
   // `identity` tells apart tensors that share a name.
   AccountId FindAccount(OwnerId owner, AccountKind kind, BlobId label = 0, int32_t identity = 0);
   // These give the parent when the table is full.
-  AccountId FindSite(AccountId parent, BlobId stack, bool is_sample);
+  AccountId FindSite(AccountId parent, BlobId stack, Sampling sampling, bool may_add = true);
   AccountId FindThreadStacks(AccountId parent, size_t stack_bytes);
 
   Mutex<LockRank::kCatalog>& mutex() { return mutex_; }
@@ -65,6 +66,7 @@ class Catalog {
   ModelId AppendModel(uint64_t fingerprint);
   AccountId FindAccountLocked(const Account& wanted, int32_t identity);
   AccountId HeapAccountLocked(OwnerId owner);
+  uint64_t SiteKeyOf(BlobId stack) const;
 
   Mutex<LockRank::kCatalog> mutex_;
   Storage* storage_ = nullptr;

@@ -9,6 +9,7 @@
 #include "buffer/history/history_recorder.h"
 #include "buffer/ledger/ledger.h"
 #include "buffer/record/block_map.h"
+#include "buffer/record/block_sampler.h"
 #include "buffer/record/catalog.h"
 #include "buffer/record/event_buffer.h"
 
@@ -61,6 +62,7 @@ struct Recorder {
   int64_t total_drift_bound = 0;
   std::array<int64_t, kAllocatorCount> levels_in_events{};
   alignas(64) HistoryRecorder histories;
+  alignas(64) BlockSampler sampler;
   // The map is last, so that its large arrays do not spread the small members over many pages.
   alignas(64) BlockMap blocks;
 };

@@ -135,8 +135,7 @@ bool ThreadRecorder::TryDeclarePeaks() {
     if (stamp == 0) slot_->MarkUsed(&entry - entries_);
     Store(entry.at_peak, entry.Drift());
   }
-  const bool is_slow = !Load(recorder.has_quick_frees) ||
-                       recorder.histories.growth_sampler.WantsSmallBlocks(account);
+  const bool is_slow = !Load(recorder.has_quick_frees);
   key &= ~(PendingCounts::kStampMask | PendingCounts::kSlowBit);
   KeepOrder();
   Store(entry.key, key | latest_stamp | (is_slow ? PendingCounts::kSlowBit : 0), __ATOMIC_RELEASE);
@@ -242,6 +241,7 @@ void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   SetWindow(0);
   recorder.AddLevelEvents(thread_id_);
   if (!is_steady_) recorder.histories.OnChange();
+  recorder.sampler.CatchUp(sampling_, recorder.histories.growths(), totals.all.peak_bytes);
 }
 
 void ThreadRecorder::Publish(Recorder& recorder) {
@@ -279,13 +279,17 @@ bool ThreadRecorder::PutInMap(Recorder& recorder, const void* address, Block blo
 
 bool ThreadRecorder::Add(Recorder& recorder, const void* address, Block block) {
   if (!PutInMap(recorder, address, block)) return false;
+  Count(recorder, address, block);
+  return true;
+}
+
+void ThreadRecorder::Count(Recorder& recorder, const void* address, Block block) {
   if (PendingCounts* entry = UseEntry(recorder, block)) {
     if (AddToEntry(*entry, block.bytes) == Tallied::kOverAllowance) Flush(recorder);
   } else {
     Charge(recorder, address, block.account,
            Change::Allocation(static_cast<int64_t>(block.bytes), is_steady_));
   }
-  return true;
 }
 
 void ThreadRecorder::Remove(Recorder& recorder, const void* address, Block block) {

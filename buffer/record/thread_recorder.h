@@ -72,11 +72,13 @@ class ThreadRecorder {
   // The hot path of an allocation that IsQuick. `cell` is the block's, and is empty.
   [[gnu::always_inline]] Tallied AddQuickly(uint32_t& cell, size_t bytes, Caller caller,
                                             uint32_t is_paused) {
-    const uint32_t tag = slot_->running.tags[static_cast<size_t>(caller)] | is_paused;
-    PendingCounts& entry = EntryOf(tag);
-    if (LoadInPlace(entry.key) != (gate_ | tag)) [[unlikely]]
+    const uint64_t key = gate_ | (slot_->running.tags[static_cast<size_t>(caller)] | is_paused);
+    PendingCounts& entry = EntryOf(static_cast<uint32_t>(key));
+    if (LoadInPlace(entry.key) != key) [[unlikely]]
       return Tallied::kNo;
-    cell = tag | static_cast<uint32_t>(bytes);
+    if (!sampling_.Passes()) [[unlikely]]
+      return Tallied::kNo;
+    cell = static_cast<uint32_t>(key | bytes);
     return TallyAllocation(entry, bytes);
   }
   // The hot path of a free. `cell` may hold anything, and the thread may be in any state.
@@ -103,6 +105,8 @@ class ThreadRecorder {
 
   // These keep the block map as well as the accounts. False: the block map is full.
   bool Add(Recorder& recorder, const void* address, Block block);
+  // The caller has put the block in the map.
+  void Count(Recorder& recorder, const void* address, Block block);
   // The caller has taken the block from the map.
   void Remove(Recorder& recorder, const void* address, Block block);
   // The block is not in the map, like those that a hook reports.
@@ -166,6 +170,7 @@ class ThreadRecorder {
   }
   AccountId moving_account() const { return slot_ != nullptr ? slot_->moving_account : 0; }
   uint32_t thread_id() const { return thread_id_; }
+  ThreadSampling& sampling() { return sampling_; }
 
  private:
   static constexpr uint64_t GateBitsOf(SlowReasons reasons) {
@@ -186,6 +191,7 @@ class ThreadRecorder {
     // The two branches tally apart, which spares the likely one a register.
     room_ -= static_cast<int32_t>(bytes);
     if (room_ < 0) [[unlikely]] {
+      KeepOrder();
       Store(entry.allocated, entry.allocated + bytes + Tally::kOneBlock);
       return Tallied::kRose;
     }
@@ -250,6 +256,7 @@ class ThreadRecorder {
   uint32_t window_ = 0;
   int32_t least_room_ = 0;
   int32_t ceiling_ = 0;
+  ThreadSampling sampling_;
   // The drifts that would equal the peaks so far, and those of the allocators but the heap.
   int32_t total_drift_at_peak_ = 0;
   int32_t heap_drift_at_peak_ = 0;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "hooks/heap/call_stacks.h"
+#include "hooks/heap/huge_blocks.h"
 #include "hooks/heap/measuring.h"
 #include "hooks/heap/observer.h"
 
@@ -27,17 +28,37 @@ AccountId HeapAccountOf(ThreadState& thread, const Call& call) {
   return account;
 }
 
-AccountId AccountOf(ThreadState& thread, size_t bytes, const Call& call) {
+// A growing buffer that realloc moves keeps its weight of one, so that its site's level is steady.
+bool MovesExactSample(const ThreadState& thread, AccountId heap) {
+  const AccountId moving = thread.recorder.moving_account();
+  if (moving == 0 || moving == heap) return false;
+  const Storage& storage = g_recorder.storage;
+  return storage.account(moving).parent == heap &&
+         storage.account(moving).sampling == DrawnWithShift(0) &&
+         Load(storage.account(heap).site.is_growing) != 0;
+}
+
+AccountId AccountOf(ThreadState& thread, size_t bytes, const Call& call, bool is_undecided) {
   const AccountId heap = HeapAccountOf(thread, call);
+  std::optional<Sampling> sampling =
+      g_recorder.sampler.Draw(thread.recorder.sampling(), g_recorder.storage, heap, bytes);
   if (thread.new_stack_bytes != 0 && g_monitor.loader_code.Contains(call.site)) [[unlikely]]
     return AccountOfThreadStack(heap, std::exchange(thread.new_stack_bytes, 0));
   if (g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes)
     return AccountOfCallSite(thread, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
-  if (!g_recorder.histories.growth_sampler.Has(heap)) return heap;
-  // A buffer that realloc grows stays in the sample.
-  const Account& moved = g_recorder.storage.account(thread.recorder.moving_account());
-  return moved.is_sample != 0 && moved.parent == heap ? thread.recorder.moving_account()
-                                                      : SampleSite(heap, bytes);
+  if (sampling != Sampling::kLarge && MovesExactSample(thread, heap)) sampling = DrawnWithShift(0);
+  // What an invoke leaves undecided is nearly always a tensor, which has a name instead.
+  if (!sampling || (is_undecided && thread.open_invokes != 0 &&
+                    Load(g_recorder.storage.account(heap).site.is_growing) == 0))
+    return heap;
+  return AccountOfSample(thread, {heap, bytes, call.site}, *sampling);
+}
+
+void CountFree(ThreadState& thread, const void* address, Block block) {
+  if (g_recorder.histories.HasSeenGrowth() &&
+      g_recorder.storage.account(block.account).sampling >= Sampling::kDrawn)
+    g_recorder.sampler.OnSampleFreed(block.bytes);
+  thread.recorder.Remove(g_recorder, address, block);
 }
 
 // Returns the block's account, or 0 if the request was refused.
@@ -47,7 +68,9 @@ AccountId Count(ThreadState& thread, void* address, size_t bytes, const Call& ca
     CountRefusal(thread, bytes, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
     return 0;
   }
-  const Block block{AccountOf(thread, bytes, call), bytes};
+  const Block block{AccountOf(thread, bytes, call, is_undecided), bytes};
+  if (bytes >= kHugeBytes && IsSite(g_recorder.storage.account(block.account).kind)) [[unlikely]]
+    NoteHugeBlock(address, block);
   thread.may_have_allocated = true;
   AddToMeasures(address, block);
   // A worker ends no invoke, so this is what gets its blocks into the right one.
@@ -90,6 +113,37 @@ void OnAllocated(void* block, size_t bytes, const Call& call) {
     g_observer->AfterBlock(thread, block, {account, bytes}, call);
 }
 
+bool AddLargeQuickly(void* block, size_t bytes, const Call& call) {
+  ThreadState& thread = g_thread;
+  const AccountId heap = thread.recorder.RunningAccount(Caller::kAnyone);
+  if (heap == 0 || g_monitor.takes_stacks || g_recorder.IsPaused() ||
+      thread.recorder.moving_account() != 0)
+    return false;
+  const InsideTfmon inside(thread);
+  NoteGrowth();
+  if (!g_recorder.blocks.PutLargeQuickly(block, {heap, bytes})) return false;
+  thread.may_have_allocated = true;
+  Block counted{heap, bytes};
+  if (const std::optional<Sampling> sampling = g_recorder.sampler.Draw(
+          thread.recorder.sampling(), g_recorder.storage, heap, bytes)) [[unlikely]] {
+    counted.account = AccountOfSample(thread, {heap, bytes, call.site}, *sampling);
+    g_recorder.blocks.Reassign(block, counted);
+  }
+  thread.recorder.Count(g_recorder, block, counted);
+  return true;
+}
+
+bool RemoveLargeQuickly(void* block) {
+  const Block taken = g_recorder.blocks.TakeLargeQuickly(block, [](Block found) {
+    return found.bytes < kLargeRequestBytes && found.account != BlockMap::kWatched;
+  });
+  if (taken.account == 0) return false;
+  ThreadState& thread = g_thread;
+  const InsideTfmon inside(thread);
+  CountFree(thread, block, taken);
+  return true;
+}
+
 bool OnFreeing(void* block) {
   ThreadState& thread = g_thread;
   if (!IsRecording()) return false;
@@ -101,13 +155,16 @@ bool OnFreeing(void* block) {
   RemoveFromMeasures(block);
   if (is_put_off) return true;
   // The RSS is often at its highest now.
-  if (g_recorder.blocks.Peek(block).bytes >= kLargeRequestBytes && HasStarted())
+  if (const uint64_t bytes = g_recorder.blocks.Peek(block).bytes;
+      bytes >= kLargeRequestBytes && HasStarted()) {
     g_monitor.listener.on_moment(Moment::kLargeFree);
+    if (bytes >= kHugeBytes) ProbeBeforeFree(block);
+  }
   const Block taken = g_recorder.blocks.Take(block);
   if (taken.account == BlockMap::kWatched) {
     g_observer->OnWatchedFree(thread, block);
   } else if (taken.account != 0) {
-    thread.recorder.Remove(g_recorder, block, taken);
+    CountFree(thread, block, taken);
   }
   return taken.account != 0;
 }
@@ -131,7 +188,7 @@ void OnReallocated(void* old_address, Block old_block) {
   const InsideTfmon inside(thread);
   EnsureRegistered(thread);
   thread.recorder.ShowMove(old_block);
-  thread.recorder.Remove(g_recorder, old_address, old_block);
+  CountFree(thread, old_address, old_block);
 }
 
 void OnReallocRefused(void* old_address, Block old_block) {

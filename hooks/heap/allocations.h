@@ -16,6 +16,11 @@ void OnLargeRequest(size_t bytes, uintptr_t frame);
 // `block` is null if the request was refused.
 void OnAllocated(void* block, size_t bytes, const Call& call);
 
+// These two spare a block from 4 KiB to 1 MiB the observer, the measures and all else that a thread
+// with no SlowReason has no need of. The block has a quick cell. False: nothing has been done.
+bool AddLargeQuickly(void* block, size_t bytes, const Call& call);
+bool RemoveLargeQuickly(void* block);
+
 // Before the real free: another thread may get the address at once. False if it was not counted.
 bool OnFreeing(void* block);
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <span>
 #include <vector>
 
+#include "buffer/format/python_frame.h"
+#include "buffer/os/scatter.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/stacks/cpython.h"
 #include "hooks/stacks/unwinder.h"
@@ -81,8 +84,10 @@ struct Walk {
   std::array<uintptr_t, kMaxFrames> stack_pointers;
 };
 
-// `skips_libc` leaves out the C library's innermost frames, and the loader's.
-[[gnu::flatten]] void WalkStack(Walk& walk, bool may_wait, bool skips_libc = false) {
+// `skips_libc` leaves out the C library's innermost frames, and the loader's. The walk ends before
+// any frame in `last_code`.
+[[gnu::flatten]] void WalkStack(Walk& walk, bool may_wait, bool skips_libc = false,
+                                AddressRange last_code = {}) {
   Unwinder unwinder(g_monitor.objects, g_thread.own_stack, may_wait);
   while (walk.count < Walk::kMaxFrames && unwinder.Step()) {
     const uintptr_t address = unwinder.address();
@@ -91,6 +96,7 @@ struct Walk {
          (g_monitor.libc_code.Contains(address) || g_monitor.loader_code.Contains(address)))) {
       continue;
     }
+    if (last_code.Contains(address)) return;
     walk.hash = std::rotl((walk.hash ^ address) * 0x9E3779B97F4A7C15, 29);
     walk.stack_pointers[walk.count] = unwinder.stack_pointer();
     walk.addresses[walk.count++] = address;
@@ -116,13 +122,17 @@ bool RecordModules(std::span<const uint64_t> addresses, bool may_wait) {
   });
 }
 
+std::string_view BytesOfStack(std::span<const uint64_t> entries) {
+  return {reinterpret_cast<const char*>(entries.data()), entries.size_bytes()};
+}
+
 // 0 if it could not be recorded.
 BlobId RecordEntries(std::span<const uint64_t> entries, bool may_wait) {
   if (!may_wait && !RecordModules(entries, false)) return 0;
   const uint64_t blobs_before = g_recorder.storage.Count(Table::kBlobs);
-  const BlobId stack = g_recorder.catalog.Intern(
-      {reinterpret_cast<const char*>(entries.data()), entries.size_bytes()});
-  if (may_wait && stack >= blobs_before) RecordModules(entries, true);
+  const BlobId stack = g_recorder.catalog.Intern(BytesOfStack(entries));
+  if (may_wait && stack >= blobs_before && !std::ranges::all_of(entries, PythonFrame::IsOne))
+    RecordModules(entries, true);
   return stack;
 }
 
@@ -130,12 +140,11 @@ BlobId RecordNativeStack(const Walk& walk, bool may_wait) {
   return RecordEntries(std::span(walk.addresses).first(walk.count), may_wait);
 }
 
-// Python's functions take the place of the interpreter's frames, but for those that allocate.
-[[gnu::noinline]] BlobId RecordWithFrames(const Walk& walk, std::span<const CPython::Frame> frames,
-                                          bool may_wait) {
-  const AddressRange interpreter = g_cpython.own_code();
+using StackEntries = std::array<uint64_t, Walk::kMaxFrames + kMaxPythonFrames>;
 
-  std::array<uint64_t, Walk::kMaxFrames + kMaxPythonFrames> entries;
+// Python's functions take the place of the interpreter's frames, but for those that allocate.
+std::span<const uint64_t> JoinFrames(const Walk& walk, std::span<const CPython::Frame> frames,
+                                     AddressRange interpreter, StackEntries& entries) {
   size_t count = 0;
   auto next = frames.begin();
   bool is_allocating = true;
@@ -149,7 +158,13 @@ BlobId RecordNativeStack(const Walk& walk, bool may_wait) {
     if (is_allocating || !(is_interpreters || is_evaluator)) entries[count++] = address;
   }
   for (; next != frames.end(); ++next) entries[count++] = next->entry;
-  return RecordEntries(std::span(entries).first(count), may_wait);
+  return std::span(entries).first(count);
+}
+
+[[gnu::noinline]] BlobId RecordWithFrames(const Walk& walk, std::span<const CPython::Frame> frames,
+                                          bool may_wait) {
+  StackEntries entries;
+  return RecordEntries(JoinFrames(walk, frames, g_cpython.own_code(), entries), may_wait);
 }
 
 // None if the thread is not running Python.
@@ -163,19 +178,83 @@ template <class OnFrames>
   return RecordWithFrames(walk, frames, may_wait);
 }
 
-// Samples are too few to be worth a cache for each thread.
-[[gnu::noinline]] BlobId SampleStack(bool skips_libc, bool may_wait) {
-  constexpr uint32_t kMostSampledStacks = 8192;
-  static constinit uint32_t sampled_stacks = 0;
-  if (Load(sampled_stacks) >= kMostSampledStacks || Load(g_monitor.is_short_of_memory)) return 0;
+// How much of a stack a sample gets.
+struct StackDetail {
+  bool has_python_frames = true;
+  // Unwinding makes a library's tables resident, and a line of Python says most without it.
+  bool is_unwound_in_python = true;
+  bool skips_libc = false;
+};
+
+// The native frames end at the interpreter.
+template <class Use>
+[[gnu::noinline]] auto WithStackInPython(const NewBlock& block, StackDetail detail, Walk& walk,
+                                         Use use) {
+  std::array<CPython::Frame, kMaxPythonFrames> room;
+  std::span<const CPython::Frame> frames;
+  if (detail.has_python_frames) frames = g_cpython.ReadFramesForSample(room);
+  const AddressRange interpreter = g_cpython.own_code();
+  const auto caller = reinterpret_cast<uintptr_t>(block.caller);
+  const bool is_interpreters = interpreter.Contains(caller);
+  // A program that only embeds Python has threads of its own, which nothing else would place.
+  const bool is_embedders =
+      frames.empty() && !std::string_view(program_invocation_short_name).starts_with("python");
+  if (!is_interpreters && (is_embedders || detail.is_unwound_in_python)) {
+    WalkStack(walk, !block.holds_mappings, detail.skips_libc, interpreter);
+  } else if (caller != 0 && (!is_interpreters || frames.empty())) {
+    walk.addresses[walk.count++] = caller;
+  }
+  StackEntries entries;
+  return use(JoinFrames(walk, frames, interpreter, entries));
+}
+
+// Gives `use` the entries of the thread's stack.
+template <class Use>
+auto WithSampledStack(const NewBlock& block, StackDetail detail, Use use) {
   Walk walk;
-  WalkStack(walk, may_wait, skips_libc);
-  const uint64_t blobs_before = g_recorder.storage.Count(Table::kBlobs);
-  const std::optional<BlobId> with_python =
-      g_cpython.IsFound() ? RecordWithPython(walk, may_wait, [](auto) {}) : std::nullopt;
-  const BlobId stack = with_python ? *with_python : RecordNativeStack(walk, may_wait);
-  if (stack >= blobs_before) __atomic_fetch_add(&sampled_stacks, 1, __ATOMIC_RELAXED);
-  return stack;
+  if (g_cpython.IsFound()) return WithStackInPython(block, detail, walk, use);
+  WalkStack(walk, !block.holds_mappings, detail.skips_libc);
+  return use(std::span<const uint64_t>(walk.addresses).first(walk.count));
+}
+
+// Sampled sites take 256 bytes and a stack each. Half of them are kept for large blocks and for
+// accounts that grow, so that a long run's passing blocks cannot use them up.
+constexpr uint32_t kMostSampledAccounts = 8192;
+constinit uint32_t g_sampled_accounts = 0;
+
+AccountId FindSampledSite(const NewBlock& block, std::span<const uint64_t> entries,
+                          Sampling sampling, bool is_preferred) {
+  Catalog& catalog = g_recorder.catalog;
+  const bool may_add = Load(g_sampled_accounts) < kMostSampledAccounts / (is_preferred ? 1 : 2);
+  const BlobId stack = may_add ? RecordEntries(entries, !block.holds_mappings)
+                               : catalog.FindBlob(BytesOfStack(entries));
+  const uint64_t accounts_before = g_recorder.storage.Count(Table::kAccounts);
+  const AccountId site =
+      stack != 0 ? catalog.FindSite(block.parent, stack, sampling, may_add) : block.parent;
+  if (site >= accounts_before) __atomic_fetch_add(&g_sampled_accounts, 1, __ATOMIC_RELAXED);
+  if (site == block.parent && !may_add) {
+    if (Fact* fact = catalog.FindFact(FactKey::kSitesFull)) fact->value.Set(1);
+  }
+  return site;
+}
+
+struct LatestSample {
+  AccountId parent = 0;
+  const void* caller = nullptr;
+  uint64_t calls = 0;  // Of the op that was running.
+
+  bool operator==(const LatestSample&) const = default;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local LatestSample g_latest_sample;
+[[gnu::tls_model("initial-exec")]] constinit thread_local AccountId g_latest_site = 0;
+
+// CPython cuts its small objects from mappings of one size. The line that needs a new one is seldom
+// the line whose objects filled the last, so they get no stack.
+bool IsPythonsPool(const NewBlock& mapping) {
+  constexpr uint64_t kPoolBytes = sizeof(void*) == 8 ? 1 << 20 : 256 << 10;
+  // A build for huge pages has pools of twice the size.
+  return (mapping.bytes == kPoolBytes || mapping.bytes == 2 * kPoolBytes) && g_cpython.IsFound() &&
+         g_cpython.extent().Contains(mapping.caller);
 }
 
 // Without the GIL each frame takes system calls to read, so this spares a stack that has lost its
@@ -192,7 +271,7 @@ bool HasOnlyNotedFrames(const Walk& walk, const ThreadState& thread, const Pytho
 
 AccountId SiteOf(OwnerId owner, BlobId stack) {
   const AccountId heap = g_recorder.catalog.HeapAccount(owner);
-  return stack != 0 ? g_recorder.catalog.FindSite(heap, stack, false) : heap;
+  return stack != 0 ? g_recorder.catalog.FindSite(heap, stack, Sampling::kAsked) : heap;
 }
 
 }  // namespace
@@ -264,23 +343,61 @@ AccountId AccountOfCallSite(ThreadState& thread, OwnerId owner) {
   return known.account;
 }
 
-AccountId SampleSite(AccountId parent, uint64_t bytes, bool holds_mappings) {
-  const uint32_t weight = g_recorder.histories.growth_sampler.Sample(parent, bytes);
-  const BlobId stack = weight != 0 ? SampleStack(false, !holds_mappings) : 0;
-  if (stack == 0) return parent;
-  const AccountId site = g_recorder.catalog.FindSite(parent, stack, true);
-  __atomic_fetch_add(&g_recorder.storage.account(site).stay.skipped_blocks, weight - 1,
-                     __ATOMIC_RELAXED);
-  return site;
+AccountId AccountOfSample(ThreadState& thread, const NewBlock& block, Sampling sampling) {
+  constexpr uint64_t kLeastUnwoundBytes = 16 << 20;
+  if (Load(g_monitor.is_short_of_memory)) return block.parent;
+  const Storage& storage = g_recorder.storage;
+  const bool is_growing = Load(storage.account(block.parent).site.is_growing) != 0;
+  const bool is_in_full =
+      is_growing || (block.bytes >= kLeastUnwoundBytes && !block.holds_mappings);
+  // An invoke has released the GIL, without which each of Python's frames takes system calls.
+  const StackDetail detail{.has_python_frames = is_in_full || thread.open_invokes == 0,
+                           .is_unwound_in_python = is_in_full};
+  // Python's frames hold still during one call of an op, such as an init that packs many weights.
+  const Scope* scope = Innermost(thread);
+  const bool may_repeat = !is_in_full && scope != nullptr && scope->owner->model != kNoModel &&
+                          block.caller != nullptr && g_cpython.IsFound() &&
+                          sampling == Sampling::kLarge;
+  const LatestSample now{block.parent, may_repeat ? block.caller : nullptr,
+                         may_repeat ? Load(scope->owner->calls) : 0};
+  if (may_repeat && now == g_latest_sample) return g_latest_site;
+  const AccountId id = WithSampledStack(block, detail, [&](std::span<const uint64_t> entries) {
+    return FindSampledSite(block, entries, sampling, is_growing || sampling == Sampling::kLarge);
+  });
+  g_latest_sample = now;
+  g_latest_site = id;
+  if (id == block.parent) return id;
+  Account& account = storage.account(id);
+  const uint64_t bit = uint64_t{1} << Scatter(account.label, 6);
+  if ((thread.sampled_stacks & bit) == 0)
+    __atomic_fetch_add(&account.site.threads, 1, __ATOMIC_RELAXED);
+  thread.sampled_stacks |= bit;
+  return id;
 }
 
+AccountId AccountOfMapping(ThreadState& thread, const NewBlock& mapping) {
+  const std::optional<Sampling> sampling = g_recorder.sampler.Draw(
+      thread.recorder.sampling(), g_recorder.storage, mapping.parent, mapping.bytes);
+  if (!sampling) return mapping.parent;
+  return IsPythonsPool(mapping) ? g_recorder.catalog.FindSite(mapping.parent, 0, *sampling)
+                                : AccountOfSample(thread, mapping, *sampling);
+}
+
+// The threads' stacks have one account, which gets the latest of ever rarer call stacks.
 AccountId AccountOfThreadStack(AccountId parent, size_t stack_bytes) {
-  const AccountId account = g_recorder.catalog.FindThreadStacks(parent, stack_bytes);
-  if (account == parent || g_recorder.histories.growth_sampler.Sample(account, stack_bytes) == 0)
-    return account;
-  if (const BlobId stack = SampleStack(true, true))
-    Store(g_recorder.storage.account(account).label, stack);
-  return account;
+  const AccountId id = g_recorder.catalog.FindThreadStacks(parent, stack_bytes);
+  Account& account = g_recorder.storage.account(id);
+  if (id == parent || !g_recorder.sampler.IsOn() || Load(account.site.is_growing) == 0 ||
+      Load(g_monitor.is_short_of_memory) ||
+      (Load(account.label) != 0 && !std::has_single_bit(Load(account.counters.allocations))))
+    return id;
+  const auto record = [](std::span<const uint64_t> entries) {
+    return RecordEntries(entries, true);
+  };
+  if (const BlobId stack =
+          WithSampledStack({id, stack_bytes, nullptr}, {.skips_libc = true}, record))
+    Store(account.label, stack);
+  return id;
 }
 
 void ReleaseStackCache(ThreadState& thread) {

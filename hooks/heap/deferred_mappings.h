@@ -17,6 +17,7 @@ struct MappingCall {
   bool is_unmap = false;
   bool may_be_replacing = false;
   std::optional<OwnerId> payer;  // None: the mapping is not counted.
+  const void* caller = nullptr;  // The return address, if the mapping is private.
 };
 
 class DeferredMappings {

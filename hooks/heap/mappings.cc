@@ -11,6 +11,7 @@
 #include "hooks/heap/allocations.h"
 #include "hooks/heap/call_stacks.h"
 #include "hooks/heap/deferred_mappings.h"
+#include "hooks/heap/huge_blocks.h"
 #include "hooks/heap/scopes.h"
 
 namespace tfmon {
@@ -51,10 +52,14 @@ Mapping Apply(const MappingCall& call, bool is_deferred, const MappedFile& file 
   const AccountKind kind =
       call.use == MappingUse::kFile ? AccountKind::kFileMapping : AccountKind::kAnonymousMapping;
   AccountId account = call.payer ? g_recorder.catalog.FindAccount(*call.payer, kind) : 0;
-  if (account != 0 && !is_deferred) account = SampleSite(account, call.range.size(), true);
+  if (account != 0 && !is_deferred)
+    account = AccountOfMapping(g_thread, {account, call.range.size(), call.caller, true});
   if (HasRoomFor(sizeof(Mapping)) &&
       g_monitor.mappings.Add({call.range, account, call.use, file})) {
     Charge(account, Change::Allocation(static_cast<int64_t>(call.range.size()), false));
+    if (call.range.size() >= kHugeBytes && call.use == MappingUse::kAnonymous &&
+        IsSite(g_recorder.storage.account(account).kind))
+      NoteHugeBlock(reinterpret_cast<void*>(call.range.begin), {account, call.range.size()});
   } else {
     g_recorder.storage.Note(Limitation::kMappingsFull);
   }
@@ -128,6 +133,7 @@ void OnMapped(void* address, const MapArguments& arguments, Call call) {
   if (mapped.use != MappingUse::kAllocator && HasStarted() && !IsPaused(thread)) {
     mapped.payer = PayerAt(thread, call);
   }
+  if ((flags & MAP_SHARED) == 0) mapped.caller = call.site;
   MappedFile described;
   if (mapped.use == MappingUse::kFile && HasStarted() && !IsInsideTfmon(thread)) {
     const InsideTfmon inside(thread, InsideTfmon::kLeavesScopes);

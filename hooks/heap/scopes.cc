@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "hooks/heap/huge_blocks.h"
+
 namespace tfmon {
 namespace {
 
@@ -97,6 +99,7 @@ void CountInvoke(ThreadState& thread, ModelId model, bool* is_uncounted) {
   });
   if (!is_outermost) return;
   thread.recorder.SetSteady(g_recorder, false);
+  ProbeAfterInvoke(Load(g_recorder.header().cycles.invokes));
   g_monitor.listener.on_moment(Moment::kInvokeEnded);
 }
 

@@ -85,6 +85,7 @@ struct ThreadState {
   Scope* scopes = nullptr;
   int* errno_place = nullptr;  // See ErrnoOf.
   StackCaches* stack_caches = nullptr;
+  uint64_t sampled_stacks = 0;  // A bit for each stack at which it has been sampled, folded.
   // A part of the stack that the thread began on. While its stack pointer is in this range, all
   // from there to the end is readable. The range is empty for a thread whose start tfmon did not
   // see.

@@ -26,6 +26,10 @@ using python::Layout;
 // It ends the search for the user's frame in a runaway recursion.
 constexpr size_t kMostFramesWalked = 1024;
 
+bool IsUsersEntry(uint64_t entry) {
+  return IsUsersPythonFile(FileInNames(g_recorder.storage.Blob(PythonFrame::Of(entry).names)));
+}
+
 template <class Value = const char*>
 Value At(const void* structure, size_t offset) {
   Value value;
@@ -58,7 +62,8 @@ const void* CodeTypeOf(const LoadedObject& object, LoadedObjects objects) {
 const Layout* LayoutOf(Version version, const void* code_type) {
   const auto* layout =
       std::find_if(python::kLayouts.begin(), python::kLayouts.end(), [&](const Layout& known) {
-        return version.major_and_minor == 0x300 + known.minor && version.is_final &&
+        return version.major_and_minor >= 0x300 + known.minor &&
+               version.major_and_minor <= 0x300 + known.last_minor && version.is_final &&
                code_type != nullptr &&
                At<size_t>(code_type, python::kBasicSizeInType) == known.code_bytes;
       });
@@ -181,6 +186,9 @@ void CPython::Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_eval
                            : static_cast<int>(memory.Field<uintptr_t>(frame, layout.instruction) -
                                               start - layout.code_bytes);
     const auto* code = reinterpret_cast<const char*>(start);
+    // From 3.13 the only code in the interpreter's own image is that of the frame which it pushes
+    // beneath an __init__. That frame is in no file, and Python's tracebacks leave it out too.
+    if (layout.minor >= 13 && object_->extent().Contains(code)) continue;
     if (pointer_in(code, python::kTypeInObject) != code_type_ || !on_frame(code, offset)) return;
     if (layout.owner == kAbsent && cframe != nullptr && is_entry) {
       on_evaluator(reinterpret_cast<uintptr_t>(cframe));
@@ -242,21 +250,60 @@ uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) 
   });
 }
 
-std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
-  const Lock lock(mutex_);
-  python::Memory memory;
+CPython::FileKind CPython::KindOfFile(python::Memory& memory, const char* code) {
+  const std::string_view file = TextOf(memory, memory.Field(code, layout_->file), names_);
+  if (file.starts_with("<frozen importlib")) return kImporters;
+  return static_cast<FileKind>(memo_.Get(XXH3_64bits_withSeed(file.data(), file.size(), 0), [&] {
+    return IsUsersPythonFile(file) ? kUsers : kLibrarys;
+  }));
+}
+
+template <class IsLast>
+std::span<CPython::Frame> CPython::CopyFrames(python::Memory& memory, std::span<Frame> room,
+                                              size_t skipped, IsLast is_last) {
+  size_t depth = 0;
   size_t count = 0;
   size_t placed = 0;
   Walk(
       memory,
       [&](const char* code, int offset) {
+        if (depth++ < skipped) return true;
         room[count++] = {EntryOf(memory, code, offset), UINTPTR_MAX};
-        return count < room.size();
+        return count < room.size() && !is_last(room.first(count));
       },
       [&](uintptr_t height) {
         while (placed < count) room[placed++].height = height;
       });
   return room.first(count);
+}
+
+std::span<CPython::Frame> CPython::ReadFrames(std::span<Frame> room) {
+  const Lock lock(mutex_);
+  python::Memory memory;
+  return CopyFrames(memory, room, 0, [](std::span<const Frame>) { return false; });
+}
+
+std::span<CPython::Frame> CPython::ReadFramesForSample(std::span<Frame> room) {
+  constexpr size_t kMostCopiedFrames = 24;
+  const Lock lock(mutex_);
+  python::Memory memory;
+  size_t depth = 0;
+  size_t skipped = 0;
+  Walk(
+      memory,
+      [&](const char* code, int /*offset*/) {
+        if (!memory.holds_gil()) return false;
+        const FileKind kind = KindOfFile(memory, code);
+        ++depth;
+        if (kind == kImporters) skipped = depth;
+        if (kind == kUsers && depth > skipped + room.size()) skipped = depth - room.size() / 2;
+        return kind != kUsers;
+      },
+      [](uintptr_t /*height*/) {});
+  return CopyFrames(memory, room, skipped, [&](std::span<const Frame> frames) {
+    return !memory.holds_gil() && frames.size() > 1 &&
+           (frames.size() == kMostCopiedFrames || IsUsersEntry(frames[frames.size() - 2].entry));
+  });
 }
 
 uint64_t CPython::ReadUsersFrame() {
@@ -266,11 +313,7 @@ uint64_t CPython::ReadUsersFrame() {
   Walk(
       memory,
       [&](const char* code, int offset) {
-        enum : uint8_t { kLibrarys = 1, kUsers };
-        const std::string_view file = TextOf(memory, memory.Field(code, layout_->file), names_);
-        const bool is_users = memo_.Get(XXH3_64bits_withSeed(file.data(), file.size(), 0), [&] {
-          return IsUsersPythonFile(file) ? kUsers : kLibrarys;
-        }) == kUsers;
+        const bool is_users = KindOfFile(memory, code) == kUsers;
         if (is_users || chosen.first == nullptr) chosen = {code, offset};
         return !is_users;
       },

@@ -34,6 +34,9 @@ class CPython {
 
   // Innermost first, as many as fit.
   std::span<Frame> ReadFrames(std::span<Frame> room);
+  // Fewer of them, which cost less and still have the user's. The frames inside an import are left
+  // out. Without the GIL each frame takes system calls, so they then end at the user's caller.
+  std::span<Frame> ReadFramesForSample(std::span<Frame> room);
   // The innermost frame in the user's own files, or else the innermost. 0 if there is none.
   uint64_t ReadUsersFrame();
   // Empty where the interpreter is linked into a program that has code of its own.
@@ -48,6 +51,11 @@ class CPython {
   template <class OnFrame, class OnEvaluator>
   void Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const;
   std::string_view TextOf(python::Memory& memory, const char* string, std::span<char> room) const;
+  enum FileKind : uint8_t { kLibrarys = 1, kImporters, kUsers };
+  FileKind KindOfFile(python::Memory& memory, const char* code);
+  template <class IsLast>
+  std::span<Frame> CopyFrames(python::Memory& memory, std::span<Frame> room, size_t skipped,
+                              IsLast is_last);
   uint64_t EntryOf(python::Memory& memory, const char* code, int offset);
 
   // Results by a hash of all that they depend on. An address would not do as the key, since a new

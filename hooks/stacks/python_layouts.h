@@ -27,6 +27,7 @@ inline constexpr uint8_t kEvaluatorOwner = 3;
 
 struct Layout {
   int minor;
+  int last_minor = minor;  // The latest release that has kept this layout.
   // In a PyThreadState. Up to 3.12 each call of the evaluator has a CFrame on the C stack.
   size_t thread_status = kAbsent;
   size_t thread_frame = kAbsent;
@@ -110,6 +111,7 @@ inline constexpr std::array kLayouts = {
            .ascii_text = ByWidth(40, 20),
            .other_text = ByWidth(56, 28)},
     Layout{.minor = 14,
+           .last_minor = 15,
            .thread_status = ByWidth(32, 16),
            .thread_frame = ByWidth(72, 52),
            .previous = ByWidth(8, 4),

@@ -13,6 +13,7 @@ namespace tfmon::python {
 class Memory {
  public:
   void NoteGilIsHeld() { holds_gil_ = true; }
+  bool holds_gil() const { return holds_gil_; }
 
   // Returns the bytes, which last until the next read, or null if they are unreadable.
   const char* View(const char* address, size_t bytes) {

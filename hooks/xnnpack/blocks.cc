@@ -26,18 +26,21 @@ class SetupBlocks {
     const Block exact = g_recorder.blocks.Peek(reinterpret_cast<const void*>(address));
     if (exact.bytes >= bytes && IsOne(address, exact))
       return AddressRange{address, static_cast<uintptr_t>(address + exact.bytes)};
-    if (!large_) {
-      g_recorder.blocks.ForEachLargeBlock(
-          [this, &large = large_.emplace()](uintptr_t start, Block block) {
-            if (IsOne(start, block)) large[start + block.bytes] = start;
-          });
-    }
+    if (!large_) ListLarge(large_.emplace());
     const auto after = large_->lower_bound(address + bytes);
     if (after == large_->end() || after->second > address) return std::nullopt;
     return AddressRange{after->second, after->first};
   }
 
  private:
+  void ListLarge(std::map<uintptr_t, uintptr_t>& large) const {
+    for (uintptr_t from = 0; from != UINTPTR_MAX;) {
+      const auto [start, block] = g_recorder.blocks.FindLargeBlock(from);
+      if (IsOne(start, block)) large[start + block.bytes] = start;
+      from = block.account != 0 ? start + 1 : start;
+    }
+  }
+
   bool IsOne(uintptr_t address, Block block) const {
     const Storage& storage = g_recorder.storage;
     if (block.account == 0 || block.account >= storage.Count(Table::kAccounts)) return false;

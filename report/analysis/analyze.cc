@@ -300,10 +300,16 @@ void NoteProcess(Report& report) {
 
 void NoteStacks(Report& report) {
   if (report.leaks.answer == Leaks::kFound && !report.samples_sites && report.sees_malloc &&
-      report.findings[0].site.empty()) {
+      std::ranges::all_of(report.findings, [](const Finding& one) { return one.site.empty(); })) {
     report.notes.push_back({"no_site",
                             "tfmon took no native call stacks unasked, as with TFMON_SITES=off. "
                             "Run with TFMON_STACKS=0 for the leak's site."});
+  }
+  if (report.are_sites_full) {
+    report.notes.push_back(
+        {"sites_full",
+         "The program has more call stacks than the sampler keeps, so sites that "
+         "first allocated late in the run may be missing or too small."});
   }
   const bool shows_stacks =
       std::ranges::any_of(report.call_sites,
@@ -317,7 +323,7 @@ void NoteStacks(Report& report) {
   report.notes.push_back(
       {"no_python_frames",
        "Stacks have only native frames. tfmon reads those of the releases of CPython 3.10 to "
-       "3.14 that have the GIL, and " +
+       "3.15 that have the GIL, and " +
            which + '.'});
 }
 
@@ -335,6 +341,8 @@ std::unique_ptr<Report> Analyze(Facts&& facts) {
   report.needs = NeedsOf(report.footprint.bytes, report.pages_read);
   JudgeLeaks(report);
   for (Finding& finding : FindingsOf(report)) report.findings.push_back(std::move(finding));
+  std::stable_sort(report.findings.begin(), report.findings.end(),
+                   [](const Finding& a, const Finding& b) { return CostOf(a) > CostOf(b); });
   report.remedies = RemediesOf(report);
 
   NoteUnreadParts(report);

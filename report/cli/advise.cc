@@ -7,9 +7,11 @@
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/render/tables/findings.h"
 #include "report/render/views.h"
 #include "report/strings/units.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
 namespace {
@@ -112,10 +114,16 @@ std::string AsText(const Report& report, const std::optional<Budget>& budget,
                    0, Tone::kStrong);
   for (const report::Note& note : report.notes)
     screen.Paragraph("Note: " + note.text, 0, Tone::kWarning);
+  report::Symbolizer symbolizer(report);
+  // They come by what they cost, so a large peak stands before a small leak.
   for (const report::Finding& finding : report.findings) {
-    if (finding.kind->is_leak)
-      screen.Paragraph("No remedy makes up for a leak. " + HeadlineOf(report, finding) + '.', 0,
-                       Tone::kBad);
+    if (!finding.kind->is_leak && finding.site.empty()) continue;
+    const std::string site = NameSite(report, finding.site, ResolverOf(symbolizer)).Text();
+    screen.Paragraph((finding.kind->is_leak ? "No remedy makes up for a leak. "
+                                            : "No remedy makes up for this line. ") +
+                         HeadlineOf(report, finding) +
+                         (finding.site.empty() ? "" : ", at " + site) + '.',
+                     0, Tone::kBad);
   }
   if (budget) WriteBudget(report, *budget, screen);
   size_t number = 0;

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <charconv>
 #include <filesystem>
+#include <fstream>
+#include <map>
 
 #include "buffer/file/live_file.h"
 #include "buffer/file/stored_capture.h"
@@ -54,6 +56,27 @@ std::string CaptureOfProcess(int pid) {
   throw Error(process + why_not);
 }
 
+// The process comes first.
+std::vector<int> WithDescendants(int root) {
+  std::multimap<int, int> children;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc", ignored)) {
+    const std::optional<int> pid = AsPid(entry.path().filename());
+    std::ifstream file;
+    if (pid) file.open(entry.path() / "status");
+    for (std::string line; std::getline(file, line);) {
+      if (!line.starts_with("PPid:\t")) continue;
+      children.emplace(AsPid(line.substr(line.find('\t') + 1)).value_or(0), *pid);
+      break;
+    }
+  }
+  std::vector<int> pids = {root};
+  for (size_t next = 0; next < pids.size(); ++next) {
+    while (const auto child = children.extract(pids[next])) pids.push_back(child.mapped());
+  }
+  return pids;
+}
+
 }  // namespace
 
 report::OpenCapture Open(const std::string& path) {
@@ -100,6 +123,24 @@ std::optional<int> AsPid(const std::string& target) {
 std::string CaptureOf(const std::string& target) {
   const std::optional<int> pid = AsPid(target);
   return pid ? CaptureOfProcess(*pid) : OneCapture(target);
+}
+
+std::vector<std::string> CapturesOf(const std::string& target) {
+  const std::optional<int> root = AsPid(target);
+  if (std::error_code ignored; !root)
+    return fs::is_directory(target, ignored) ? LatestCapturesIn(target) : std::vector{target};
+  std::vector<std::string> paths;
+  std::string why_not;
+  for (const int pid : WithDescendants(*root)) {
+    try {
+      const std::string path = CaptureOfProcess(pid);
+      if (std::ranges::find(paths, path) == paths.end()) paths.push_back(path);
+    } catch (const Error& error) {
+      if (pid == *root) why_not = error.what();
+    }
+  }
+  if (paths.empty()) throw Error(why_not);
+  return paths;
 }
 
 std::string ShellWord(const std::string& path) {

@@ -8,6 +8,7 @@
 #include "report/cli/terminal.h"
 #include "report/render/views.h"
 #include "report/strings/screen.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
 namespace {
@@ -27,7 +28,8 @@ std::vector<std::pair<int, Verdict>> JudgeProcesses(const Run& run, const CheckO
   std::vector<std::pair<int, Verdict>> verdicts;
   for (const auto& [path, report] : run.processes) {
     const bool is_main = rank_of(report) == best;
-    for (Verdict& verdict : Judge(report, is_main ? options : for_any)) {
+    report::Symbolizer symbolizer(report);
+    for (Verdict& verdict : Judge(report, is_main ? options : for_any, ResolverOf(symbolizer))) {
       if (is_main || verdict.outcome == Outcome::kBroken)
         verdicts.emplace_back(report.pid, std::move(verdict));
     }

@@ -121,6 +121,12 @@ std::string AsTable(Comparison comparison, const DiffOptions& options) {
   } else if (comparison.before.sees_malloc && comparison.after.sees_malloc) {
     screen.Heading("No op changed.");
   }
+  if (!comparison.sites.empty()) {
+    screen.Heading(std::string("Sites by change in ") +
+                   (query.sort == "live" ? "live bytes" : "bytes at the peak"));
+    WriteChanges(screen, "Site (~ is an estimate)", comparison.sites,
+                 options.view.limit.value_or(10));
+  }
   WriteFindings(screen, "Found only after: ", comparison.after, comparison.before);
   WriteFindings(screen, "Found only before: ", comparison.before, comparison.after);
   return screen.Take();
@@ -138,9 +144,10 @@ std::string ForMachines(const Comparison& comparison, const DiffOptions& options
   std::string csv;
   for (const auto& [name, rows] :
        {std::pair{"totals", &comparison.totals}, std::pair{"parts", &comparison.parts},
-        std::pair{"ops", &comparison.owners}, std::pair{"layers", &comparison.layers}}) {
+        std::pair{"ops", &comparison.owners}, std::pair{"layers", &comparison.layers},
+        std::pair{"sites", &comparison.sites}}) {
     DataTable table = TableOf(*rows, options.view.style);
-    if (rows == &comparison.owners || rows == &comparison.layers)
+    if (rows != &comparison.totals && rows != &comparison.parts)
       table.items.resize(std::min(rows->size(), options.view.limit.value_or(SIZE_MAX)));
     if (options.format == Format::kJson) {
       json.AddTable(name, rows == &comparison.layers ? WithBothSides(table, *rows) : table);

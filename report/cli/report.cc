@@ -31,7 +31,11 @@ std::string Render(const Process& process, const ReportOptions& options) {
   }
   const auto render = std::array{report::RenderLog, report::RenderCsv, report::RenderJson};
   std::string text = render[static_cast<size_t>(options.format)](report, view, report::AllTables());
-  for (const std::string& caveat : symbolizer.Caveats()) Tell(caveat);
+  // Every run has sampled stacks, whose libraries matter only to someone who is looking at them.
+  if (report.stack_min_bytes || report.leaks.answer == report::Leaks::kFound ||
+      std::ranges::count(view.tables, "sites") != 0) {
+    for (const std::string& caveat : symbolizer.Caveats()) Tell(caveat);
+  }
 
   // A view without the summary still has to tell of a kill, and give the notes.
   const bool has_summary =

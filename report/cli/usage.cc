@@ -164,7 +164,7 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
 
 CLI::App& AddTop(CLI::App& app, TopOptions& options) {
   Flags flags(
-      app, "top", "Watch a running process",
+      app, "top", "Watch a running process, or a server with its workers",
       "Keys: q quits, s sorts, g groups, p pauses or resumes.\n\nExample:\n  tfmon top 4242");
   flags.Argument("PID", kTargetHelp, options.target);
   flags.Value("-d,--interval", "TIME", "Between frames (default: 1s)",
@@ -228,8 +228,17 @@ CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
   flags.Value(
       "--max-invoke-allocations", "N", "Limit the mean per invoke, after each interpreter's first",
       [&](auto& flag, auto& text) { options.max_invoke_allocations = ParseCount(flag, text); });
-  flags.Switch("--no-leaks", "The verdict on leaks must be none",
-               [&] { options.forbids_leaks = true; });
+  CLI::Option* no_leaks = flags.Switch("--no-leaks", "The verdict on leaks must be none",
+                                       [&] { options.forbids_leaks = true; });
+  flags
+      .Value("--ignore-site", "TEXT",
+             "Accept a leak that has this in a frame of its site; may be repeated",
+             [&](auto& flag, auto& text) {
+               if (text.empty()) throw Error(flag + " needs some text, such as app.py:14");
+               options.ignored_sites.push_back(text);
+             })
+      ->take_all()
+      ->needs(no_leaks);
   CLI::Option* baseline = flags.Value(
       "--baseline", "CAPTURE", "Limit the growth of the footprint and working set over this run's",
       [&](auto& /*flag*/, auto& text) { options.baseline = text; });

@@ -4,6 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "report/model/sites.h"
+
 namespace tfmon::report {
 namespace {
 
@@ -46,7 +48,7 @@ std::map<Place, std::vector<Share>> SharesOf(const Report& report) {
 
 }  // namespace
 
-std::vector<Holder> HoldersOf(const Report& report) {
+std::vector<Holder> HoldersOf(const Report& report, bool has_samples) {
   std::vector<Holder> holders;
   for (size_t owner = 0; owner < report.owners.size(); ++owner) {
     for (const Allocator allocator : kAllocators) {
@@ -59,7 +61,11 @@ std::vector<Holder> HoldersOf(const Report& report) {
     Subtract(holders[rest].figures, part.figures);
     holders.push_back(part);
   };
-  for (const CallSite& site : report.call_sites) {
+  for (const CallSite& site : has_samples ? StacksToDraw(report) : report.call_sites) {
+    // A delegate's layers say more than a sample of its blocks.
+    if (!report.stack_min_bytes && report.owners[site.owner].kind == OwnerKind::kDelegate &&
+        GrownBytesOf(report, site) == 0)
+      continue;
     split_off({site.owner, Allocator::kHeap, &site, nullptr, site.figures});
   }
   for (const DynamicTensor& tensor : report.tensors) {

@@ -19,7 +19,8 @@ struct Holder {
   Detail detail = Detail::kNone;  // Of the layer.
 };
 
-std::vector<Holder> HoldersOf(const Report& report);
+// With `has_samples`, a run that asked for no stacks has its sampled ones, as estimates.
+std::vector<Holder> HoldersOf(const Report& report, bool has_samples = false);
 // Moves the bytes of one interpreter's layers out of their delegate's holders. A figure that is
 // too small to hold them, as after the interpreter's end, stays whole, and so do counts of blocks.
 void SplitOffLayers(const Report& report, std::vector<Holder>& holders);

@@ -15,6 +15,7 @@
 #include "report/export/wording.h"
 #include "report/model/frames.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/strings/escape.h"
 
 namespace tfmon::report {
@@ -87,6 +88,7 @@ class Profile {
     AddSampleType("inuse_objects", "count");
     AddSampleType("inuse_space", "bytes");
     AddSampleType("peak_space", "bytes");
+    AddSampleType("growth_space", "bytes");
     // pprof takes the first mapping for the program.
     const auto program =
         std::find_if(report.modules.begin(), report.modules.end(), [](const ModuleInfo& module) {
@@ -102,9 +104,12 @@ class Profile {
   void AddSample(const Holder& holder, Symbolizer& symbolizer) {
     const std::vector<uint64_t> stack = StackOf(holder, symbolizer);
     const Figures& figures = holder.figures;
-    const std::array values = {figures.allocations, figures.allocated_bytes,
-                               figures.allocations - figures.frees, figures.live_bytes,
-                               figures.bytes_at_peak};
+    const std::array values = {figures.allocations,
+                               figures.allocated_bytes,
+                               figures.allocations - figures.frees,
+                               figures.live_bytes,
+                               figures.bytes_at_peak,
+                               holder.site != nullptr ? GrownBytesOf(report_, *holder.site) : 0};
     pbf_writer sample(profile_, kSample);
     sample.add_packed_uint64(kSampleLocations, stack.begin(), stack.end());
     sample.add_packed_int64(kSampleValues, values.begin(), values.end());
@@ -261,12 +266,13 @@ Caveats ExportPprof(const OpenCapture& capture, std::ostream& out,
   const Report& report = capture.report;
   Symbolizer symbolizer(report);
   Profile profile(report);
-  std::vector<Holder> holders = HoldersOf(report);
+  std::vector<Holder> holders = HoldersOf(report, true);
   SplitOffLayers(report, holders);
   for (const Holder& holder : holders) profile.AddSample(holder, symbolizer);
 
   Caveats caveats = FigureCaveats(report);
-  Append(caveats, StackCaveats(report, symbolizer));
+  const bool is_sampled = !report.stack_min_bytes && !report.sampled_stacks.empty();
+  Append(caveats, is_sampled ? SampleCaveats(symbolizer) : StackCaveats(report, symbolizer));
   std::string encoded = profile.Finish(caveats, WindowOf(capture).end);
   out << Gzip(encoded);
   return caveats;

@@ -76,6 +76,13 @@ Caveats StackCaveats(const Report& report, const Symbolizer& symbolizer) {
   return symbolizer.Caveats();
 }
 
+Caveats SampleCaveats(const Symbolizer& symbolizer) {
+  Caveats caveats = {
+      "The call stacks are sampled, so their figures are estimates. TFMON_STACKS=0 records all."};
+  Append(caveats, symbolizer.Caveats());
+  return caveats;
+}
+
 void Append(Caveats& caveats, const Caveats& more) {
   caveats.insert(caveats.end(), more.begin(), more.end());
 }

@@ -31,6 +31,7 @@ Caveats FigureCaveats(const Report& report);
 Caveats EventCaveats(const Report& report);
 // Says that stacks were off, or which modules were not resolved.
 Caveats StackCaveats(const Report& report, const Symbolizer& symbolizer);
+Caveats SampleCaveats(const Symbolizer& symbolizer);
 
 void Append(Caveats& caveats, const Caveats& more);
 

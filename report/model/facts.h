@@ -228,10 +228,35 @@ struct RefusedRequest {
   int64_t count = 0;
 };
 
+// The blocks of one call stack.
 struct CallSite {
   size_t owner = 0;
   std::vector<uint64_t> frames;  // Return addresses and PythonFrames, innermost first.
   Figures figures;               // A share of the owner's heap figures.
+  size_t site = 0;               // In Facts::sites.
+};
+
+// One owner's blocks or mappings from one line of the user's Python, or else from one call stack.
+struct Site {
+  size_t owner = 0;
+  AccountKind kind = AccountKind::kHeap;  // That of the account which it is a share of.
+  std::vector<uint64_t> frames;           // Of its largest stack. Python's pools have none.
+  Figures figures;                        // Its peak_bytes is that of its largest part.
+  bool is_estimate = false;
+  double variance = 0;  // Of the estimate of its bytes at the peak.
+  // Of its huge blocks, when their pages were last probed.
+  std::optional<double> untouched_share;
+  // Analyze adds these two.
+  double bytes_per_invoke = 0;
+  double grown_bytes = 0;
+
+  // Its estimate rests on fewer than about four samples.
+  bool IsRough() const {
+    const auto bytes = static_cast<double>(figures.bytes_at_peak);
+    return 4 * variance > bytes * bytes;
+  }
+  bool IsMapped() const { return kind != AccountKind::kHeap; }
+  bool IsPythonsPools() const { return kind == AccountKind::kAnonymousMapping && frames.empty(); }
 };
 
 struct PythonFunction {
@@ -283,6 +308,7 @@ struct Facts {
   std::string program;
   std::string label;  // TFMON_LABEL, or empty.
   std::string command_line;
+  std::string quoted_command;  // For a shell.
   std::string host_allocator;
   std::string runtime_path;
   int pid = 0;
@@ -347,7 +373,10 @@ struct Facts {
   std::vector<InFlight> in_flight;
   std::optional<RefusedRequest> refused;
   std::optional<int64_t> stack_min_bytes;  // Set when stacks were on.
-  std::vector<CallSite> call_sites;
+  std::vector<CallSite> call_sites;        // Those that were asked for, whose figures are exact.
+  std::vector<CallSite> sampled_stacks;    // The others of the heap, as estimates.
+  std::vector<Site> sites;                 // Of both, and of mappings.
+  bool are_sites_full = false;
   std::vector<ModuleInfo> modules;
   PythonFunctions python_functions;
   EventSummary events;

@@ -22,12 +22,10 @@ std::optional<PythonLine> PythonLineOf(const PythonFunctions& functions, uint64_
 
 std::span<const uint64_t>::iterator FindUsersFrame(const PythonFunctions& functions,
                                                    std::span<const uint64_t> stack) {
-  const auto users = std::find_if(stack.begin(), stack.end(), [&](uint64_t entry) {
-    const std::optional<PythonLine> line = PythonLineOf(functions, entry);
-    return line && IsUsersPythonFile(line->function.file);
+  return FindUsersEntry(stack, [&](BlobId names) -> std::string_view {
+    const auto found = functions.find(names);
+    return found != functions.end() ? std::string_view(found->second.file) : "?";
   });
-  return users != stack.end() ? users
-                              : std::find_if(stack.begin(), stack.end(), PythonFrame::IsOne);
 }
 
 ModuleSearch FindModule(const std::vector<ModuleInfo>& modules, uint64_t return_address) {
@@ -48,22 +46,23 @@ std::string ModuleAndOffset(const std::string& module_path, uint64_t offset) {
   return (module_path.empty() ? "" : BaseName(module_path) + '+') + FormatHex(offset);
 }
 
+std::vector<NamedFrame> NameEntry(const Facts& facts, uint64_t entry,
+                                  const FrameResolver& resolve) {
+  std::vector<NamedFrame> frames = resolve ? resolve(entry) : std::vector<NamedFrame>();
+  if (!frames.empty()) return frames;
+  if (const std::optional<PythonLine> line = PythonLineOf(facts.python_functions, entry))
+    return {{line->Text(), line->function.name}};
+  const ModuleInfo* module = FindModule(facts.modules, entry).module;
+  return {{module != nullptr ? ModuleAndOffset(module->path, entry - module->load_bias)
+                             : FormatHex(entry)}};
+}
+
 std::vector<std::string> FramesOf(const Facts& facts, std::span<const uint64_t> addresses,
                                   const FrameResolver& resolve) {
   std::vector<std::string> frames;
   for (const uint64_t address : addresses) {
-    if (const std::optional<PythonLine> line = PythonLineOf(facts.python_functions, address)) {
-      frames.push_back(line->Text());
-      continue;
-    }
-    std::vector<std::string> functions = resolve ? resolve(address) : std::vector<std::string>();
-    if (functions.empty()) {
-      const ModuleInfo* module = FindModule(facts.modules, address).module;
-      functions.push_back(module != nullptr
-                              ? ModuleAndOffset(module->path, address - module->load_bias)
-                              : FormatHex(address));
-    }
-    frames.insert(frames.end(), functions.begin(), functions.end());
+    for (NamedFrame& frame : NameEntry(facts, address, resolve))
+      frames.push_back(std::move(frame.text));
   }
   return frames;
 }

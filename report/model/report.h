@@ -35,8 +35,12 @@ struct Finding {
   bool is_outside_tflite = false;
   std::string evidence;  // Sentences with no names from the program in them.
   std::string advice;
+  std::vector<uint64_t> site;  // Return addresses and PythonFrames, innermost first, if known.
+  std::string command;         // For a shell: a run that would name the line. Not escaped.
   // The rest is for growth.
-  std::vector<uint64_t> site;  // Return addresses, innermost first. Empty if unknown.
+  bool is_container = false;  // The site has one block, which keeps growing.
+  bool was_freed = false;     // By the end of the run.
+  std::optional<int64_t> bytes_per_thread;
   std::optional<Fit> fit;
   // The growth of blocks, with the allocator's padding, and of mappings. Both are address space.
   double heap_bytes_a_second = 0;
@@ -102,8 +106,9 @@ struct Report : Facts {
   // Of its whole run. Only the command can find that, and gives it to one report of each run.
   std::optional<Needs> run_needs;
   LeakVerdict leaks;
-  std::vector<Finding> findings;  // Most serious first.
-  std::vector<Remedy> remedies;   // Largest first.
+  LeakVerdict leaks_besides_found;  // What it would be if all leaks that were found are accepted.
+  std::vector<Finding> findings;    // By what they cost this run.
+  std::vector<Remedy> remedies;     // Largest first.
   std::vector<Note> notes;
 };
 

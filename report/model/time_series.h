@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "buffer/format/history.h"
@@ -66,12 +67,16 @@ inline TimeSeries TimeSeriesOf(const History& history, double unit) {
   return series;
 }
 
-// The stack whose blocks stayed while its account grew.
+// A site whose level rose while its account grew.
 struct GrowingSite {
-  std::vector<uint64_t> frames;  // Return addresses, innermost first.
-  double kept_bytes = 0;         // Estimated from the sample.
-  double share_left = 1;         // Of its sampled bytes, when the capture was read.
+  std::optional<size_t> index;   // In Facts::sites, which lack threads' stacks and old samples.
+  std::vector<uint64_t> frames;  // Innermost first.
+  TimeSeries series;             // An estimate. Those that have no index have none.
+  double known_from = 0;         // Before this, the series only repeats its level.
+  double kept_bytes = 0;         // With no series, this stands for its growth.
+  double share_left = 1;         // Of its growth, when the capture was read.
   bool is_in_invokes = false;
+  bool is_once_per_thread = false;  // Each of many blocks came from another thread.
 };
 
 struct AccountSeries {
@@ -82,7 +87,7 @@ struct AccountSeries {
   double final_bytes = 0;   // When the capture was read.
   double steady_bytes = 0;  // Allocated in steady invokes.
   double stack_bytes = 0;   // The size of one thread's stack.
-  GrowingSite site;         // It has no frames if there is none.
+  std::vector<GrowingSite> sites;
 };
 
 struct AxisSeries {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
@@ -61,7 +62,7 @@ CallTree BuildCallTree(const Report& report) {
   CallTree tree;
   TreeBuilder builder(tree);
   Symbolizer symbolizer(report);
-  for (const CallSite* site : LargestFirst(report.call_sites)) {
+  for (const CallSite* site : LargestFirst(StacksToDraw(report))) {
     size_t node = 0;
     if (tree.nodes.size() < kMostNodes) {
       node = builder.Child(node, DisplayName(report, report.owners[site->owner]));
@@ -75,6 +76,7 @@ CallTree BuildCallTree(const Report& report) {
       ++tree.folded_stacks;
     }
     tree.nodes[node].own += site->figures;
+    tree.nodes[node].grown_bytes += GrownBytesOf(report, *site);
   }
   tree.caveats = symbolizer.Caveats();
   return tree;

@@ -12,6 +12,7 @@ struct CallNode {
   size_t parent = 0;  // Always earlier than the node. Node 0 is the root.
   size_t name = 0;    // In CallTree::names.
   Figures own;        // Of the stacks that end here.
+  int64_t grown_bytes = 0;
 };
 
 struct CallTree {

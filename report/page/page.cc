@@ -16,6 +16,7 @@
 #include "report/render/tables/breakdown.h"
 #include "report/render/tables/findings.h"
 #include "report/render/tables/plans.h"
+#include "report/render/tables/sites.h"
 #include "report/render/tables/summary.h"
 #include "report/render/views.h"
 #include "report/strings/units.h"
@@ -139,6 +140,8 @@ Json FindingsOf(const Report& report) {
   const auto name = [&](const Finding* finding) {
     Json named = {{"amount", FormatAmountInUnits(finding->bytes)},
                   {"place", PageText(DisplayName(report, *finding))}};
+    if (!finding->site.empty())
+      named["line"] = PageText(NameSite(report, finding->site, options.resolve_frame).Text());
     if (!finding->owner) return named;
     // The finding links to its owner's row, which the page finds by these cells.
     const Owner& owner = report.owners[*finding->owner];
@@ -159,6 +162,7 @@ Json FindingsOf(const Report& report) {
             {"advice", first.advice},
             {"history", HistoryOf(first.fit)},
             {"site", site_of(first)},
+            {"command", PageText(first.command, kLongestText)},
             {"named", ListOf(std::span(alike).first(named), name)},
             {"unnamed", alike.size() - named}};
   };
@@ -301,17 +305,19 @@ void AddStacks(DataWriter& data, const Report& report) {
   const CallTree tree = BuildCallTree(report);
   const auto text_of = [](const std::string& raw) { return PageText(raw); };
   data.Add("stacks", {{"minBytes", OrNull(report.stack_min_bytes)},
+                      {"isSampled", report.samples_sites && report.format_version >= 4},
                       {"folded", tree.folded_stacks},
                       {"caveats", ListOf(tree.caveats, text_of)},
                       {"names", ListOf(tree.names, text_of)}});
-  data.AddTable("frames", {"parent", "name", "allocations", "allocated", "atPeak", "live"},
+  data.AddTable("frames", {"parent", "name", "allocations", "allocated", "atPeak", "live", "grown"},
                 tree.nodes, [](const CallNode& node) -> Json {
                   return {node.parent,
                           node.name,
                           node.own.allocations,
                           node.own.allocated_bytes,
                           node.own.bytes_at_peak,
-                          node.own.live_bytes};
+                          node.own.live_bytes,
+                          node.grown_bytes};
                 });
 }
 

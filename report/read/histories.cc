@@ -1,4 +1,4 @@
-// Reads the histories into time series, with each growing account's site and the process's limits.
+// Reads the histories into time series, with each growing account's sites and the process's limits.
 #include <chrono>
 #include <map>
 #include <memory>
@@ -12,49 +12,14 @@ namespace {
 constexpr uint32_t kIdleAxis = AxisIndexOf(kNoModel, AxisKind::kIdleTime);
 constexpr uint64_t kLastPosition = uint64_t{1} << 60;
 
-// A site's blocks stay if it still rises, and has gained more than it ever gave back.
-double KeptBytesOf(const Account& site, const Account& parent) {
-  const Stay& stay = site.stay;
-  if (stay.risen_at < (parent.stay.looks + 1) / 2 || site.counters.allocations == 0) return 0;
-  const double gained = static_cast<double>(stay.latest_bytes) -
-                        static_cast<double>(stay.first_bytes) -
-                        static_cast<double>(stay.deepest_fall);
-  return gained * (1 + static_cast<double>(stay.skipped_blocks) /
-                           static_cast<double>(site.counters.allocations));
-}
-
-// The site that kept the most of each account, by that account.
-std::map<AccountId, GrowingSite> FindSites(Snapshot& snapshot) {
-  std::map<AccountId, std::pair<double, const Account*>> best;
-  for (AccountId id = 1; id < snapshot.accounts.size(); ++id) {
-    const Account& account = snapshot.accounts[id];
-    if (account.parent == 0 || account.label == 0) continue;
-    if (account.kind == AccountKind::kThreadStacks) {
-      best[id] = {static_cast<double>(INT64_MAX), &account};
-    } else if (const double kept = KeptBytesOf(account, snapshot.accounts[account.parent]);
-               kept > 0 && kept > best[account.parent].first) {
-      best[account.parent] = {kept, &account};
-    }
-  }
-  std::map<AccountId, GrowingSite> sites;
-  for (const auto& [parent, site] : best) {
-    const auto& [kept_bytes, account] = site;
-    sites[parent] = {snapshot.CopyItems<uint64_t>(account->label), kept_bytes,
-                     static_cast<double>(account->counters.live_bytes) /
-                         static_cast<double>(std::max<int64_t>(1, account->stay.latest_bytes)),
-                     account->counters.steady_allocations != 0};
-  }
-  return sites;
-}
-
 class HistoryReader {
  public:
-  HistoryReader(Snapshot& snapshot, Facts& facts)
+  HistoryReader(Snapshot& snapshot, const GrowingSites& sites, Facts& facts)
       : snapshot_(snapshot),
         facts_(facts),
         scale_(snapshot.header),
         axes_(snapshot.Items<Table::kAxes>()),
-        sites_(FindSites(snapshot)) {
+        sites_(sites) {
     axes_.resize(std::min<size_t>(
         axes_.size(), AxisIndexOf(static_cast<ModelId>(facts.models.size()), AxisKind::kInvokes)));
   }
@@ -122,7 +87,9 @@ class HistoryReader {
     const Reading latest{history.latest_bytes, history.latest_blocks};
     AddReading(history, std::max(history.position, axis.position), latest);
     const Account& account = snapshot_.accounts[history.account];
-    const Reading final = history.series == Series::kAccount ? ReadingOf(account, {}) : latest;
+    const bool is_site = history.series == Series::kAccount && IsSite(account.kind);
+    const Reading final =
+        history.series == Series::kAccount && !is_site ? ReadingOf(account, {}) : latest;
     if (history.axis == kIdleAxis && !facts_.is_paused)
       AddReading(history, history.position + idle_rest_, final);
     TimeSeries series =
@@ -133,21 +100,44 @@ class HistoryReader {
       read.series[static_cast<size_t>(history.series)] = std::move(series);
       return;
     }
+    if (is_site) return AddSite(history, std::move(series));
+    parents_[{history.axis, history.account}] = {read.accounts.size(), history.restarts};
     read.accounts.push_back({.account = history.account,
                              .owner = account.owner,
                              .kind = account.kind,
                              .series = std::move(series),
                              .final_bytes = static_cast<double>(final.bytes),
                              .steady_bytes = static_cast<double>(account.counters.steady_bytes),
-                             .stack_bytes = static_cast<double>(account.largest_block),
-                             .site = sites_[history.account]});
+                             .stack_bytes = static_cast<double>(account.largest_block)});
+    if (const auto site = sites_.find(history.account); site != sites_.end())
+      read.accounts.back().sites.push_back(site->second);
+  }
+
+  // A site's history begins after its parent's.
+  void AddSite(const History& history, TimeSeries series) {
+    const auto known = sites_.find(history.account);
+    const auto parent = parents_.find({history.axis, snapshot_.accounts[history.account].parent});
+    if (known == sites_.end() || parent == parents_.end() ||
+        parent->second.second != history.restarts)
+      return;
+    GrowingSite site = known->second;
+    if (!site.index) return;
+    site.known_from = static_cast<double>(history.sites_read_at) *
+                      (history.axis == kIdleAxis ? scale_.SecondsInAPosition() : 1);
+    const double first = series.windows[0].low;
+    site.share_left = (static_cast<double>(facts_.sites[*site.index].figures.live_bytes) - first) /
+                      std::max(series.Highest() - first, 1.0);
+    site.series = std::move(series);
+    facts_.axes[history.axis].accounts[parent->second.first].sites.push_back(std::move(site));
   }
 
   Snapshot& snapshot_;
   Facts& facts_;
   TimeScale scale_;
   std::vector<Axis> axes_;
-  std::map<AccountId, GrowingSite> sites_;
+  const GrowingSites& sites_;
+  // By axis and account: its place in the axis, and its history's restarts.
+  std::map<std::pair<uint32_t, AccountId>, std::pair<size_t, uint32_t>> parents_;
   uint64_t idle_rest_ = 0;  // Positions since the last reading.
 };
 
@@ -171,10 +161,9 @@ bool IsSound(const History& history, uint64_t position) {
          history.shift >= History::ShiftAt(history.position);
 }
 
-void ReadHistories(Snapshot& snapshot, Facts& facts) {
-  HistoryReader(snapshot, facts).Read();
+void ReadHistories(Snapshot& snapshot, const GrowingSites& sites, Facts& facts) {
+  HistoryReader(snapshot, sites, facts).Read();
   facts.pointer_bytes = snapshot.FactOf(FactKey::kPointerBytes) == 4 ? 4 : 8;
-  facts.samples_sites = snapshot.FactOf(FactKey::kSamplesSites) == 1;
   for (uint32_t limit = 0; limit < kMemoryLimitCount; ++limit) {
     const auto bytes = snapshot.FactOf(FactKey::kLimitBytes, limit);
     const auto unused = snapshot.FactOf(FactKey::kRoomBytes, limit);

@@ -1,6 +1,7 @@
 // The parts of ReadFacts that have files of their own. Only report/read/ includes this.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "report/model/facts.h"
@@ -40,9 +41,18 @@ class TimeScale {
 };
 
 // Each of these needs the owners and the models to have been read.
-void ReadArenas(Snapshot& snapshot, Facts& facts);     // With TFLite Micro's two tables.
-void ReadLayers(Snapshot& snapshot, Facts& facts);     // With the plans and the named buffers.
-void ReadHistories(Snapshot& snapshot, Facts& facts);  // After the events, which give the time.
+void ReadArenas(Snapshot& snapshot, Facts& facts);  // With TFLite Micro's two tables.
+void ReadLayers(Snapshot& snapshot, Facts& facts);  // With the plans and the named buffers.
+// The sites that may have a history, by their heads, and the others by the accounts that they
+// explain.
+using GrowingSites = std::map<AccountId, GrowingSite>;
+GrowingSites ReadSites(Snapshot& snapshot, Facts& facts);
+// After the events, which give the time.
+void ReadHistories(Snapshot& snapshot, const GrowingSites& sites, Facts& facts);
+
+Figures FiguresOf(const Counters& counters);
+// The sum keeps the largest peak of any one part.
+void AddPart(Figures& sum, const Figures& part);
 
 // The copy is on the heap, since the thread's stack may be tiny.
 std::unique_ptr<History> CopyHistory(const Snapshot& snapshot, Table table, uint64_t index);

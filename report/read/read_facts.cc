@@ -15,22 +15,6 @@
 namespace tfmon::report {
 namespace {
 
-Figures FiguresOf(const Counters& counters) {
-  return {.allocations = static_cast<int64_t>(counters.allocations),
-          .frees = static_cast<int64_t>(counters.frees),
-          .allocated_bytes = static_cast<int64_t>(counters.allocated_bytes),
-          .live_bytes = counters.live_bytes,
-          .peak_bytes = counters.peak_bytes,
-          .bytes_at_peak = counters.bytes_at_peak};
-}
-
-// The sum keeps the largest peak of any one part.
-void Add(Figures& sum, const Figures& part) {
-  const int64_t peak_bytes = std::max(sum.peak_bytes, part.peak_bytes);
-  sum += part;
-  sum.peak_bytes = peak_bytes;
-}
-
 void ReadOwners(Snapshot& snapshot, Facts& facts) {
   using Node = std::tuple<ModelId, int32_t, int32_t, BlobId>;
   std::map<Node, BlobId> replaced;
@@ -61,19 +45,12 @@ void ReadAccount(Snapshot& snapshot, const Account& account, Facts& facts) {
   const Figures figures = FiguresOf(account.counters);
   Owner& owner = facts.owners[account.owner];
   const auto allocator = AllocatorOf(account.kind);
-  if (account.parent != 0) {
-    // With no allocations, all its blocks turned out to be tensors.
-    if (account.kind == AccountKind::kCallSite && account.is_sample == 0 &&
-        figures.allocations != 0)
-      facts.call_sites.push_back(
-          {account.owner, snapshot.CopyItems<uint64_t>(account.label), figures});
-    return;
-  }
-  if (!allocator) return Add(owner.mappings, figures);
-  Add(facts.allocators[static_cast<size_t>(*allocator)], figures);
-  Add(facts.total, figures);
-  if (allocator == Allocator::kArena) return Add(owner.arenas, figures);
-  Add(allocator == Allocator::kHeap ? owner.heap : owner.tensors, figures);
+  if (account.parent != 0) return;
+  if (!allocator) return AddPart(owner.mappings, figures);
+  AddPart(facts.allocators[static_cast<size_t>(*allocator)], figures);
+  AddPart(facts.total, figures);
+  if (allocator == Allocator::kArena) return AddPart(owner.arenas, figures);
+  AddPart(allocator == Allocator::kHeap ? owner.heap : owner.tensors, figures);
   owner.steady_allocations += static_cast<int64_t>(account.counters.steady_allocations);
   owner.steady_bytes += static_cast<int64_t>(account.counters.steady_bytes);
   if (allocator == Allocator::kDynamic && figures.allocations != 0) {
@@ -96,9 +73,6 @@ void ReadFigures(Snapshot& snapshot, Facts& facts) {
   facts.invokes_at_peak = static_cast<int64_t>(totals.invokes_at_peak);
   std::stable_sort(facts.tensors.begin(), facts.tensors.end(),
                    [](const auto& a, const auto& b) { return a.largest_bytes > b.largest_bytes; });
-  std::stable_sort(
-      facts.call_sites.begin(), facts.call_sites.end(),
-      [](const auto& a, const auto& b) { return a.figures.peak_bytes > b.figures.peak_bytes; });
 }
 
 void ReadThreads(const Snapshot& snapshot, Facts& facts) {
@@ -249,13 +223,6 @@ void ReadPython(Snapshot& snapshot, Facts& facts) {
   if (const auto has_python = snapshot.FactOf(FactKey::kHasPython))
     facts.has_python = *has_python != 0;
   facts.unread_python = snapshot.FactOf(FactKey::kUnreadPython);
-  const auto read = [&](const std::vector<uint64_t>& stack) {
-    for (const uint64_t frame : stack) ReadPythonFunction(snapshot, frame, facts);
-  };
-  for (const CallSite& site : facts.call_sites) read(site.frames);
-  for (const AxisSeries& axis : facts.axes) {
-    for (const AccountSeries& account : axis.accounts) read(account.site.frames);
-  }
 }
 
 void ReadLimitations(const Snapshot& snapshot, Facts& facts) {
@@ -272,6 +239,21 @@ void ReadLimitations(const Snapshot& snapshot, Facts& facts) {
 }
 
 }  // namespace
+
+Figures FiguresOf(const Counters& counters) {
+  return {.allocations = static_cast<int64_t>(counters.allocations),
+          .frees = static_cast<int64_t>(counters.frees),
+          .allocated_bytes = static_cast<int64_t>(counters.allocated_bytes),
+          .live_bytes = counters.live_bytes,
+          .peak_bytes = counters.peak_bytes,
+          .bytes_at_peak = counters.bytes_at_peak};
+}
+
+void AddPart(Figures& sum, const Figures& part) {
+  const int64_t peak_bytes = std::max(sum.peak_bytes, part.peak_bytes);
+  sum += part;
+  sum.peak_bytes = peak_bytes;
+}
 
 void ReadPythonFunction(Snapshot& snapshot, uint64_t frame, Facts& facts) {
   if (!PythonFrame::IsOne(frame)) return;
@@ -308,6 +290,8 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   Facts& facts = *read;
   if (header.stack_min_bytes >= 0) facts.stack_min_bytes = header.stack_min_bytes;
   facts.cache_folder = snapshot.Copy(snapshot.FactOf(FactKey::kCacheFolder).value_or(0));
+  facts.quoted_command =
+      snapshot.Copy(snapshot.FactOf(FactKey::kQuotedCommand).value_or(header.command_line));
   ReadLimitations(snapshot, facts);
   ReadModels(snapshot, facts);
   ReadOwners(snapshot, facts);
@@ -319,7 +303,7 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   ReadLayers(snapshot, facts);
   facts.breakdown = DescribeBreakdown(header, header.near_peak.Get());
   facts.latest_breakdown = DescribeBreakdown(header, header.latest.Get());
-  ReadHistories(snapshot, facts);
+  ReadHistories(snapshot, ReadSites(snapshot, facts), facts);
   CorrectUsage(facts);
   ReadProcessFacts(snapshot, facts);
   ReadFootprint(snapshot, facts);

@@ -12,6 +12,7 @@
 #include "report/model/frames.h"
 #include "report/model/names.h"
 #include "report/symbols/debug_file.h"
+#include "report/symbols/source_files.h"
 
 namespace tfmon::report {
 namespace {
@@ -39,6 +40,7 @@ struct Symbolizer::State {
       files;  // Null for a file that cannot be used.
   std::unordered_map<uint64_t, std::vector<Frame>> frames;
   std::vector<std::string> caveats;
+  SourceFiles sources;
 
   void Warn(std::string caveat) {
     if (std::find(caveats.begin(), caveats.end(), caveat) == caveats.end()) {
@@ -92,6 +94,7 @@ struct Symbolizer::State {
 };
 
 Symbolizer::Symbolizer(const Report& report) : state_(std::make_unique<State>()) {
+  state_->sources = SourceFiles(report.started_unix_nanoseconds);
   state_->modules = report.modules;
   state_->python_functions = report.python_functions;
 }
@@ -122,6 +125,10 @@ std::vector<Frame> Symbolizer::CallersOf(const CallSite& site) {
   return stack;
 }
 
+std::string Symbolizer::SourceOf(const Frame& frame) {
+  return state_->sources.Line(frame.file, frame.line);
+}
+
 const std::vector<std::string>& Symbolizer::Caveats() const { return state_->caveats; }
 
 namespace {
@@ -147,11 +154,13 @@ std::string WithoutArguments(std::string function) {
 
 FrameResolver ResolverOf(Symbolizer& symbolizer, size_t width) {
   return [&symbolizer, width](uint64_t address) {
-    std::vector<std::string> functions;
+    std::vector<NamedFrame> functions;
     for (Frame frame : symbolizer.Resolve(address)) {
-      if (frame.Text().size() + kFrameIndent > width)
+      NamedFrame& named = functions.emplace_back(
+          NamedFrame{.function = frame.function, .source = symbolizer.SourceOf(frame)});
+      if (!frame.is_python && frame.Text().size() + kFrameIndent > width)
         frame.function = WithoutArguments(frame.function);
-      functions.push_back(frame.Text());
+      named.text = frame.Text();
     }
     return functions;
   };

@@ -26,6 +26,9 @@ class Symbolizer {
   // Like Resolve, but leaves out operator new, which a viewer would charge with its callers' bytes.
   std::vector<Frame> CallersOf(const CallSite& site);
 
+  // The text of the frame's line, or nothing. Not escaped.
+  std::string SourceOf(const Frame& frame);
+
   // One line for each module met so far that is missing, unreadable or changed. Not escaped.
   const std::vector<std::string>& Caveats() const;
 

@@ -18,6 +18,8 @@ void* MallocSlowly(size_t bytes, uintptr_t frame, const void* site, Origin origi
 void* CountSlowly(void* block, size_t bytes, uintptr_t frame, const void* site, Origin origin);
 void* NoteRiseAndReturn(const uint32_t* cell, void* block);
 void FreeSlowly(void* block, uint32_t* cell);
+// These two are the hot path of a block that has no full cell, once there are byte cells.
+void* CountBesideCell(size_t bytes, void* block);
 void FreeBesideCell(void* block, uint32_t* cell);
 void FlushAndFree(void* block);
 void* Reallocate(void* block, size_t bytes, const Call& call);
@@ -38,8 +40,13 @@ template <class Otherwise>
 [[gnu::always_inline]] inline void* CountQuickly(void* block, size_t bytes, Origin origin,
                                                  Otherwise otherwise) {
   uint32_t* cell = g_recorder.blocks.QuickCell(block);
-  if (cell == nullptr || *cell != CellPage::kEmpty) [[unlikely]]
+  if (cell == nullptr) [[unlikely]]
     return otherwise();
+  if (*cell != CellPage::kEmpty) [[unlikely]] {
+    const bool may_have_byte =
+        origin == Origin::kAnyone && Load(*cell) == 0 && g_recorder.blocks.HasByteCells();
+    return may_have_byte ? CountBesideCell(bytes, block) : otherwise();
+  }
   const Caller caller = origin == Origin::kAnyone ? Caller::kAnyone : Caller::kRuntime;
   const Tallied tallied = g_thread.recorder.AddQuickly(*cell, bytes, caller,
                                                        LoadInPlace(g_recorder.header().is_paused));

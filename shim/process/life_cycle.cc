@@ -2,9 +2,11 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,6 +14,7 @@
 #include "hooks/attach/observer.h"
 #include "hooks/attach/runtime_search.h"
 #include "hooks/attach/symbol_binding.h"
+#include "hooks/heap/huge_blocks.h"
 #include "hooks/heap/thread_state.h"
 #include "shim/alloc/applied_allocator.h"
 #include "shim/alloc/early_calls.h"
@@ -41,6 +44,7 @@ void OnFirstActivity() {
 }
 
 bool Dump() {
+  ProbeHugeBlocks();
   g_sampler.OnMoment(Moment::kRequested);
   return WriteLogsNow();
 }
@@ -86,7 +90,7 @@ void ApplySettings(const Settings& settings) {
     header.stack_min_bytes = static_cast<int64_t>(*settings.stack_min_bytes);
     Store(g_monitor.takes_stacks, true, __ATOMIC_RELEASE);
   }
-  if (!settings.samples_sites) g_recorder.histories.growth_sampler.StopSampling();
+  if (settings.samples_sites) g_recorder.sampler.Start(header.clock_start.ticks);
   g_recorder.catalog.FindFact(FactKey::kSamplesSites)->value.Set(settings.samples_sites ? 1 : 0);
   if (!settings.label.empty()) {
     const BlobId label = g_recorder.catalog.InternName(settings.label);
@@ -94,6 +98,30 @@ void ApplySettings(const Settings& settings) {
   }
   if (settings.starts_paused) SetProcessPaused(header, true);
   g_recorder.AllowQuickPaths(settings.stack_min_bytes.value_or(UINT64_MAX));
+}
+
+std::string ShellWordOf(std::string_view word) {
+  const auto is_plain = [](char letter) {
+    return (letter >= '+' && letter <= ':') || (letter >= '@' && letter <= 'Z') ||
+           (letter >= 'a' && letter <= 'z') || letter == '_' || letter == '=';
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
+  std::string quoted = "'";
+  for (const char letter : word.substr(0, Catalog::kMaxNameBytes))
+    quoted += letter == '\'' ? std::string_view("'\\''") : std::string_view(&letter, 1);
+  return quoted + '\'';
+}
+
+// It is empty if a shell would read the plain command line back as it was.
+std::string QuotedCommandOf(std::span<char* const> words) {
+  std::string quoted;
+  bool has_quotes = false;
+  for (const char* word : words) {
+    quoted.append(quoted.empty() ? "" : " ").append(ShellWordOf(word));
+    has_quotes = has_quotes || quoted.ends_with('\'');
+    if (quoted.size() > Catalog::kMaxNameBytes) return "";
+  }
+  return has_quotes ? quoted : "";
 }
 
 std::string CommandLineOf(int argument_count, char** arguments) {
@@ -159,6 +187,7 @@ struct Beginning {
   std::vector<LoadedObject> objects;
   std::string program;
   std::string command_line;
+  std::string quoted_command;
   std::string allocator;
   bool sees_malloc = true;
 };
@@ -172,6 +201,10 @@ void FillTables() {
   header.pid = getpid();
   header.program = g_recorder.catalog.InternName(beginning->program);
   header.command_line = g_recorder.catalog.InternName(beginning->command_line);
+  if (!beginning->quoted_command.empty()) {
+    const BlobId quoted = g_recorder.catalog.InternName(beginning->quoted_command);
+    g_recorder.catalog.FindFact(FactKey::kQuotedCommand)->value.Set(quoted);
+  }
   header.host_allocator = g_recorder.catalog.InternName(beginning->allocator);
   ApplySettings(beginning->settings);
   g_monitor.objects.AddAtStart(beginning->objects, ExamineObject);
@@ -236,6 +269,7 @@ bool NeedsTablesAtOnce(const Settings& settings, bool sees_malloc) {
                               std::move(objects),
                               program_invocation_short_name,
                               CommandLineOf(argument_count, arguments),
+                              QuotedCommandOf({arguments, static_cast<size_t>(argument_count)}),
                               std::move(allocator),
                               sees_malloc};
   if (AreTablesPutOff()) {

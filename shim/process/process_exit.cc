@@ -3,6 +3,7 @@
 #include "hooks/attach/block_classifier.h"
 #include "hooks/attach/runtime_search.h"
 #include "hooks/graph/graph_registry.h"
+#include "hooks/heap/huge_blocks.h"
 #include "hooks/heap/scopes.h"
 #include "shim/alloc/run_end.h"
 #include "shim/output/results.h"
@@ -31,6 +32,7 @@ void AtExit(void* /*unused*/, int status) {
   // Between two ops the runtime does not exit: the invoke was cancelled.
   if (thread.depth != 0 && thread.innermost->tells_callers_apart) PopScope(thread);
   g_graphs.EndDying(thread);
+  ProbeHugeBlocks();
   g_sampler.OnMoment(Moment::kExit);
   if (IsWritingResults()) LookForUnusedRuntime();
   WriteLogsAtExit();

@@ -192,7 +192,7 @@ bool Sampler::Readings::MayStep(Moment moment, bool was_loading) {
   // What a load allocates would be out of date before the scan ends.
   if (is_loading_) return false;
   // A block of a growing account may also get a call stack, whose Python frames must be read.
-  return !g_recorder.histories.growth_sampler.HasAny() &&
+  return !g_recorder.histories.HasSeenGrowth() &&
          (moment == Moment::kLargeBlock || moment == Moment::kGrowth);
 }
 
@@ -432,7 +432,7 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   if (!has_stepped) {
     WorkBudget budget = reading.budget.IsStep() ? reading.budget : BudgetFor(moment);
     surroundings_.ReadCgroupIfDue(header, reading.now, moment == Moment::kExit, budget);
-    if (g_recorder.histories.growth_sampler.HasAny() || (has_grown && !is_loading_) || limits_)
+    if (g_recorder.histories.HasSeenGrowth() || (has_grown && !is_loading_) || limits_)
       RecordRoom(reading);
     if (has_grown && !is_active && !header.managed_heap.Get()) RecordLanguages();
     RecordUsage(reading, is_wanted || has_scanned);

@@ -1,5 +1,5 @@
 // Each thread keeps LIVE blocks of 16 to 1,039 bytes, and keeps replacing a random one. Prints the
-// wall nanoseconds per free+malloc pair, of PAIRS in all.
+// wall nanoseconds per free+malloc pair, of PAIRS in all. ADDED makes every block that much longer.
 //
 // With OPS above 0, the work is done inside that many ops by turns, which are announced through the
 // hooks as an instrumented TFLite would. Blocks outlive their op, so other ops free them.
@@ -16,7 +16,7 @@ void EndOp(void* trace) HOOK("19OnTfLiteOpInvokeEndEPN3tsl8profiler7TraceMeE");
 
 enum { kPairsPerOpCall = 1000 };
 
-static long threads, live_blocks, pairs_per_thread, ops;
+static long threads, live_blocks, pairs_per_thread, ops, added_bytes;
 static pthread_barrier_t gate;
 
 struct Worker {
@@ -30,6 +30,7 @@ static struct Worker* workers;
 
 static void Replace(struct Worker* worker, long pairs) {
   const uint64_t count = (uint64_t)live_blocks;
+  const size_t added = added_bytes;
   char** blocks = worker->blocks;
   uint64_t random = worker->random;
   for (long batch = 0; pairs > 0; pairs -= batch) {
@@ -38,7 +39,7 @@ static void Replace(struct Worker* worker, long pairs) {
       random = NextRandom(random);
       char** slot = &blocks[(random >> 32) * count >> 32];
       free(*slot);
-      *slot = malloc(SmallSize(random));
+      *slot = malloc(added + SmallSize(random));
       **slot = 1;
     }
     CountBlocks(&worker->pauses, batch);
@@ -66,7 +67,7 @@ static void* Work(void* argument) {
   if (worker->blocks == NULL) {
     worker->blocks = calloc(live_blocks, sizeof *worker->blocks);
     for (long index = 0; index < live_blocks; ++index)
-      worker->blocks[index] = malloc(SmallSize(index));
+      worker->blocks[index] = malloc(added_bytes + SmallSize(index));
   }
   pthread_barrier_wait(&gate);
   worker->pauses = (struct Pauses){0};
@@ -103,13 +104,14 @@ static struct Turn Churn(long pairs) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 5) {
-    fputs("usage: churn THREADS LIVE OPS PAIRS\n", stderr);
+  if (argc != 5 && argc != 6) {
+    fputs("usage: churn THREADS LIVE OPS PAIRS [ADDED]\n", stderr);
     return 2;
   }
   threads = Argument(argv[1], 1);
   live_blocks = Argument(argv[2], 1);
   ops = Argument(argv[3], 0);
+  if (argc == 6) added_bytes = Argument(argv[5], 0);
   workers = calloc(threads, sizeof *workers);
   pthread_barrier_init(&gate, NULL, threads);
   for (long index = 0; index < threads; ++index)

@@ -17,7 +17,7 @@ HOSTILE = '=1+1,"</script>\x1b[31m\n'
 )
 def test_prints_what_the_library_wrote(tfmon, where, flags, suffix):
     assert (
-        output_of(tfmon("report", *flags, where.capture))
+        output_of(tfmon("report", "--no-symbols", *flags, where.capture))
         == where.capture.with_suffix(suffix).read_text()
     )
 

@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.runtime.reports import assert_consistent, one
+from tests.runtime.reports import assert_consistent, one, select
+
+# These lose blocks from two calls, each of which is a site.
+WITH_TWO_CALLS = {"leak_file"}
 
 
 @pytest.fixture
@@ -18,8 +21,10 @@ def test_no_verdict_is_wrong_and_nearly_all_are_decided(grow, growth_host, place
         assert report["leaks"] != ("none" if pattern.leaks else "found"), pattern
         unknown += [pattern.name] * (report["leaks"] == "unknown")
         if report["leaks"] == "found" and "worker" not in pattern.name:
-            leak = one(report["findings"], kind="leak_per_invoke")
-            assert leak["label"] == ("Probe_1" if place == "op" else "application"), pattern
+            leaks = select(report["findings"], kind="leak_per_invoke")
+            owners = {leak["label"] for leak in leaks}
+            assert owners == {"Probe_1" if place == "op" else "application"}, pattern
+            assert len(leaks) == 1 or pattern.name in WITH_TWO_CALLS, pattern
     # The threads' noise adds up.
     assert len(unknown) <= len(growth_host.patterns) // (20 if threads == 1 else 6), unknown
 
@@ -59,14 +64,12 @@ def test_with_sites_off_a_leak_is_found_and_no_stack_is_taken(grow):
     assert "TFMON_SITES=off" in one(report["notes"], key="no_site")["text"]
 
 
-def test_a_program_that_does_not_grow_has_no_stack_taken(grow, growth_host):
-    """A stack names its modules in the capture."""
-    path = str(growth_host.path).encode()
+def test_an_ops_small_blocks_get_stacks_only_once_it_grows(grow):
     counts = [
-        grow(name, "op", 2000).capture.read_bytes().count(path)
-        for name in ("ok_none", "ok_large_input", "leak_1k")
+        len(select(grow(name, "op", 2000).report["sites"], label="Probe_1"))
+        for name in ("ok_none", "leak_1k")
     ]
-    assert counts[0] == counts[1] == counts[2] - 1
+    assert counts == [0, 1]
 
 
 def test_the_history_covers_a_long_run(grow):

@@ -100,7 +100,9 @@ def test_tensors(open_page, infer, where_run):
 
 
 def test_flame_graph(open_page, spike):
-    assert "TFMON_STACKS" in open_page(spike(10)).text("#stacks")
+    assert "TFMON_STACKS" in open_page(spike(10, SITES="off")).text("#stacks")
+    page = open_page(spike(10))
+    assert figure(page.tooltip(page.labelled("#stacks .box", "BorrowFiftyMegabytes"))) == 50e6
     page = open_page(spike(10, STACKS="1M"))
     borrow = page.labelled("#stacks .box", "BorrowFiftyMegabytes")
     whole = page.labelled("#stacks .box", "all").rect["width"]

@@ -10,7 +10,7 @@ PYTHONS = Path(os.environ["TEST_PYTHONS"])
 PROGRAMS = Path(__file__).parent / "programs"
 
 
-@pytest.mark.parametrize("name", ["3.9", "3.14t", "3.15"])
+@pytest.mark.parametrize("name", ["3.9", "3.14t"])
 def test_an_unknown_python_gets_native_frames_and_a_note(run, name):
     python = PYTHONS / name / "bin/python"
     # A free-threaded build takes its objects from mimalloc, and not from malloc.

@@ -21,12 +21,12 @@ def stacks(shared_run):
 
 
 def only_pythons(frames):
-    return [frame for frame in frames if re.search(r"(\.py|>):\d+\)$", frame)]
+    return [frame for frame in frames if re.search(r"((\.py|>):\d+|\(__init__(:\d+)?)\)$", frame)]
 
 
 def test_each_stack_is_the_one_that_python_gives(stacks):
     expected, found = stacks
-    assert len(expected) == 15
+    assert len(expected) == 16
     assert {size: only_pythons(found[size]) for size in expected} == {
         size: stack[:MOST_FRAMES] for size, stack in expected.items()
     }

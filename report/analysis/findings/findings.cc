@@ -1,12 +1,14 @@
 #include "report/analysis/findings/findings.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "report/analysis/leaks/leak_findings.h"
 #include "report/analysis/remedies/proposals.h"
 #include "report/analysis/remedies/remedies.h"
 #include "report/model/names.h"
 #include "report/model/report.h"
+#include "report/model/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report {
@@ -147,13 +149,50 @@ std::vector<Finding> FindDuplicateWeights(const Report& report) {
   return found;
 }
 
+// One line that held most of the peak. Any program has a largest line, so it is a finding only if
+// memory ran out, or if a much smaller leak would otherwise pass for the program's trouble.
+std::vector<Finding> FindLargePeak(const Report& report) {
+  constexpr int64_t kLeastBytes = 32'000'000;
+  constexpr double kLeastTimesALeak = 4;
+  const std::vector<const Site*> sites = ListedSites(report);
+  if (sites.empty()) return {};
+  const Site& site = *sites[0];
+  const int64_t bytes = site.figures.bytes_at_peak;
+  const Owner& owner = report.owners[site.owner];
+  const bool has_small_leak = std::ranges::any_of(report.findings, [&](const Finding& leak) {
+    return leak.kind->is_leak && kLeastTimesALeak * CostOf(leak) < static_cast<double>(bytes);
+  });
+  const bool has_run_out = report.end.is_out_of_memory == true || report.refused ||
+                           (report.ended == Ending::kKilled && site.figures.live_bytes == bytes &&
+                            report.end.signal == SIGKILL);
+  const bool is_pile = DoInterpretersPileUp(report);
+  if (bytes < std::max(kLeastBytes, report.total.peak_bytes / 2) || owner.model >= 0 || is_pile ||
+      site.grown_bytes > 0 || site.IsRough() || UntouchedShareOf(report, site) ||
+      !(has_small_leak || has_run_out))
+    return {};
+  return {{.bytes = static_cast<double>(bytes),
+           .owner = site.owner,
+           .is_outside_tflite = owner.kind != OwnerKind::kRuntime,
+           .evidence = site.IsMapped()
+                           ? "One site had " + FormatBytes(bytes) + " mapped, beside a peak of " +
+                                 FormatBytes(report.total.peak_bytes) + " in live blocks."
+                           : std::string("One site held ") + (site.is_estimate ? "about " : "") +
+                                 FormatShare(bytes, report.total.peak_bytes) + " of the peak of " +
+                                 FormatBytes(report.total.peak_bytes) + '.',
+           .advice = "Change that line first: work in smaller batches or in place, use a narrower "
+                     "type, or free what it needs no longer.",
+           .site = site.frames,
+           .command = site.IsPythonsPools() ? CommandForSmallObjects(report) : ""}};
+}
+
 struct Detector {
   FindingKind kind;
   std::vector<Finding> (*find)(const Report& report);
 };
 
-// Most serious first. A new kind is a function above and a line here.
+// A new kind is a function above and a line here.
 constexpr auto kDetectors = std::to_array<Detector>({
+    {{"large_peak", "Large peak"}, FindLargePeak},
     {{"allocator_retention", "Freed but still resident"}, FindAllocatorRetention},
     {{"unshared_after_fork", "No longer shared since the fork"}, FindUnsharedAfterFork},
     {{"high_water", "Kept after a large input"}, FindHighWater},
@@ -162,6 +201,12 @@ constexpr auto kDetectors = std::to_array<Detector>({
 });
 
 }  // namespace
+
+double CostOf(const Finding& finding) {
+  if (finding.kind->cycle == Cycle::kNone) return finding.bytes;
+  // What is allocated in each invoke and not kept costs only time.
+  return finding.fit ? finding.bytes * (finding.fit->to - finding.fit->from) : 0;
+}
 
 std::vector<Finding> FindingsOf(const Report& report) {
   if (!report.sees_malloc) return {};

@@ -14,4 +14,7 @@ std::vector<Finding> FindingsOf(const Report& report);
 // One of those kinds, which has a file of its own. It leaves Finding::kind unset.
 std::vector<Finding> FindSteadyAllocation(const Report& report);
 
+// The bytes that a finding has cost this run.
+double CostOf(const Finding& finding);
+
 }  // namespace tfmon::report

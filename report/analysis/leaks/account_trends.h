@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "report/analysis/leaks/site_trends.h"
 #include "report/analysis/leaks/thresholds.h"
 #include "report/analysis/leaks/trend.h"
 #include "report/model/report.h"
@@ -15,14 +16,6 @@ namespace tfmon::report::leaks {
 
 // Python takes its objects from mappings of this size, and growth inside one is not seen.
 inline constexpr double kPythonPoolBytes = 1 << 20;
-
-// A trend, with the series and the account that it is of.
-struct AccountTrend {
-  const AxisSeries* axis = nullptr;
-  const AccountSeries* account = nullptr;  // Null for one of the axis's series.
-  const TimeSeries* series = nullptr;
-  Trend trend;
-};
 
 struct RunTrends {
   std::vector<AccountTrend> found;  // Leaks and backlogs, one at most for each account.
@@ -45,24 +38,5 @@ bool KeepsItsPace(const TimeSeries& series, const Trend& trend);
 double IdleInterpretersOf(const Facts& facts, double alive);
 
 Fit FitOf(const AccountTrend& one);
-
-// Null unless the sampled site holds enough of the growth to be its source.
-inline const GrowingSite* SiteOf(const AccountSeries& account, const Trend& trend) {
-  const GrowingSite& site = account.site;
-  return !site.frames.empty() && site.kept_bytes >= trend.bytes / 50 ? &site : nullptr;
-}
-
-enum class StateAtExit : uint8_t { kUnknown, kFreed, kKept };
-
-// What became of an account's growth by the time that the capture was read. An exit frees other
-// blocks too, so between the extremes only the sampled site can tell.
-inline StateAtExit StateAtExitOf(const AccountSeries& account, const Trend& trend) {
-  if (account.final_bytes >= trend.from_bytes + kKeptShare * trend.bytes) return StateAtExit::kKept;
-  if (account.final_bytes < kFreedShare * trend.bytes) return StateAtExit::kFreed;
-  const GrowingSite* site = SiteOf(account, trend);
-  if (site == nullptr) return StateAtExit::kUnknown;
-  if (site->share_left >= kKeptShare) return StateAtExit::kKept;
-  return site->share_left < kFreedShare ? StateAtExit::kFreed : StateAtExit::kUnknown;
-}
 
 }  // namespace tfmon::report::leaks

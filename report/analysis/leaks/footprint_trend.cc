@@ -6,6 +6,7 @@
 #include "report/analysis/leaks/leak_findings.h"
 #include "report/analysis/leaks/pace.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report::leaks {
@@ -17,6 +18,7 @@ struct Place {
   std::string advice;
   // With a reason, growth there may have a bound, and a steady climb is no proof of a leak.
   std::string why_bounded;
+  std::string command;  // See Finding.
 };
 
 Place PlaceInManagedHeap(const Facts& facts, double bytes) {
@@ -80,7 +82,7 @@ Place PlaceOf(const Facts& facts, const Trend& trend, double bytes) {
   if (facts.IsPython()) {
     return {"Python's small objects, or a mapping that is filling",
             "Run with PYTHONMALLOC=malloc, which makes each object a block with a line of its own.",
-            why_bounded};
+            why_bounded, CommandForSmallObjects(facts)};
   }
   return {"memory that was mapped earlier, or by a call that bypasses the preload",
           "Look for a pool or an allocator of the program's own.", why_bounded};
@@ -182,6 +184,7 @@ FootprintTrend FindFootprintTrend(const Facts& facts, const RunTrends& trends) {
           (explained < trend.bytes / 100 ? "that" : FormatBytes(Rounded(bytes)) + " of that") +
           ": it is in " + place.name + '.',
       .advice = place.advice,
+      .command = place.command,
       .fit = fit,
       .mapped_bytes_a_second = per_second,
       .is_by_the_kernel = true};

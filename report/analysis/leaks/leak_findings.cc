@@ -6,11 +6,13 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 #include <span>
 #include <utility>
 
 #include "report/analysis/leaks/account_trends.h"
 #include "report/analysis/leaks/pace.h"
+#include "report/model/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report::leaks {
@@ -39,7 +41,8 @@ std::string RiseText(const AccountTrend& one) {
   const bool is_heap = one.account->kind == AccountKind::kHeap;
   const int64_t blocks = Rounded(trend.blocks);
   const bool is_in_new_blocks = blocks > 0 && trend.shape != Shape::kDoubling;
-  return (is_heap ? "Live bytes rose by " : "Mapped bytes rose by ") + bytes +
+  return (is_heap ? "Live bytes rose by " : "Mapped bytes rose by ") +
+         std::string(one.is_part ? "about " : "") + bytes +
          (is_in_new_blocks ? " in " + FormatCountOf(blocks, is_heap ? "block" : "mapping")
                            : " in blocks that keep growing") +
          span + '.';
@@ -66,9 +69,13 @@ const FindingKind& KindOf(const AccountTrend& one) {
   return one.axis->kind == AxisKind::kInvokes ? kPerInvoke : kPerInterpreter;
 }
 
-const GrowingSite* SiteOf(const AccountTrend& one) { return SiteOf(*one.account, one.trend); }
-StateAtExit StateAtExitOf(const AccountTrend& one) {
-  return StateAtExitOf(*one.account, one.trend);
+const GrowingSite* SiteOf(const AccountTrend& one) {
+  return one.site != nullptr || one.is_part ? one.site : MainSiteOf(*one.account, one.trend);
+}
+
+// A list or a table, which grows by replacing its one block.
+bool IsContainer(const AccountTrend& one) {
+  return one.account->kind == AccountKind::kHeap && one.trend.blocks < 2;
 }
 
 // Outside invokes and loads, the runtime's library allocates for its caller: an output's copy, or
@@ -81,8 +88,11 @@ bool IsForTheCaller(const AccountTrend& one) {
 }
 
 bool IsOfPythonsPools(const Facts& facts, const AccountTrend& one) {
-  return one.account->kind == AccountKind::kAnonymousMapping && facts.IsPython() &&
-         one.trend.bytes == one.trend.blocks * kPythonPoolBytes;
+  if (one.account->kind != AccountKind::kAnonymousMapping || !facts.IsPython()) return false;
+  const GrowingSite* site = SiteOf(one);
+  return (site != nullptr && site->index && facts.sites[*site->index].IsPythonsPools()) ||
+         ((site == nullptr || !site->index || facts.unread_python) &&
+          one.trend.bytes == one.trend.blocks * kPythonPoolBytes);
 }
 
 // What a Python program itself holds is freed at its exit, and the pools go with it.
@@ -144,6 +154,36 @@ Finding Describe(const FindingKind& kind, const Parts& parts) {
   return finding;
 }
 
+// What the site's stack tells of who keeps blocks that are outside TFLite.
+void AdviseBySite(const Facts& facts, const AccountTrend& main, Finding& finding) {
+  const GrowingSite* site = SiteOf(main);
+  if (site == nullptr || finding.kind == &kPerInterpreter || finding.kind == &kBacklog) return;
+  if (IsFromJavaScript(facts, site->frames)) {
+    finding.evidence += " They are the buffers of JavaScript objects.";
+    finding.advice =
+        "A heap snapshot (node --heapsnapshot-signal=SIGUSR2) shows what keeps the objects alive.";
+    return;
+  }
+  const std::string library = LibraryOf(facts, site->frames);
+  if (!library.empty()) {
+    finding.evidence += " The library " + library + " allocated them.";
+    finding.advice = "Free or close what the call into " + library +
+                     " returns or opens, such as a stream. If there is nothing, the library itself "
+                     "keeps the blocks.";
+  }
+  // A server with a thread for each request has one block a thread from any line of its own.
+  const bool is_native = !library.empty() || !facts.IsPython();
+  if (!site->is_once_per_thread || !is_native || main.trend.blocks < 1 || finding.was_freed) return;
+  finding.bytes_per_thread = Rounded(main.trend.bytes / main.trend.blocks);
+  finding.evidence += " Each of the " + FormatCountOf(Rounded(main.trend.blocks), "block") +
+                      " came from a new thread: " + FormatBytes(*finding.bytes_per_thread) +
+                      " per thread.";
+  finding.advice =
+      "Reuse threads, as a pool does, so that what is kept for each thread is made only once. If "
+      "it "
+      "still grows, each call loses the block.";
+}
+
 void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& finding) {
   const size_t owner = main.account->owner;
   const FindingKind& kind = *finding.kind;
@@ -160,7 +200,7 @@ void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& fi
     }
     return;
   }
-  if (IsForTheCaller(main)) {
+  if (IsForTheCaller(main) && LibraryOf(facts, finding.site).empty()) {
     finding.evidence += " The runtime's library allocated them for its caller, outside any invoke.";
   }
   finding.owner = KeeperOf(main);
@@ -168,6 +208,7 @@ void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& fi
   if (&kind == &kBacklog) {
     finding.evidence += " They were then freed: a backlog, which grew for as long as input came.";
   } else if (StateAtExitOf(main) == StateAtExit::kFreed) {
+    finding.was_freed = true;
     finding.evidence +=
         " They were freed at the end, so they were not lost: a backlog, or kept results.";
   }
@@ -176,29 +217,98 @@ void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& fi
   } else {
     finding.advice = finding.is_outside_tflite ? AdviceOutsideTflite(kind)
                                                : AdviceInsideTflite(facts.owners[owner], main);
+    if (finding.is_outside_tflite) AdviseBySite(facts, main, finding);
   }
 }
 
-Finding FindingOf(const Facts& facts, const RunTrends& trends, const Parts& parts) {
+constexpr const char* kOfAContainer = " The site is that of a container which grows with them.";
+
+// No stack tells whose objects fill a pool. But a list that grows with them probably holds them.
+void ExplainPools(const Facts& facts, const Parts& parts, Finding& finding) {
+  finding.evidence += " They are the pools of Python's small objects, which have no stack.";
+  finding.command = CommandForSmallObjects(facts);
+  finding.site.clear();
+  const auto holder = std::find_if(parts.begin(), parts.end(), [](const AccountTrend& part) {
+    return part.site != nullptr && IsContainer(part);
+  });
+  if (holder == parts.end()) return;
+  finding.site = holder->site->frames;
+  finding.evidence += kOfAContainer;
+}
+
+Finding FindingOf(const Facts& facts, const RunTrends& trends, const Parts& parts, bool is_alone) {
   const AccountTrend& main = parts[0];
   Finding finding = Describe(KindOf(main), parts);
   for (const AccountTrend& doubt : trends.doubts) {
-    if (doubt.account != nullptr && doubt.account->owner == main.account->owner &&
+    if (is_alone && doubt.account != nullptr && doubt.account->owner == main.account->owner &&
         doubt.axis == main.axis && doubt.trend.bytes > main.trend.bytes) {
       finding.evidence += " Another " + FormatBytes(Rounded(doubt.trend.bytes)) +
                           " came in steps that are too few to judge, and is not in the rate.";
     }
   }
+  finding.is_container = IsContainer(main) && !finding.site.empty();
+  if (IsOfPythonsPools(facts, main)) {
+    ExplainPools(facts, parts, finding);
+  } else if (is_alone && IsContainer(main) && KeeperOf(main) == kApplicationOwner &&
+             main.trend.bytes < kPythonPoolBytes / 4 &&
+             std::ranges::any_of(facts.sites, &Site::IsPythonsPools)) {
+    finding.evidence +=
+        " That is only the container, and leaves out any small objects that it holds.";
+    finding.command = CommandForSmallObjects(facts);
+  }
   if (finding.kind == &kPerInterpreter && EqualsAModelsSize(facts, main))
     finding.evidence += " That is the model's size for each load.";
   SetOwnerAndAdvice(facts, main, finding);
-  if (IsOfPythonsPools(facts, main) && !finding.site.empty()) {
-    finding.evidence +=
-        " The site is where Python's pools filled up, which a temporary can do too; "
-        "PYTHONMALLOC=malloc gives the line whose objects stay.";
-  }
   if (finding.kind->is_leak) SetRates(facts, parts, finding);
+  // Unlike most mappings, a pool is filled before the next is made.
+  if (IsOfPythonsPools(facts, main))
+    finding.heap_bytes_a_second += std::exchange(finding.mapped_bytes_a_second, 0);
   return finding;
+}
+
+// Native stacks that begin alike, and end in the main thread and in another, are one line too.
+bool AreOneLine(const Facts& facts, const GrowingSite& a, const GrowingSite& b) {
+  constexpr ptrdiff_t kLeastCommonFrames = 2;
+  if (a.frames.empty() || b.frames.empty()) return false;
+  const std::span<const uint64_t> first = KeyOfSite(facts, a.frames);
+  const std::span<const uint64_t> second = KeyOfSite(facts, b.frames);
+  return std::ranges::equal(first, second) ||
+         (first.back() != second.back() &&
+          std::ranges::mismatch(first, second).in1 - first.begin() >= kLeastCommonFrames);
+}
+
+// Each site is a leak of its own. One that is too small for that joins the owner's fastest.
+std::vector<Parts> LeaksOfOwner(const Facts& facts, const Parts& parts) {
+  double rate = 0;
+  for (const AccountTrend& part : parts) rate += part.trend.rate;
+  std::vector<Parts> leaks;
+  std::optional<size_t> without_site;
+  for (const AccountTrend& part : parts) {
+    const bool is_minor =
+        !leaks.empty() &&
+        (part.trend.bytes < kLeastBytesInAnOp ||
+         (IsContainer(part) && leaks.size() == 1 && IsOfPythonsPools(facts, parts[0])) ||
+         (part.trend.rate < kLeastSiteShare * rate &&
+          (part.trend.bytes < kLeastSiteBytes || IsContainer(part) || ThreadsOf(parts[0]) != 0)));
+    const bool has_site = part.site != nullptr || IsOfPythonsPools(facts, part);
+    const auto same_line = std::ranges::find_if(leaks, [&](const Parts& leak) {
+      return part.site != nullptr && leak[0].site != nullptr &&
+             AreOneLine(facts, *part.site, *leak[0].site);
+    });
+    if (same_line != leaks.end()) {
+      same_line->push_back(part);
+    } else if (is_minor) {
+      // Beside other leaks, a container may be any one's, so it must not name the pools' line.
+      leaks[0].push_back(part);
+      if (leaks.size() > 1) leaks[0].back().site = nullptr;
+    } else if (!has_site && without_site) {
+      leaks[*without_site].push_back(part);
+    } else {
+      if (!has_site) without_site = leaks.size();
+      leaks.push_back({part});
+    }
+  }
+  return leaks;
 }
 
 double RiseOf(const TimeSeries& series, const Trend& over) {
@@ -276,8 +386,45 @@ size_t KeeperOf(const AccountTrend& one) {
   return IsForTheCaller(one) ? kApplicationOwner : one.account->owner;
 }
 
+void AddLeakOfFootprint(Finding leak, std::vector<Finding>& findings) {
+  const auto is_leak = [](const Finding& finding) { return finding.kind->is_leak; };
+  const auto other = std::ranges::find_if(findings, is_leak);
+  if (!leak.command.empty() && std::ranges::count_if(findings, is_leak) == 1 &&
+      other->kind == leak.kind && other->is_container && other->bytes < leak.bytes) {
+    leak.bytes += other->bytes;
+    leak.site = other->site;
+    leak.evidence += kOfAContainer;
+    findings.erase(other);
+  }
+  findings.push_back(std::move(leak));
+}
+
+void SetGrowthOfSites(const RunTrends& trends, std::vector<Site>& sites) {
+  // An account can be in doubt on several axes, of which the invokes come first.
+  std::set<AccountId> done;
+  for (const Parts* wholes : {&trends.found, &trends.doubts}) {
+    for (const AccountTrend& whole : *wholes) {
+      if (whole.account == nullptr || !done.insert(whole.account->account).second) continue;
+      for (const AccountTrend& part : SplitBySite(whole)) {
+        if (part.site == nullptr || !part.site->index) continue;
+        Site& site = sites[*part.site->index];
+        const Trend& trend = part.trend;
+        site.grown_bytes += std::max(trend.bytes, trend.bytes_in_all);
+        if (part.axis->kind == AxisKind::kInvokes && trend.to > trend.from)
+          site.bytes_per_invoke +=
+              trend.rate > 0 ? trend.rate : trend.bytes / (trend.to - trend.from);
+      }
+    }
+  }
+}
+
 std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends) {
-  Parts found = trends.found;
+  Parts found;
+  for (const AccountTrend& whole : trends.found) {
+    const bool is_of_delegates = trends.delegates && IsOfDelegates(facts, whole);
+    for (const AccountTrend& part : is_of_delegates ? Parts{whole} : SplitBySite(whole))
+      found.push_back(part);
+  }
   std::stable_sort(found.begin(), found.end(), [](const AccountTrend& a, const AccountTrend& b) {
     return a.trend.rate > b.trend.rate;
   });
@@ -297,7 +444,11 @@ std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends) {
     if (auto finding = FindingOfDelegates(facts, *trends.delegates, of_delegates))
       findings.push_back(std::move(*finding));
   }
-  for (const auto& [key, parts] : by_owner) findings.push_back(FindingOf(facts, trends, parts));
+  for (const auto& [key, parts] : by_owner) {
+    const std::vector<Parts> leaks = LeaksOfOwner(facts, parts);
+    for (const Parts& leak : leaks)
+      findings.push_back(FindingOf(facts, trends, leak, leaks.size() == 1));
+  }
   const auto order_of = [](const Finding& finding) {
     return std::pair(std::find(kKinds.begin(), kKinds.end(), finding.kind), -finding.bytes);
   };

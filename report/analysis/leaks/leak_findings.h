@@ -23,6 +23,13 @@ inline constexpr std::array kKinds = {&kNotDestroyed, &kPerInvoke, &kPerInterpre
 // By kind, and then by size.
 std::vector<Finding> FindingsOf(const Facts& facts, const RunTrends& trends);
 
+// If the footprint grows by Python's small objects, and the only other leak is a container's, the
+// two become one.
+void AddLeakOfFootprint(Finding leak, std::vector<Finding>& findings);
+
+// Also for growth that is too short or too uneven to be a finding.
+void SetGrowthOfSites(const RunTrends& trends, std::vector<Site>& sites);
+
 // The owner that keeps an account's growth.
 size_t KeeperOf(const AccountTrend& one);
 

@@ -95,11 +95,8 @@ LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends,
   return verdict;
 }
 
-LeakVerdict VerdictOf(const Report& report, const RunTrends& trends,
-                      const FootprintTrend& footprint) {
-  const auto count = std::count_if(report.findings.begin(), report.findings.end(),
-                                   [](const Finding& finding) { return finding.kind->is_leak; });
-  if (count != 0) return {Leaks::kFound, "found " + FormatCountOf(count, "leak")};
+LeakVerdict VerdictBesidesLeaks(const Report& report, const RunTrends& trends,
+                                const FootprintTrend& footprint) {
   if (std::string reason = WhyUnproven(report); !reason.empty()) return {.reason = reason};
   // A process that has no runtime can be judged by time alone.
   const bool has_no_runtime =
@@ -114,8 +111,11 @@ LeakVerdict VerdictOf(const Report& report, const RunTrends& trends,
                 " and are still in use, as in a pool that is filling; run on until it is full"};
   }
   if (footprint.doubt) return *footprint.doubt;
-  // No finding is a leak, so any trend that was found is a backlog.
-  const std::vector<AccountTrend>& doubts = trends.found.empty() ? trends.doubts : trends.found;
+  std::vector<AccountTrend> backlogs = trends.found;
+  std::erase_if(backlogs, [](const AccountTrend& one) {
+    return one.trend.outcome != leaks::Trend::Outcome::kBacklog;
+  });
+  const std::vector<AccountTrend>& doubts = backlogs.empty() ? trends.doubts : backlogs;
   if (doubts.empty() && goes_by_time) {
     return {Leaks::kNone,
             "the footprint did not grow by " + FormatBytes(RoundedUp(footprint.ruled_out)) +
@@ -146,15 +146,8 @@ void JudgeLeaks(Report& report) {
   const RunTrends trends = report.sees_malloc ? leaks::FindRunTrends(report) : RunTrends();
   const FootprintTrend footprint = leaks::FindFootprintTrend(report, trends);
   std::vector<Finding>& findings = report.findings = leaks::FindingsOf(report, trends);
-  if (const std::optional<Finding>& leak = footprint.leak) {
-    findings.insert(
-        std::ranges::find_if(findings,
-                             [&](const Finding& other) {
-                               return !other.kind->is_leak ||
-                                      (other.kind == leak->kind && other.bytes < leak->bytes);
-                             }),
-        *leak);
-  }
+  leaks::SetGrowthOfSites(trends, report.sites);
+  if (footprint.leak) leaks::AddLeakOfFootprint(*footprint.leak, findings);
   for (Finding& finding : findings) {
     if (footprint.pinned_share == 0 || finding.heap_bytes_a_second == 0) continue;
     finding.heap_bytes_a_second *= 1 + footprint.pinned_share;
@@ -162,7 +155,10 @@ void JudgeLeaks(Report& report) {
                         FormatDecimal(1 + footprint.pinned_share, 1) + " times as fast.";
   }
   leaks::AddPace(report, findings);
-  report.leaks = VerdictOf(report, trends, footprint);
+  report.leaks = report.leaks_besides_found = VerdictBesidesLeaks(report, trends, footprint);
+  if (const auto count = std::ranges::count_if(
+          findings, [](const Finding& finding) { return finding.kind->is_leak; }))
+    report.leaks = {Leaks::kFound, "found " + FormatCountOf(count, "leak")};
   if (report.leaks.answer != Leaks::kFound && !report.leaks.fit)
     report.leaks.fit = FitOfTotal(report);
 }

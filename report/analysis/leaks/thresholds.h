@@ -95,6 +95,15 @@ inline constexpr double kGarbageInGo = 16'000'000;  // Its least goal is 4 MB, a
 inline constexpr double kGarbageInScripts = 64'000'000;  // V8's young objects, and Ruby's limit.
 inline constexpr double kGarbageShareOfRam = 1.0 / 64;   // The heap that Java starts with.
 
+// The sites of a leak.
+inline constexpr double kLeastSiteShare = 1.0 / 50;  // A list of results grows beside the results,
+inline constexpr double kLeastSiteBytes = 64'000;    // but this much in new blocks is a leak apart.
+inline constexpr double kLeastLatePace = 0.25;       // Of a site's mean. A full cache has stopped.
+inline constexpr double kUnsampledShare =
+    0.2;  // What sites may fall short by, besides their error.
+inline constexpr double kLeastTimesASitesFall = 3;  // For a site with a small part of the growth.
+inline constexpr size_t kMostSitesInAnAccount = 8;
+
 // Interpreters or delegates that accumulate.
 inline constexpr double kLeastAccumulated = 4;
 inline constexpr double kLargestPool = 16;             // Built together, before any invoke.

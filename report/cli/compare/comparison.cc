@@ -1,12 +1,16 @@
-// Compares the totals, the parts of the RSS, the owners and the layers of two runs.
+// Compares the totals, the parts of the RSS, the owners, the layers and the sites of two runs.
 #include "report/cli/compare/comparison.h"
 
+#include <array>
+#include <map>
 #include <tuple>
 #include <utility>
 
 #include "report/cli/compare/pairs.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/render/tables/owners.h"
+#include "report/symbols/symbolizer.h"
 
 namespace tfmon::cli {
 namespace {
@@ -116,6 +120,93 @@ std::vector<Difference> CompareLayers(const Report& before, const Report& after,
   return rows;
 }
 
+struct SiteTotal {
+  report::Owner owner;
+  int64_t bytes = 0;
+  double variance = 0;
+  bool is_estimate = false;
+  std::string line;
+};
+
+// One for each line of each owner.
+std::vector<SiteTotal> SiteTotalsOf(const Report& run, bool is_live) {
+  report::Symbolizer symbolizer(run);
+  const report::FrameResolver resolve = ResolverOf(symbolizer);
+  std::map<std::pair<std::string, std::string>, SiteTotal> by_line;
+  for (const report::Site* site : ListedSites(run)) {
+    const report::Owner& owner = run.owners[site->owner];
+    // Ops have a table of their own, in which their models and nodes are matched.
+    if (owner.model >= 0) continue;
+    const report::SiteName name = NameSite(run, *site, resolve);
+    SiteTotal& total = by_line[{owner.name, name.Text()}];
+    total = {owner,
+             total.bytes + (is_live ? site->figures.live_bytes : site->figures.bytes_at_peak),
+             total.variance + site->variance, total.is_estimate || site->is_estimate, name.Text()};
+  }
+  std::vector<SiteTotal> totals;
+  totals.reserve(by_line.size());
+  for (auto& [key, total] : by_line) totals.push_back(std::move(total));
+  return totals;
+}
+
+// An edit moves lines, and a new build moves addresses.
+std::string WithoutNumber(const std::string& line) {
+  const size_t offset = line.find("+0x");
+  return line.substr(0, offset != std::string::npos ? offset : line.rfind(':'));
+}
+
+// Sites are the same if their lines are, or else if they are their function's only others.
+std::vector<std::pair<SiteTotal, SiteTotal>> PairSites(std::vector<SiteTotal> before,
+                                                       std::vector<SiteTotal> after) {
+  std::vector<std::pair<SiteTotal, SiteTotal>> pairs;
+  for (const bool is_exact : {true, false}) {
+    std::map<std::pair<std::string, std::string>, std::array<std::vector<SiteTotal>, 2>> alike;
+    for (std::vector<SiteTotal>* side : {&before, &after}) {
+      for (SiteTotal& site : std::exchange(*side, {})) {
+        auto& sides = alike[{site.owner.name, is_exact ? site.line : WithoutNumber(site.line)}];
+        sides[side == &after ? 1 : 0].push_back(std::move(site));
+      }
+    }
+    for (auto& [key, sides] : alike) {
+      if (sides[0].size() == 1 && sides[1].size() == 1) {
+        pairs.emplace_back(sides[0][0], sides[1][0]);
+        continue;
+      }
+      before.insert(before.end(), sides[0].begin(), sides[0].end());
+      after.insert(after.end(), sides[1].begin(), sides[1].end());
+    }
+  }
+  for (const SiteTotal& site : before) pairs.emplace_back(site, SiteTotal{});
+  for (const SiteTotal& site : after) pairs.emplace_back(SiteTotal{}, site);
+  return pairs;
+}
+
+std::vector<Difference> CompareSites(const Report& before, const Report& after,
+                                     const report::Query& query) {
+  // Four standard errors, and at least what a few samples stand for.
+  constexpr double kLeastSquaredErrors = 16;
+  constexpr int64_t kLeastEstimatedChange = 1'000'000;
+  if (before.sites.empty() || after.sites.empty() || query.HasFilter()) return {};
+  const bool is_live = query.sort == "live";
+  std::vector<Difference> rows;
+  for (const auto& [old, now] :
+       PairSites(SiteTotalsOf(before, is_live), SiteTotalsOf(after, is_live))) {
+    const SiteTotal& site = now.line.empty() ? old : now;
+    const bool is_estimate = old.is_estimate || now.is_estimate;
+    Difference row{.key = site.line,
+                   .title = site.line + (is_estimate ? " ~" : ""),
+                   .bytes = {old.bytes, now.bytes},
+                   .owner = site.owner};
+    if (old.line.empty() || now.line.empty()) row.only_in = old.line.empty() ? "after" : "before";
+    const auto change = static_cast<double>(row.bytes.Size());
+    if (row.bytes.Size() >= std::max(query.min_bytes, is_estimate ? kLeastEstimatedChange : 1) &&
+        change * change > kLeastSquaredErrors * (old.variance + now.variance))
+      rows.push_back(std::move(row));
+  }
+  SortByChange(rows);
+  return rows;
+}
+
 std::vector<std::string> CaveatsOf(const Report& before, const Report& after) {
   std::vector<std::string> caveats;
   for (const Report* run : {&before, &after}) {
@@ -141,6 +232,7 @@ Comparison Compare(Report before, Report after, const report::Query& query) {
                         .parts = CompareParts(before, after),
                         .owners = CompareOwners(before, after, query),
                         .layers = CompareLayers(before, after, query),
+                        .sites = CompareSites(before, after, query),
                         .caveats = CaveatsOf(before, after)};
   comparison.before = std::move(before);
   comparison.after = std::move(after);

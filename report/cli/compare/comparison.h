@@ -41,6 +41,7 @@ struct Comparison {
       parts;  // The RSS, then its parts. Empty unless both runs have a breakdown.
   std::vector<Difference> owners;  // The owners that changed, most first.
   std::vector<Difference> layers;  // The layers whose totals changed.
+  std::vector<Difference> sites;   // Those that changed by more than their estimates' errors.
   std::vector<std::string> caveats;
 };
 

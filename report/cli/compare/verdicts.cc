@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::cli {
@@ -176,18 +177,43 @@ Verdict JudgeInvokeAllocations(const Report& report, uint64_t limit) {
   return verdict;
 }
 
-Verdict JudgeLeaks(const Report& report) {
-  const report::LeakVerdict& leaks = report.leaks;
-  if (leaks.answer == report::Leaks::kNone) return {Outcome::kKept, leaks.reason};
-  if (leaks.answer == report::Leaks::kUnknown) {
-    const bool is_in_notes = !report.counts_are_whole || !WhyOpsAreUnseen(report).empty();
-    return {Outcome::kUnjudged, is_in_notes ? WithNotes(leaks.reason, report) : leaks.reason};
-  }
-  Verdict verdict{Outcome::kBroken, leaks.reason};
+bool HasText(const report::SiteName& site, const std::string& text) {
+  const auto is_in = [&](const std::string& name) { return name.find(text) != std::string::npos; };
+  return is_in(site.library) || std::ranges::any_of(site.FrameTexts(), is_in);
+}
+
+Verdict JudgeLeaks(const Report& report, const std::vector<std::string>& ignored_sites,
+                   const report::FrameResolver& resolve) {
+  std::vector<std::string> culprits;
+  int64_t ignored = 0;
   for (const report::Finding& finding : report.findings) {
-    if (finding.kind->is_leak) verdict.culprits.push_back(HeadlineOf(report, finding));
+    if (!finding.kind->is_leak) continue;
+    const report::SiteName site = NameSite(report, finding.site, resolve);
+    // The frames of a library under the user's line count too.
+    const report::SiteName whole{FramesPastAllocators(report, finding.site, resolve), 0,
+                                 site.library};
+    if (std::ranges::any_of(ignored_sites, [&](auto& text) { return HasText(whole, text); })) {
+      ++ignored;
+    } else {
+      culprits.push_back(HeadlineOf(report, finding) +
+                         (finding.site.empty() ? "" : ", at " + site.Text()));
+    }
   }
-  return verdict;
+  if (!culprits.empty()) {
+    return {
+        Outcome::kBroken,
+        "found " + report::FormatCountOf(std::ssize(culprits), "leak") +
+            (ignored != 0 ? ", besides " + std::to_string(ignored) + " at an ignored site" : ""),
+        culprits};
+  }
+  const report::LeakVerdict& leaks = ignored != 0 ? report.leaks_besides_found : report.leaks;
+  if (leaks.answer == report::Leaks::kNone) {
+    return {Outcome::kKept, ignored != 0
+                                ? "no leak but " + std::to_string(ignored) + " at an ignored site"
+                                : leaks.reason};
+  }
+  const bool is_in_notes = !report.counts_are_whole || !WhyOpsAreUnseen(report).empty();
+  return {Outcome::kUnjudged, is_in_notes ? WithNotes(leaks.reason, report) : leaks.reason};
 }
 
 }  // namespace
@@ -214,7 +240,8 @@ std::vector<std::string> LargestParts(const Report& report) {
   return parts;
 }
 
-std::vector<Verdict> Judge(const Report& report, const CheckOptions& options) {
+std::vector<Verdict> Judge(const Report& report, const CheckOptions& options,
+                           const report::FrameResolver& resolve) {
   std::vector<Verdict> verdicts;
   const auto add = [&](const char* limit, Verdict verdict, bool is_by_the_kernel = false) {
     // The kernel's figures can show a broken limit whatever tfmon has counted.
@@ -238,7 +265,8 @@ std::vector<Verdict> Judge(const Report& report, const CheckOptions& options) {
     add("--max-invoke-allocations",
         JudgeInvokeAllocations(report, *options.max_invoke_allocations));
   }
-  if (options.forbids_leaks) add("--no-leaks", JudgeLeaks(report), !report.was_moving);
+  if (options.forbids_leaks)
+    add("--no-leaks", JudgeLeaks(report, options.ignored_sites, resolve), !report.was_moving);
   return verdicts;
 }
 

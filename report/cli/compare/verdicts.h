@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/model/frames.h"
 #include "report/model/report.h"
 #include "report/strings/screen.h"
 
@@ -25,6 +26,7 @@ struct CheckOptions {
   std::optional<int64_t> max_anonymous;
   std::optional<uint64_t> max_invoke_allocations;
   bool forbids_leaks = false;
+  std::vector<std::string> ignored_sites;  // Parts of a frame's text. None is empty.
   std::optional<std::string> baseline;
   AllowedGrowth max_growth{.percent = 5};
   bool allows_unfinished = false;
@@ -49,6 +51,7 @@ Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int
 std::vector<std::string> LargestParts(const report::Report& report);
 
 // One for each limit on a single process that the options set.
-std::vector<Verdict> Judge(const report::Report& report, const CheckOptions& options);
+std::vector<Verdict> Judge(const report::Report& report, const CheckOptions& options,
+                           const report::FrameResolver& resolve = {});
 
 }  // namespace tfmon::cli

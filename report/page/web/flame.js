@@ -22,6 +22,7 @@ const FLAME_FIGURES = [
   { title: "Live", key: "live", format: formatBytes },
   { title: "Allocated", key: "allocated", format: formatBytes },
   { title: "Allocations", key: "allocations", format: (count) => countOf(count, "allocation") },
+  { title: "Growth", key: "grown", format: formatBytes },
 ];
 
 const FLAME_ORDERS = [
@@ -81,15 +82,16 @@ function boxesOfFrames(focus, key, pixels) {
 }
 
 export function drawFlame(section, stacks) {
-  if (stacks.minBytes === null) {
+  if (stacks.minBytes === null && !stacks.isSampled) {
     return addCaption(
       section,
       "Stacks were off. TFMON_STACKS=64K takes one for each block of that size or more.",
     );
   }
-  const blocks = stacks.minBytes
+  const asked = stacks.minBytes
     ? `heap blocks of ${formatBytes(stacks.minBytes)} or more`
     : "all heap blocks";
+  const blocks = stacks.minBytes === null ? "sampled heap blocks, as an estimate" : asked;
   if (data.frames.length === 1) return addCaption(section, `No stack was recorded for ${blocks}.`);
 
   const rootOf = ({ arrange }) =>

@@ -95,11 +95,15 @@ function drawFinding(cards, group, showOwner) {
   add(card, "p.faint", group.evidence);
   drawHistory(card, group.history);
   if (group.site.length) add(card, "pre.site", ["Site:", ...group.site].join("\n  "));
+  if (group.command) {
+    add(card, "pre", `This finds the line of Python's small objects:\n  ${group.command}`);
+  }
   if (others.length) {
     const list = add(card, "p.faint");
     others.forEach((finding, index) => {
       list.append(index ? ", " : "Also ");
       addOwnerLink(list, finding, showOwner);
+      if (finding.line && finding.place === first.place) list.append(` at ${finding.line}`);
       list.append(` ${finding.amount}`);
     });
     list.append(group.unnamed ? ` and ${formatCount(group.unnamed)} more.` : ".");

@@ -7,8 +7,9 @@ namespace tfmon::report {
 // clang-format off
 #define TFMON_REPORT_TABLES(X)                                                                  \
   X(workers) X(summary) X(findings) X(remedies) X(layers) X(breakdown) X(details) X(ops)        \
-  X(owners) X(allocators) X(peak) X(tensors) X(subgraphs) X(plans) X(arena_tensors) X(holdings) \
-  X(delegates) X(arena) X(allocations) X(call_sites) X(models) X(latest_breakdown) X(process)
+  X(owners) X(allocators) X(peak) X(sites) X(tensors) X(subgraphs) X(plans) X(arena_tensors)    \
+  X(holdings) X(delegates) X(arena) X(allocations) X(call_sites) X(models) X(latest_breakdown)  \
+  X(process)
 // clang-format on
 
 #define TFMON_DECLARE_TABLE(name)      \

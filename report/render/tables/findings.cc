@@ -1,17 +1,16 @@
-// The tables of conclusions and of stacks: findings with their histories, remedies and call sites.
+// The tables of conclusions: findings with their histories, and remedies.
 #include "report/render/tables/findings.h"
 
 #include <algorithm>
-#include <map>
 #include <string_view>
 
-#include "buffer/format/python_frame.h"
 #include "report/analysis/leaks/leak_findings.h"
 #include "report/analysis/leaks/shapes.h"
-#include "report/model/frames.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/render/rows/row.h"
 #include "report/render/rows/table.h"
+#include "report/render/tables/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report::tables {
@@ -79,33 +78,6 @@ std::optional<Row> HistoryRow(const std::optional<Fit>& fit) {
   return row;
 }
 
-std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t> stack,
-                                      size_t most) {
-  const auto text_of = [&](std::span<const uint64_t> entries) {
-    return FramesOf(view.report, entries, view.options.resolve_frame);
-  };
-  const size_t limit = view.options.limit.value_or(0);
-  const auto users = FindUsersFrame(view.report.python_functions, stack);
-  std::vector<std::string> lines;
-  if (users == stack.end() || limit > most) {
-    lines = text_of(stack);
-    lines.resize(std::min(lines.size(), std::max(limit, most)));
-    if (users != stack.end()) lines.insert(lines.begin(), text_of({users, 1})[0] + ", in:");
-    return lines;
-  }
-  const auto add = [&](const char* role, auto entry) {
-    lines.push_back(role + text_of({entry, 1})[0]);
-  };
-  add("", users);
-  if (const auto caller = std::find_if(users + 1, stack.end(), PythonFrame::IsOne);
-      caller != stack.end()) {
-    add("called from ", caller);
-  }
-  if (users - stack.begin() > 1 && PythonFrame::IsOne(users[-1])) add("through ", users - 1);
-  if (users != stack.begin()) add("allocated in ", stack.begin());
-  return lines;
-}
-
 }  // namespace tfmon::report::tables
 
 // What looks wrong, with its evidence and advice.
@@ -121,8 +93,12 @@ DataTable Make(const View& view) {
     row.Flag("outside_tflite", finding.is_outside_tflite);
     row.Text("evidence", finding.evidence);
     row.Text("advice", finding.advice);
-    row.List("site", FramesOf(report, finding.site, view.options.resolve_frame))
+    const FrameResolver& resolve = view.options.resolve_frame;
+    row.List("site", SiteName{FramesPastAllocators(report, finding.site, resolve)}.FrameTexts())
         .AbsentIf(finding.site.empty());
+    AddLine(row, NameSite(report, finding.site, resolve));
+    row.Text("command", finding.command).AbsentIf(finding.command.empty());
+    row.Bytes("bytes_per_thread", finding.bytes_per_thread).AbsentIf(!finding.bytes_per_thread);
     row.Bytes("bytes_per_hour", finding.bytes_per_hour).AbsentIf(!finding.bytes_per_hour);
     row.Decimal("seconds_left", finding.seconds_left, 1).AbsentIf(!finding.seconds_left);
     row.Count("idle_interpreters", finding.idle_interpreters).AbsentIf(!finding.idle_interpreters);
@@ -146,13 +122,30 @@ void WriteAlike(const View& view, const std::vector<const Finding*>& alike, Scre
   screen.Paragraph(first.evidence, 4);
   if (first.fit) screen.Paragraph(HistoryText(*first.fit, screen.style()), 4, Tone::kFaint);
   WriteSite(view, first, screen);
+  WriteCommand(first.command, screen, 4);
+  // Within one owner, only their sites tell them apart.
+  const bool has_sites = std::ranges::any_of(
+      std::span(alike).subspan(1),
+      [&](const Finding* other) { return other->owner == first.owner && !other->site.empty(); });
+  const size_t named = std::min(alike.size(), has_sites ? 2 * kMostNamed : kMostNamed);
   std::string others;
-  for (size_t index = 1; index < std::min(alike.size(), kMostNamed); ++index) {
-    others += (index == 1 ? "Also " : ", ") + DisplayName(report, *alike[index]) + " (" +
-              screen.style().Amount(alike[index]->bytes) + ")";
+  for (size_t index = 1; index < named; ++index) {
+    const Finding& other = *alike[index];
+    if (has_sites) {
+      const SiteName name = NameSite(report, other.site, view.options.resolve_frame);
+      screen.Paragraph("Also " + screen.style().Amount(other.bytes) +
+                           (other.owner == first.owner ? "" : " in " + DisplayName(report, other)) +
+                           " at " + name.Text(),
+                       4);
+      if (const std::string source = name.Source(); !source.empty())
+        screen.Line(source, 8, Tone::kFaint);
+    } else {
+      others += (index == 1 ? "Also " : ", ") + DisplayName(report, other) + " (" +
+                screen.style().Amount(other.bytes) + ")";
+    }
   }
-  if (alike.size() > kMostNamed)
-    others += " and " + std::to_string(alike.size() - kMostNamed) + " more";
+  if (alike.size() > named)
+    others += (has_sites ? "And " : " and ") + std::to_string(alike.size() - named) + " more";
   if (!others.empty()) screen.Paragraph(others + ".", 4);
   screen.Paragraph("Advice: " + first.advice, 4);
 }
@@ -186,7 +179,8 @@ std::vector<std::vector<const Finding*>> GroupAlike(const Report& report,
     const Finding& finding = report.findings[item];
     const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& alike) {
       return alike[0]->kind == finding.kind && alike[0]->advice == finding.advice &&
-             alike[0]->is_outside_tflite == finding.is_outside_tflite;
+             alike[0]->is_outside_tflite == finding.is_outside_tflite &&
+             alike[0]->was_freed == finding.was_freed && alike[0]->command == finding.command;
     });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&finding);
   }
@@ -257,65 +251,3 @@ extern const TableDefinition kTable{
     .name = "remedies", .make = Make, .queried = Queried::kWhenNamed};
 
 }  // namespace tfmon::report::tables::remedies
-
-// Call stacks, under the owner that was running.
-namespace tfmon::report::tables::call_sites {
-namespace {
-
-DataTable Make(const View& view) {
-  const Report& report = view.report;
-  DataTable table = TableOf(
-      report.call_sites, [&report, &options = view.options](const CallSite& site, Row& row) {
-        AddOwner(row, report.owners[site.owner]);
-        AddFigures(row, site.figures);
-        row.Bytes("bytes_at_peak", site.figures.bytes_at_peak).Alias("at-peak");
-        row.List("frames", FramesOf(report, site.frames, options.resolve_frame));
-      });
-  if (view.medium == Medium::kLog) {
-    std::erase_if(table.items,
-                  [&](size_t item) { return report.call_sites[item].figures.peak_bytes <= 0; });
-  }
-  return table;
-}
-
-void WriteSite(const View& view, const Row& site, std::span<const uint64_t> stack, Screen& screen) {
-  const auto text_of = [&](std::string_view key) { return site[key].ForPeople(screen.style()); };
-  screen.Paragraph("peak " + text_of("peak_bytes") + ", live " + text_of("live_bytes") + ", " +
-                       FormatCountOf(site["allocations"].number, "allocation") + " of " +
-                       text_of("allocated_bytes") + " in all",
-                   4);
-  for (const std::string& line : LinesOfStack(view, stack, 6)) screen.Line(line, 6, Tone::kFaint);
-}
-
-void WriteLog(const View& view, const DataTable& table, Screen& screen) {
-  const Report& report = view.report;
-  if (!report.stack_min_bytes) return;
-  screen.Heading("Call sites of blocks from " + screen.Bytes(report.stack_min_bytes) +
-                 (report.call_sites.empty() ? ": none"
-                  : table.items.empty()     ? ": no match"
-                                            : ""));
-  std::vector<size_t> owners;  // In the order of their first site.
-  std::map<size_t, std::vector<size_t>> sites;
-  for (const size_t item : table.items) {
-    const size_t owner = report.call_sites[item].owner;
-    if (sites[owner].empty()) owners.push_back(owner);
-    sites[owner].push_back(item);
-  }
-  size_t shown = 0;
-  for (const size_t owner : std::span(owners).first(view.RowsShown(owners.size(), 6))) {
-    screen.Line(DisplayName(report, report.owners[owner]), 2);
-    for (const size_t item :
-         std::span(sites[owner]).first(view.RowsShown(sites[owner].size(), 2))) {
-      WriteSite(view, table.row(item), report.call_sites[item].frames, screen);
-      ++shown;
-    }
-  }
-  screen.More(shown, table.items.size(), "call site");
-}
-
-}  // namespace
-
-extern const TableDefinition kTable{
-    .name = "call-sites", .make = Make, .write_log = WriteLog, .is_page_table = false};
-
-}  // namespace tfmon::report::tables::call_sites

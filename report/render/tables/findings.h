@@ -1,9 +1,8 @@
-// The words for verdicts, findings, stacks and remedies that the log, the page and the commands
+// The words for verdicts, findings and remedies that the log, the page and the commands
 // share.
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -23,11 +22,6 @@ std::string HistoryText(const Fit& fit, const Style& style);
 std::string RateText(const Fit& fit, const Style& style);
 
 std::optional<Row> HistoryRow(const std::optional<Fit>& fit);
-
-// Up to `most` frames, innermost first. One with Python in it leads with the user's own line, and
-// is whole only if --limit asks for more. Not escaped.
-std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t> stack,
-                                      size_t most);
 
 }  // namespace tfmon::report::tables
 

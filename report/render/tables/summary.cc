@@ -8,6 +8,7 @@
 #include "report/render/rows/row.h"
 #include "report/render/rows/table.h"
 #include "report/render/tables/findings.h"
+#include "report/render/tables/sites.h"
 #include "report/strings/units.h"
 
 namespace tfmon::report::tables {
@@ -244,7 +245,8 @@ std::vector<std::pair<std::string, int64_t>> HoldersOfPeak(const Report& report)
   return holders;
 }
 
-void WritePeak(const Report& report, Screen& screen) {
+void WritePeak(const View& view, Screen& screen) {
+  const Report& report = view.report;
   if (!report.sees_malloc) {
     screen.Paragraph("Peak and heap: unknown, because tfmon did not see this program's malloc.", 2);
     return;
@@ -268,6 +270,8 @@ void WritePeak(const Report& report, Screen& screen) {
             screen.Bytes(holders[rank].second) + ")";
   }
   if (holders.size() > 1) screen.Paragraph(held + ".", 2);
+  if (const std::string sites = LargestSitesText(view, &Figures::bytes_at_peak); !sites.empty())
+    screen.Paragraph("Its largest sites: " + sites + '.', 2);
   screen.Paragraph(FormatCountOf(report.total.allocations, "allocation") + " of " +
                        screen.Bytes(report.total.allocated_bytes) + " in all; " +
                        screen.Bytes(report.total.live_bytes) + " live " +
@@ -316,6 +320,8 @@ void AddThreads(const View& view, std::vector<Notice>& notices) {
           "unless it still runs in another container.";
     }
     if (threads.empty() && !report.checkpoint_unix_nanoseconds) text += " No thread was in an op.";
+    if (const std::string sites = LargestSitesText(view, &Figures::live_bytes); !sites.empty())
+      text += " It then held " + sites + '.';
     notices.push_back({Tone::kBad, text});
   }
   std::stable_sort(threads.begin(), threads.end(), [](const InFlight& a, const InFlight& b) {
@@ -340,7 +346,7 @@ void WriteLog(const View& view, const DataTable& /*table*/, Screen& screen) {
   WriteTitle(view.report, screen);
   if (const std::string text = NeedsText(view.report, screen.style()); !text.empty())
     screen.Paragraph(text, 2, Tone::kStrong);
-  WritePeak(view.report, screen);
+  WritePeak(view, screen);
   if (const std::string text = RssText(view.report, screen.style()); !text.empty())
     screen.Paragraph(text, 2);
   WriteActivity(view.report, screen);

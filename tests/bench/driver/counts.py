@@ -203,7 +203,8 @@ def all_counts(build: Path, mobilenet: Path) -> dict[str, Callable[[Subject], Fi
         add(first_invoke.key, 2_000_000, Turn(1, first_invoke.title))
     for key in ("churn", "churn-op", "churn-ops", "paused"):
         add_steady(key, 20, PAIRS)
-    for key in ("stacks-1", "stacks-16"):
+    add_steady("churn-100k", 130, PAIRS // 4)
+    for key in ("churn-4kib", "churn-32kib", "churn-256kib", "stacks-1", "stacks-16"):
         add_steady(key, 400, 10_000)
     add_steady("measure", 55_000, 256)
     add_steady("measure-json", 2_000_000, 8)

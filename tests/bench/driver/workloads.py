@@ -70,6 +70,11 @@ def churn(build: Path, key: str, threads: int = 1, live: int = 256, ops: int = 0
     return Workload(key, title, argv, runs_ops=ops > 0)
 
 
+def large_churn(build: Path, key: str, kibibytes: int) -> Workload:
+    argv = program(build, "churn", 1, 16, 0, "turns", kibibytes << 10)
+    return Workload(key, f"malloc and free of {kibibytes} KiB", argv, is_usual=kibibytes == 32)
+
+
 def inference(key: str, title: str, model: Path, *flags: str) -> Workload:
     argv = (*PYTHON_WORKLOAD, str(model), "turns", *flags)
     return Workload(key, title, argv, blocks_per_unit=0, runs_ops=True)
@@ -139,6 +144,7 @@ def allocator_rows(build: Path) -> list[Workload]:
         churn(build, "churn-ops", ops=1000),
         churn(build, "churn-threads", threads=2),
         churn(build, "churn-100k", live=100_000),
+        *(large_churn(build, f"churn-{size}kib", size) for size in (4, 32, 256)),
         Workload("handoff", "One thread allocates, one frees", program(build, "handoff", "turns")),
         replace(
             alone,

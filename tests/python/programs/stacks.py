@@ -63,6 +63,16 @@ def specialised():
         libc.malloc(here(3_000_061) if count == 4999 else 0)
 
 
+class Tile:
+    def __init__(self, is_last):
+        libc.malloc(here(3_000_062) if is_last else 0)
+
+
+def specialised_constructor():
+    for count in range(5000):
+        Tile(count == 4999)
+
+
 def traced():
     libc.malloc(here(3_000_071))
 
@@ -75,6 +85,7 @@ asyncio.run(serve())
 libc.qsort((ctypes.c_int * 2)(), 2, 4, compare)
 recurse(300)
 specialised()
+specialised_constructor()
 sys.settrace(tracer := lambda *_: tracer)
 traced()
 sys.settrace(None)

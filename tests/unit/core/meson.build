@@ -1,6 +1,7 @@
 test('core',
   executable('core_test',
     'accounts_test.cc',
+    'block_sampler_test.cc',
     'dense_map_test.cc',
     'event_buffer_test.cc',
     'format_test.cc',

@@ -1,0 +1,68 @@
+// The sampler's estimates over many seeds, against the bytes that were really drawn.
+#include "buffer/record/block_sampler.h"
+
+#include <cmath>
+
+#include "tests/unit/core/recorder_fixture.h"
+
+namespace tfmon {
+namespace {
+
+class BlockSamplerTest : public RecorderTest {
+ protected:
+  static constexpr std::array<uint64_t, 5> kSizes = {24, 700, 4000, 30'000, 300'000};
+
+  // Draws the sizes by turns, so that a sampler with a period would favour some.
+  std::array<double, kSizes.size()> WeightsOf(uint64_t seed, int rounds, bool grows) {
+    const auto sampler = std::make_unique<BlockSampler>();
+    sampler->Start(seed);
+    ThreadSampling thread;
+    std::array<double, kSizes.size()> weights{};
+    for (int round = 0; round < rounds; ++round) {
+      const bool is_growing = grows && round >= rounds / 3;
+      recorder_.storage.account(kApplicationAccount).site.is_growing = is_growing ? 1 : 0;
+      sampler->CatchUp(thread, is_growing ? 1 : 0, int64_t{round} * 1000);
+      for (size_t index = 0; index < kSizes.size(); ++index) {
+        const auto drawn =
+            sampler->Draw(thread, recorder_.storage, kApplicationAccount, kSizes[index]);
+        if (!drawn) continue;
+        weights[index] += 1 << WeightShiftOf(*drawn);
+        if (round % 2 == 0) sampler->OnSampleFreed(kSizes[index]);
+      }
+    }
+    return weights;
+  }
+};
+
+TEST_F(BlockSamplerTest, EstimatesAreUnbiasedWhileTheRateChanges) {
+  constexpr int kSeeds = 200;
+  constexpr int kRounds = 3000;
+  for (const bool grows : {false, true}) {
+    std::array<double, kSizes.size()> sums{};
+    for (int seed = 0; seed < kSeeds; ++seed) {
+      const auto weights = WeightsOf(seed, kRounds, grows);
+      for (size_t index = 0; index < sums.size(); ++index) sums[index] += weights[index];
+    }
+    for (size_t index = 0; index < sums.size(); ++index) {
+      const double blocks = double{kSeeds} * kRounds;
+      const auto one_in = static_cast<double>(BlockSampler::kLargeBytes / kSizes[index]);
+      EXPECT_NEAR(sums[index], blocks, 4 * std::sqrt(blocks * one_in)) << kSizes[index];
+    }
+  }
+}
+
+TEST_F(BlockSamplerTest, AnOpsSmallBlocksAreNotSampledUntilItGrows) {
+  const AccountId op = recorder_.catalog.HeapAccount(Op(0));
+  BlockSampler& sampler = recorder_.sampler;
+  ThreadSampling thread;
+  EXPECT_FALSE(sampler.Draw(thread, recorder_.storage, op, BlockSampler::kLargeBytes));
+  sampler.Start(1);
+  EXPECT_EQ(sampler.Draw(thread, recorder_.storage, op, BlockSampler::kLargeBytes),
+            Sampling::kLarge);
+  EXPECT_FALSE(sampler.Draw(thread, recorder_.storage, op, BlockSampler::kLargeBytes - 1));
+  recorder_.storage.account(op).site.is_growing = 1;
+  EXPECT_EQ(sampler.Draw(thread, recorder_.storage, op, 5000), DrawnWithShift(0));
+}
+
+}  // namespace
+}  // namespace tfmon
