@@ -23,6 +23,7 @@ ProcessSize ReadProcessSize(const char* status_path, const char* statm_path) {
   size.anonymous_bytes = bytes_after("RssAnon:");
   size.shared_memory_bytes = bytes_after("RssShmem:");
   size.swapped_bytes = bytes_after("VmSwap:");
+  size.threads = NumberAfter(next, "Threads:").value_or(0);
   if (size.resident_bytes == 0 || size.anonymous_bytes != 0) return size;
   // Before Linux 4.5 only statm tells the pages of files from the rest.
   const auto pages = ReadShortFile<128>(statm_path);

@@ -15,6 +15,7 @@ struct ProcessSize {
   int64_t shared_memory_bytes = 0;  // Resident, of any tmpfs or shared anonymous mapping.
   int64_t swapped_bytes = 0;
   int64_t high_water_bytes = 0;  // The highest RSS so far.
+  int64_t threads = 0;
 };
 
 ProcessSize ReadProcessSize(const char* status_path = "/proc/self/status",

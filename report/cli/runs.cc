@@ -72,6 +72,7 @@ Worker Describe(const Report& report, int depth) {
                 .unshared_bytes = report.ancestry.unshared_bytes,
                 .packed_bytes = PackedBy(report),
                 .leaks = std::string(NameOf(report.leaks.answer))};
+  if (report.IsWatched()) worker.rss_bytes = report.highest.rss_bytes;
   if (const auto& breakdown = report.breakdown) {
     worker.rss_bytes = breakdown->rss_bytes;
     worker.pss_bytes = breakdown->pss_bytes;

@@ -20,7 +20,8 @@ int64_t FootprintMeter::MappedSharedBytes(const ProcessSize& size) const {
   const int64_t shareable = Load(shareable_bytes_);
   if (shareable == 0) return 0;
   const auto tables = static_cast<int64_t>(g_recorder.storage.UsedBytes());
-  return std::clamp<int64_t>(size.shared_memory_bytes - tables, 0, shareable);
+  return std::clamp<int64_t>(size.shared_memory_bytes - tables, 0,
+                             Load(is_all_shareable_) ? INT64_MAX : shareable);
 }
 
 int64_t FootprintMeter::OwnBytesIn(const ProcessSize& size) const {
@@ -99,8 +100,12 @@ void FootprintMeter::Record(Moment moment, const ProcessSize& size) {
   if (is_after_invoke) AddFootprintAfterInvoke(g_recorder.storage, invokes - 1, reading);
 }
 
-void FootprintMeter::OnScan(const ScanResult& scan, bool may_show_growth) {
+void FootprintMeter::OnScan(const ScanResult& scan, const ProcessSize& size, bool may_show_growth) {
   Store(shareable_bytes_, scan.shareable_bytes);
+  const auto tables = static_cast<int64_t>(g_recorder.storage.UsedBytes());
+  const int64_t resident = size.shared_memory_bytes - tables;
+  // Mappings can come during a scan, so most is as good as all.
+  Store(is_all_shareable_, resident > 4 * SizeTolerance(0) && scan.shareable_bytes > resident / 2);
   if (!scan.is_from_smaps) {
     own_shared_bytes_ = scan.tfmons_shared_bytes;
     own_bytes_beside_heap_.Set(scan.tfmons_anonymous_bytes - PrivateHeapBytes());

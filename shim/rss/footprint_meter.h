@@ -32,7 +32,7 @@ class FootprintMeter {
     return Load(process.cycles.invokes) > Load(next_invoke_);
   }
   // `may_show_growth`: the program was in its steady work, with no load or end since the last scan.
-  void OnScan(const ScanResult& scan, bool may_show_growth);
+  void OnScan(const ScanResult& scan, const ProcessSize& size, bool may_show_growth);
   static bool SharesWithParent();
   void OnSharingMeasured(int64_t shared_anonymous_bytes);
   void AfterForkInChild(Process& process);
@@ -46,8 +46,11 @@ class FootprintMeter {
 
   // tfmon's anonymous pages at the latest scan, less what its heap had mapped then.
   OptionalInt own_bytes_beside_heap_{};
-  alignas(8) int64_t shareable_bytes_ = 0;      // The size of the shared, writable mappings.
-  alignas(8) int64_t mapped_shared_bytes_ = 0;  // Of those, at the latest measurement.
+  alignas(8) int64_t shareable_bytes_ = 0;  // The size of the shared, writable mappings.
+  // The latest scan found the shared memory to be in those, so new mappings that tfmon has not
+  // seen, such as System V's, are taken to be like them.
+  bool is_all_shareable_ = false;
+  alignas(8) int64_t mapped_shared_bytes_ = 0;  // At the latest measurement.
   alignas(8) int64_t highest_since_record_ = 0;
   uint64_t fork_nanoseconds_ = 0;
   int64_t inherited_bytes_ = 0;   // Still shared since the fork.

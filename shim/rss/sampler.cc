@@ -109,9 +109,12 @@ class Sampler::Readings {
   bool Take(Moment moment, bool has_new_model);
   // Every reading begins with this, and the footprint's series needs it more often than the rest.
   ProcessSize ReadFootprint(Moment moment, uint64_t now);
-  bool HasFootprintGrown(const Header& header) const {
-    return header.footprint_bytes.Get() >
-           footprint_at_reading_ + std::max<int64_t>(footprint_at_reading_ / 50, 512 << 10);
+  // Shared memory may be in the footprint, which only a scan can tell.
+  bool HasFootprintGrown(const Header& header, const ProcessSize& size) const {
+    const int64_t growth =
+        std::max(header.footprint_bytes.Get().value_or(0) - footprint_at_reading_,
+                 (size.shared_memory_bytes - shared_memory_at_reading_) / 2);
+    return growth > std::max<int64_t>(footprint_at_reading_ / 50, 512 << 10);
   }
   void AfterForkInChild();
   Surroundings& surroundings() { return surroundings_; }
@@ -163,6 +166,7 @@ class Sampler::Readings {
   uint64_t next_fork_scan_ = 0;
 
   int64_t footprint_at_reading_ = 0;
+  int64_t shared_memory_at_reading_ = 0;
   // Which stage of its work the process was in at the latest scan: see StageOf.
   uint64_t stage_at_scan_ = 0;
   uint64_t next_usage_ = 0;
@@ -243,8 +247,9 @@ bool Sampler::Readings::AdvanceScan(Reading& reading) {
                std::min(anonymous_at_scan_start_, reading.size.anonymous_bytes), latest_scan_);
   is_scan_inherited_ = false;
   const uint64_t stage = StageOf(reading.header.cycles);
-  g_footprint_meter.OnScan(latest_scan_, std::exchange(stage_at_scan_, stage) == stage &&
-                                             stage != 0 && reading.sketch.moment != Moment::kExit);
+  g_footprint_meter.OnScan(latest_scan_, reading.size,
+                           std::exchange(stage_at_scan_, stage) == stage && stage != 0 &&
+                               reading.sketch.moment != Moment::kExit);
   latest_scan_.breakdown.invokes = reading.sketch.invokes;
   if (latest_scan_.are_pages_unknown) g_recorder.storage.Note(Limitation::kPagesUnknown);
   if (latest_scan_.are_zero_pages_unknown) g_recorder.storage.Note(Limitation::kZeroPagesUnknown);
@@ -377,6 +382,7 @@ ProcessSize Sampler::Readings::ReadFootprint(Moment moment, uint64_t now) {
   surroundings_.ReadFiles(header, now, moment == Moment::kExit, budget);
   const ProcessSize size = g_footprint_meter.Measure(header);
   g_footprint_meter.Record(moment, size);
+  surroundings_.PaceBy(size.threads);
   return size;
 }
 
@@ -384,7 +390,8 @@ bool Sampler::Readings::Take(Moment moment, bool has_new_model) {
   Header& header = g_recorder.header();
   const uint64_t now = MonotonicNanoseconds();
   Reading reading{header, BudgetFor(moment), now, ReadFootprint(moment, now)};
-  const bool has_grown = HasFootprintGrown(header);
+  const bool has_grown = HasFootprintGrown(header, reading.size);
+  shared_memory_at_reading_ = reading.size.shared_memory_bytes;
   footprint_at_reading_ = header.footprint_bytes.Get().value_or(0);
   const Level level{Load(header.totals.all.live_bytes), Load(header.totals.all.peak_bytes)};
   policy_.OnReading(moment, level);
@@ -483,8 +490,8 @@ bool Sampler::ReadFootprintAlone(Moment moment) {
   if (!lock.owns_lock()) return false;
   WithReadings([&](Readings& readings) {
     g_recorder.clock.Calibrate(g_recorder.header());
-    readings.ReadFootprint(moment, MonotonicNanoseconds());
-    has_grown = readings.HasFootprintGrown(g_recorder.header());
+    const ProcessSize size = readings.ReadFootprint(moment, MonotonicNanoseconds());
+    has_grown = readings.HasFootprintGrown(g_recorder.header(), size);
   });
   return has_grown;
 }

@@ -20,6 +20,7 @@ class Surroundings {
   void ReadCgroupIfDue(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
   // This comes before a measurement of the footprint, which includes these files.
   void ReadFiles(Process& process, uint64_t now, bool is_last, WorkBudget& budget);
+  void PaceBy(int64_t threads) { tmpfs_writes_.PaceBy(threads); }
   // `file` has been mapped with MAP_SHARED.
   void OnSharedMapping(Process& process, int file, uint64_t now);
 

@@ -18,10 +18,9 @@ constexpr size_t kMostMounts = 16;
 constexpr size_t kMostBytesOfMounts = 16 << 10;
 // Less is lost in the rounding to pages.
 constexpr int64_t kLeastWrittenBytes = 64 << 10;
-// The kernel visits each thread to sum the counters. A reading that is slow for that reason waits
-// this many times its own duration.
-constexpr uint64_t kSlowReadingNanoseconds = 50'000;
-constexpr uint64_t kSlowReadingFactor = 500;
+// The kernel visits each thread to sum the counters, so a process with many is read less often.
+constexpr int64_t kManyThreads = 100;
+constexpr uint64_t kWaitNanosecondsForAThread = 100'000;
 
 // What has gone to pipes, sockets, devices and tmpfs files. None without the kernel's accounting.
 std::optional<int64_t> BytesWrittenToNoDisk() {
@@ -64,11 +63,14 @@ int64_t TmpfsWrites::UsedBytesOf(const Mount& mount) {
   return static_cast<int64_t>(space.used_bytes - (has_live_file ? live.reserved_bytes() : 0));
 }
 
+void TmpfsWrites::PaceBy(int64_t threads) {
+  wait_nanoseconds_ = threads > kManyThreads ? threads * kWaitNanosecondsForAThread : 0;
+}
+
 void TmpfsWrites::Read(Process& process, uint64_t now) {
   if (now < next_reading_) return;
+  next_reading_ = now + wait_nanoseconds_;
   const std::optional<int64_t> total = BytesWrittenToNoDisk();
-  const uint64_t duration = MonotonicNanoseconds() - now;
-  if (duration > kSlowReadingNanoseconds) next_reading_ = now + kSlowReadingFactor * duration;
   if (!total) {
     next_reading_ = UINT64_MAX;
     return;

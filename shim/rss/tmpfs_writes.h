@@ -21,6 +21,7 @@ class TmpfsWrites {
  public:
   // The first call only notes the state. `now` is in nanoseconds.
   void Read(Process& process, uint64_t now);
+  void PaceBy(int64_t threads);
 
  private:
   struct Mount {
@@ -34,6 +35,7 @@ class TmpfsWrites {
 
   std::vector<Mount> mounts_;
   std::optional<int64_t> written_at_look_;
+  uint64_t wait_nanoseconds_ = 0;
   uint64_t next_reading_ = 0;
 };
 

@@ -31,6 +31,11 @@ def test_growth_that_no_block_explains(launch, way, place):
     assert leak["bytes_per_hour"] == pytest.approx(10_000 * 1000 * 3600, rel=0.1)
 
 
+def test_shared_memory_that_no_seen_call_has_mapped(launch):
+    [leak] = leaks_of(launch("growing", way="segments", invokes=300, step_bytes=1 << 17).lead)
+    assert leak["bytes"] == pytest.approx(1 << 17, rel=0.1) and "shared memory" in leak["evidence"]
+
+
 def test_a_buffer_that_fills_is_no_leak_but_no_proof_against_one(launch):
     report = launch("growing", way="ring", invokes=3000, step_bytes=10_000).lead
     assert report["leaks"] == "unknown" and "in live blocks" in report["leak_verdict"]["reason"]

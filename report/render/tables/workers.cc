@@ -12,7 +12,7 @@ int64_t TotalPssOf(const std::vector<Worker>& workers) {
   int64_t anonymous_bytes = 0;
   int64_t file_bytes = 0;
   for (const Worker& worker : workers) {
-    if (!worker.is_concurrent) continue;
+    if (!worker.is_concurrent || !worker.anonymous_bytes) continue;
     const int64_t own = worker.anonymous_bytes.value_or(0);
     anonymous_bytes += worker.is_fork && anonymous_bytes != 0
                            ? std::min(own, worker.private_bytes.value_or(0))

@@ -54,7 +54,15 @@ def growing(model, way, invokes, step_bytes, folder=None):
     )
     measure.libc.malloc.restype = ctypes.c_void_p
     ring = measure.libc.malloc(invokes * step_bytes if way == "ring" else 0)
+    measure.libc.shmat.restype = ctypes.c_void_p
+
+    def keep_segment(_):
+        segment = measure.libc.shmget(0, ctypes.c_size_t(step_bytes), 0o600)
+        ctypes.memset(measure.libc.shmat(segment, None, 0), 1, step_bytes)
+        measure.libc.shmctl(segment, 0, None)
+
     ways = {
+        "segments": keep_segment,
         "pool": lambda _: pool.write(data),
         "shared": lambda _: pool.write(data),
         "bypass": lambda _: ctypes.memset(libc.malloc(step_bytes), 1, step_bytes),
