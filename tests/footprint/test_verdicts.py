@@ -56,6 +56,16 @@ def test_a_late_thread_is_no_growth(launch):
     assert launch("late_thread").lead["leaks"] == "none"
 
 
+def test_a_clean_service_is_clean_whenever_it_is_read(run, command_of, build):
+    service = run.start(*command_of("busy_service", requests=600), env={"OPENBLAS_NUM_THREADS": 1})
+    verdicts = []
+    for _ in range(12):
+        service.process.stdout.readline()
+        verdicts.append(build.report(service.pid)["leaks"])
+        print(file=service.process.stdin, flush=True)
+    assert verdicts == ["none"] * 12
+
+
 def test_a_pool_that_is_filling_is_no_leak(launch):
     report = launch("filling_pool", name="tiny_ops").lead
     assert report["leaks"] == "unknown" and "still in use" in report["leak_verdict"]["reason"]

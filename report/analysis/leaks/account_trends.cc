@@ -37,8 +37,9 @@ Outcome OutcomeInIdleTime(const Facts& facts, const AccountSeries& account, cons
       trend.blocks >= kLeastBlocksInABurst && HasLikeBlocks(series, trend)) {
     return Outcome::kLeak;
   }
-  const bool is_doubtful =
-      trend.bytes >= kLargeBytes && (seconds >= kLeastIdleSeconds || facts.ended != Ending::kExit);
+  // A service that is running is often in the middle of a request.
+  const bool is_doubtful = trend.bytes >= kLargeBytes &&
+                           (seconds >= kLeastIdleSeconds || facts.ended == Ending::kKilled);
   return is_doubtful ? Outcome::kUndecided : Outcome::kLevel;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "report/analysis/leaks/leak_findings.h"
 #include "report/analysis/leaks/pace.h"
@@ -114,6 +115,15 @@ double ExplainedBytesOf(const Facts& facts, const RunTrends& trends, const TimeS
   return counted * (heap > 0 ? padded / heap : 1) + mapped;
 }
 
+// What the program takes and gives back in its steady work. An allocator keeps as much as the
+// largest request has needed, so the footprint rises by that in rare steps, which are no climb.
+double TransientBytesOf(const Facts& facts, const TimeSeries& series) {
+  if (facts.invokes_at_peak < 2) return 0;
+  const auto later = std::span(series.windows).subspan(series.windows.size() * 2 / 3);
+  return static_cast<double>(facts.total.peak_bytes) -
+         std::ranges::min(later, {}, &Window::blocks).blocks;
+}
+
 // The test takes pages for blocks.
 Trend TrendOfFootprint(TimeSeries series, const TrendLimits& limits) {
   for (Window& window : series.windows) window.blocks = window.low / 4096;
@@ -139,7 +149,8 @@ FootprintTrend FindFootprintTrend(const Facts& facts, const RunTrends& trends) {
       (has_invokes || (trend.to - trend.from >= series.span / 2 && KeepsItsPace(series, trend)));
   const double least_bytes =
       is_climbing ? kLeastBytesInFootprint
-                  : std::max(kLeastBytesInFootprint, kLeastShareOfFootprint * series.latest);
+                  : std::max({kLeastBytesInFootprint, kLeastShareOfFootprint * series.latest,
+                              TransientBytesOf(facts, series)});
   const double explained = ExplainedBytesOf(facts, trends, series, trend);
   const double bytes = trend.bytes - explained;
   if (trend.outcome == Trend::Outcome::kLevel || trends.interpreters ||

@@ -5,6 +5,7 @@ import json
 import mmap
 import multiprocessing
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -113,6 +114,22 @@ def filling_pool(model):
         for clients in range(1, 17):
             for _ in range(240 // clients):
                 list(pool.map(serve, [threading.Barrier(clients)] * clients))
+
+
+def busy_service(model, requests):
+    """Serves requests of random sizes, and waits for a line in the middle of every fiftieth."""
+    interpreter, sizes, kept = loaded(model), random.Random(1), []
+    for number in range(requests):
+        largest = 3_000_000 if number < requests // 2 else 6_000_000
+        kept = [b"x" * sizes.randrange(largest)]
+        interpreter.invoke()
+        for _ in range(8):
+            measure.pass_time(0.002)
+            kept.append(b"x" * 400_000)
+        if number % 50 == 49:
+            print(flush=True)
+            input()
+        kept.clear()
 
 
 def work(model, interpreter, ready, done):
