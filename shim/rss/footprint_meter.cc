@@ -18,7 +18,8 @@ int64_t PrivateHeapBytes() { return static_cast<int64_t>(g_private_heap.MappedBy
 // a mapping that the process can write to has pages that it made.
 int64_t FootprintMeter::MappedSharedBytes(const ProcessSize& size) const {
   const int64_t shareable = Load(shareable_bytes_);
-  if (shareable == 0) return 0;
+  // tfmon itself has a page of its checkpoint file mapped in that way.
+  if (shareable <= static_cast<int64_t>(2 * PageBytes())) return 0;
   const auto tables = static_cast<int64_t>(g_recorder.storage.UsedBytes());
   return std::clamp<int64_t>(size.shared_memory_bytes - tables, 0,
                              Load(is_all_shareable_) ? INT64_MAX : shareable);

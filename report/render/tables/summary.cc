@@ -91,7 +91,9 @@ std::string OutOfMemoryText(const Report& report, const Style& style) {
   if (!report.findings.empty() && report.findings[0].kind->is_leak)
     return text + " Growing: " + HeadlineOf(report, report.findings[0]) + '.';
   const auto holders = Ranked(report.owners, HeldNow);
-  if (holders.empty()) return text;
+  // The counted blocks may be a small part of what the kernel saw.
+  if (holders.empty() || report.total.live_bytes < report.footprint.latest_bytes.value_or(0) / 3)
+    return text;
   return text + " Most was held by " + DisplayName(report, *holders[0]) + " (" +
          style.Bytes(HeldNow(*holders[0])) + ").";
 }
