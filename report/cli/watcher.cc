@@ -15,7 +15,7 @@
 #include "buffer/os/process_size.h"
 #include "buffer/record/catalog.h"
 #include "report/cli/captures.h"
-#include "report/cli/terminal.h"
+#include "report/cli/commands.h"
 
 namespace tfmon::cli {
 namespace {

@@ -1,9 +1,7 @@
 """How a process ended, how high it went, and what it held outside its RSS."""
 
 import json
-import os
 import signal
-from pathlib import Path
 
 import pytest
 

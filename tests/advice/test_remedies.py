@@ -74,7 +74,7 @@ def test_a_budget_counts_no_byte_twice(serve, tfmon):
         return status, set(result["budget"]["keys"])
 
     assert within(0) == (0, set())
-    # Invokes read all of a cache, and none of the model's file. Only quantising shrinks what they need.
+    # Invokes read all of a cache and none of the model's file, so only quantising helps.
     assert within(0.5) == (0, {"quantize_weights"})
     assert within(0.8)[0] == 1
     assert "No set of remedies" in tfmon("advise", run.capture, "--budget", "1 mb").stdout

@@ -90,19 +90,16 @@ def run_within(limit_bytes, files, command):
 
 
 def main(files, _dashes, *command):
-    footprint, working_set, code = figures_of(command)
-    print(
-        f"Footprint {footprint / 1e6:.1f} MB, working set {working_set / 1e6:.1f} MB, code {code / 1e6:.1f} MB"
-    )
+    footprint, working_set, code = figures = figures_of(command)
+    print("Footprint, working set and code:", *(f"{figure / 1e6:.1f} MB" for figure in figures))
     for title, limit in [
         ("None", 1 << 50),
         ("Low", 0.85 * footprint),
         ("High", 1.15 * working_set + code),
     ]:
         was_killed, seconds, read = run_within(limit, files, command)
-        print(
-            f"  {title} limit: {'killed' if was_killed else f'{seconds:.2f} s of CPU, {read / 1e6:.0f} MB read'}"
-        )
+        result = "killed" if was_killed else f"{seconds:.2f} s of CPU, {read / 1e6:.0f} MB read"
+        print(f"  {title} limit: {result}")
 
 
 if __name__ == "__main__":

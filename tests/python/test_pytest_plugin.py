@@ -42,6 +42,13 @@ TESTS = """
     def test_clean_after_leaking():
         invokes(200, False)
 
+    @limit(no_leaks=True)
+    def test_freeing_what_it_gathered():
+        interpreter, outputs = infer.load({small!r}), []
+        for _ in range(30):
+            interpreter.invoke()
+            outputs.append(bytearray(60_000))
+
     @limit(peak="lots")
     def test_bad_size(): ...
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-# By the controllers in a line of /proc/self/cgroup: the file of the limit, and one that stops swapping.
+# The files that set the limit and stop swapping, by the controllers in /proc/self/cgroup.
 FILES = {
     "": ("memory.max", "memory.swap.max"),
     "memory": ("memory.limit_in_bytes", "memory.swappiness"),

@@ -20,7 +20,7 @@ MAIN = Path(__file__).with_name("main.py")
 
 def loaded(model, **options):
     """NumPy and the runtime are imported here, so that a process without them stays small."""
-    import infer  # noqa: PLC0415
+    import infer
 
     interpreter = infer.load(model, **options)
     infer.run(interpreter, 3)
