@@ -49,6 +49,9 @@ enum class FactKey : uint32_t {
   kTimedNanoseconds,
   kSitesFull,      // Subject 0. 1 once a sampled block has found no room for its site.
   kQuotedCommand,  // Subject 0. A blob: the command line for a shell, if any word needs quotes.
+  // The subject of these two is a model.
+  kLargestInput,  // A blob: the Shape of the largest input that its ops were prepared for.
+  kBufferOffset,  // Of a model in a buffer, from the start of its page.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

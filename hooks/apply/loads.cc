@@ -149,7 +149,10 @@ void FindModel(DelegateLoad& load, std::span<const abi::Tensor> tensors) {
   if (holder.name.ends_with(kWeightFileSuffixes.back()))
     load.model_in_heap = WholePagesIn(ConstantsIn(holder.range, tensors));
   if (load.model_in_heap.size() != 0 || !IsAsked(kDropModelPages)) return;
-  const AddressRange pages = WholePagesIn(ConstantsIn(holder.range, tensors));
+  // A sparse tensor's indices lie in the model, but in no constant.
+  const AddressRange model = FindUncountedModelBytes(tensors);
+  const bool is_whole = holder.range.Contains(model.begin) && model.end <= holder.range.end;
+  const AddressRange pages = WholePagesIn(is_whole ? model : ConstantsIn(holder.range, tensors));
   if (pages.size() == 0) return;
   const std::optional<PageBytesByState> held =
       holder.is_shared ? PageBytesByState() : PageMap().Count(pages);

@@ -9,6 +9,7 @@
 #include "hooks/heap/observer.h"
 #include "hooks/heap/scopes.h"
 #include "hooks/model/layers.h"
+#include "hooks/model/subgraph_stats.h"
 #include "hooks/xnnpack/delegate_calls.h"
 
 namespace tfmon {
@@ -36,6 +37,14 @@ namespace {
   if (node.builtin_code != abi::kDelegate || !graph.partitions.contains(index)) return;
   BeginDelegateCall(thread, id, phase);
   thread.may_have_allocated = true;
+}
+
+[[gnu::noinline]] void InspectIfFirstPrepare(ThreadState& thread, const Graph& graph,
+                                             size_t index) {
+  const std::span<const int> plan = graph.reader.Plan();
+  if (plan.empty() || static_cast<size_t>(plan.front()) != index) return;
+  const InsideTfmon inside(thread);
+  InspectBeforePrepares(graph);
 }
 
 [[gnu::noinline]] bool BeginDelegatePrepare(ThreadState& thread, Graph& graph, size_t index) {
@@ -303,6 +312,7 @@ int RunPrepare(abi::Context* context, abi::Node* node, const Kernel& kernel, voi
   Graph* graph = FindWrapped(thread, context, node, index);
   if (graph == nullptr) return call();
   CatchUpIfNeeded(thread, *graph, nullptr, TFMON_FRAME());
+  if (thread.open_invokes == 0) InspectIfFirstPrepare(thread, *graph, index);
   const uint16_t depth = Enter(thread, *graph, index, node, Phase::kPrepare, TFMON_FRAME());
   const bool is_followed = graph->nodes[index].builtin_code == abi::kDelegate &&
                            BeginDelegatePrepare(thread, *graph, index);

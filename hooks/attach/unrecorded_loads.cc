@@ -44,6 +44,9 @@ struct SubgraphBuilder {
   uintptr_t constructed = 0;             // Its constructor sets the stub after its last block.
   uintptr_t interpreter = 0;             // Its subgraphs are all constructed before any array.
   bool awaits_empty_array = false;
+  // The latest blocks that have the size of a Subgraph. Only a block's end can be seen.
+  uint8_t next_place = 0;
+  std::array<const void*, 4> likely_subgraphs{};
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local SubgraphBuilder g_builder;
 
@@ -121,7 +124,10 @@ void StepInIfDelegated(LiveSubgraph& subgraph) {
       const uintptr_t address = RacyLoad(&word);
       if (!subgraphs.MayHave(address) || std::exchange(tried, address) == address) continue;
       const Lock lock(g_applied_mutex);
-      if (LiveSubgraph* subgraph = subgraphs.Find(address)) StepInIfDelegated(*subgraph);
+      // A program's own operator delete may have kept the block for another object.
+      LiveSubgraph* subgraph = subgraphs.Find(address);
+      if (subgraph != nullptr && RacyLoad(&subgraph->context->impl) == address)
+        StepInIfDelegated(*subgraph);
     }
   });
 }
@@ -137,8 +143,10 @@ void StepInIfDelegated(LiveSubgraph& subgraph) {
   });
   if (!found || !IsMapped(found->copy.resize_tensor) || !IsMapped(found->copy.report_error)) return;
   if (ChecksIndirectCalls(found->copy)) return NoteObstacle(Obstacle::kCheckedCalls);
-  AddRuntimeCode(found->copy.resize_tensor);
   SubgraphBuilder& builder = g_builder;
+  if (std::ranges::count(builder.likely_subgraphs, found->copy.impl) == 0)
+    return NoteObstacle(Obstacle::kUnknownAllocator);
+  AddRuntimeCode(found->copy.resize_tensor);
   builder.constructed = reinterpret_cast<uintptr_t>(found->copy.impl);
   if (!std::exchange(builder.awaits_empty_array, true)) builder.interpreter = builder.constructed;
   Store(g_unrecorded->site_of_new, call.site);
@@ -188,6 +196,8 @@ void WatchMalloc(const void* block, size_t bytes, const Call& call) {
   SubgraphBuilder& builder = g_builder;
   if (builder.constructed != 0 || (builder.awaits_empty_array && bytes == sizeof(abi::IntArray)))
     FollowBuilder(bytes, call);
+  if (bytes >= kLeastSubgraphBytes && bytes <= kMostSubgraphBytes)
+    builder.likely_subgraphs[builder.next_place++ % builder.likely_subgraphs.size()] = block;
   if (bytes >= kTensorReserveBytes) {
     const void* tensor_reserve =
         std::exchange(builder.tensor_reserve, bytes == kTensorReserveBytes ? block : nullptr);

@@ -108,6 +108,7 @@ struct ModelState {
   int live_interpreters = 0;
   int weight_holders = 0;        // Live interpreters that have a copy of the weights.
   int64_t unpacked_weights = 0;  // Their persistent arenas' constants, such as fp16 made fp32.
+  int64_t largest_input_bytes = 0;
   std::vector<OwnerId> packing_owners;
   std::unordered_map<int, Description> descriptions;  // By subgraph.
   std::map<std::pair<Detail, BlobId>, Holding*> holdings;

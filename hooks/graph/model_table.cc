@@ -105,6 +105,10 @@ void Assign(ModelState& state, const ModelIdentity& identity, const SubgraphRead
   state.source = SourceOfModel(identity, region);
   if (state.id == kNoModel) return;
   Model& model = g_recorder.storage.model(state.id);
+  if (identity.are_bytes_whole) {
+    if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kBufferOffset, state.id))
+      fact->value.Set(static_cast<int64_t>(identity.bytes.begin % PageBytes()));
+  }
   if (!is_first) {
     if (g_recorder.storage.Blob(model.path) != region.name) model.path = 0;
     if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kModelIdentity, state.id))

@@ -181,6 +181,18 @@ void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
   DescribeLayers(graph);
 }
 
+void InspectBeforePrepares(const Graph& graph) {
+  const InputSize input = MeasureInputs(graph);
+  ModelState& model = *graph.interpreter->model;
+  const Lock lock(g_graphs.mutex());
+  if (input.bytes <= model.largest_input_bytes || model.id == kNoModel) return;
+  model.largest_input_bytes = input.bytes;
+  const BlobId shape =
+      g_recorder.catalog.Intern({reinterpret_cast<const char*>(&input.shape), sizeof input.shape});
+  if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kLargestInput, model.id))
+    fact->value.Set(shape);
+}
+
 void InspectBeforeInvoke(Graph& graph) {
   if (g_thread.open_invokes == 0) NoteUse(graph);
   if (graph.invokes != 0 && graph.nodes.size() == graph.reader.NodeCount() && !graph.was_prepared)

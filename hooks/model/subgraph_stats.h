@@ -11,6 +11,8 @@ namespace tfmon {
 // With the registry locked.
 void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block);
 
+// Before the first op's prepare, since the process may be killed in any of them.
+void InspectBeforePrepares(const Graph& graph);
 void InspectBeforeInvoke(Graph& graph);
 void InspectAfterInvoke(ThreadState& thread, Graph& graph);
 

@@ -9,8 +9,6 @@ namespace {
 constexpr size_t kUsualTensorsWord = 2;
 constexpr size_t kFirstContextWord = 4;
 constexpr size_t kLastContextWord = 8;
-constexpr size_t kLeastSubgraphBytes = 48 * kWord;
-constexpr size_t kMostSubgraphBytes = 256 * kWord;
 constexpr uintptr_t kLowestHeapAddress = 64 << 10;
 
 bool HasSizeOfSubgraph(uintptr_t address) {

@@ -15,6 +15,8 @@
 
 namespace tfmon {
 
+inline constexpr size_t kLeastSubgraphBytes = 48 * kWord;
+inline constexpr size_t kMostSubgraphBytes = 256 * kWord;
 inline constexpr size_t kReservedItems = 128;
 inline constexpr size_t kTensorReserveBytes = kReservedItems * sizeof(abi::Tensor);
 

@@ -15,7 +15,7 @@ struct ObstacleText {
 
 constexpr std::array<ObstacleText, kObstacleCount> kObstacleTexts = {{
     {"apply_allocator", "No remedy was applied: the program is not on glibc's own allocator",
-     "Run it without the other allocator, sanitizer or wrapper of malloc or operator new."},
+     "Run it without the other allocator, sanitizer or wrapper of malloc."},
     {"apply_no_xnnpack",
      "file_backed_weights and drop_model_pages were not applied: tfmon saw XNNPACK take no model",
      "They act on the weights that XNNPACK packs. Through the profiler hooks, they need "
@@ -62,17 +62,19 @@ std::string TextOf(Obstacle obstacle, int error) {
   return words.append(". ").append(text.advice);
 }
 
+std::vector<std::pair<Obstacle, int>> ObstaclesOf(const Facts& facts) {
+  const Applied& applied = facts.applied;
+  const bool needs_xnnpack = (applied.keys & (kFileBackedWeights | kDropModelPages)) != 0;
+  const bool may_have_loads = facts.ancestry.worker_pid != 0 || facts.ended == Ending::kRunning;
+  if (needs_xnnpack && !applied.backed_bytes && applied.obstacles.empty() && !may_have_loads)
+    return {{Obstacle::kNoXnnpack, 0}};
+  return applied.obstacles;
+}
+
 void NoteUnappliedRemedies(Report& report) {
-  const auto note = [&](Obstacle obstacle, int error) {
+  for (const auto& [obstacle, error] : ObstaclesOf(report)) {
     report.notes.push_back(
         {kObstacleTexts[static_cast<size_t>(obstacle)].key, TextOf(obstacle, error)});
-  };
-  const Applied& applied = report.applied;
-  for (const auto& [obstacle, error] : applied.obstacles) note(obstacle, error);
-  const bool needs_xnnpack = (applied.keys & (kFileBackedWeights | kDropModelPages)) != 0;
-  if (needs_xnnpack && !applied.backed_bytes && applied.obstacles.empty() &&
-      report.ancestry.worker_pid == 0 && report.ended != Ending::kRunning) {
-    note(Obstacle::kNoXnnpack, 0);
   }
 }
 

@@ -11,6 +11,8 @@ namespace tfmon::report {
 // `error` is as in file_io.h, or 0.
 std::string TextOf(Obstacle obstacle, int error);
 
+// Those that the library met, or else that it never saw XNNPACK, with their errors.
+std::vector<std::pair<Obstacle, int>> ObstaclesOf(const Facts& facts);
 void NoteUnappliedRemedies(Report& report);
 
 }  // namespace tfmon::report

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "report/analysis/remedies/remedies.h"
+#include "report/analysis/remedies/withheld.h"
 #include "report/cli/commands.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
@@ -104,6 +105,23 @@ void WriteBudget(const Report& report, const Budget& budget, Screen& screen) {
   }
 }
 
+void WriteWhatIsLeft(const Report& report, Screen& screen) {
+  const std::vector<report::WithheldRemedy> withheld = WithheldRemediesOf(report);
+  if (!withheld.empty()) screen.Heading("Remedies that this program cannot have");
+  for (const report::WithheldRemedy& remedy : withheld) {
+    screen.Paragraph(std::string(remedy.key) + ", for " + screen.Bytes(remedy.bytes) + " of " +
+                         std::string(report::TitleOf(remedy.detail)) + ": " +
+                         std::string(remedy.reason) + '.',
+                     3);
+  }
+  if (!report.remedies.empty() || !withheld.empty()) return;
+  const bool is_blind = !report.sees_malloc || report.attached == Route::kHooks ||
+                        report.unread_layers > Unread::kOtherDelegate ||
+                        (report.attached == Route::kNone && !report.LacksOpsUnhindered());
+  screen.Heading(is_blind ? "tfmon saw too little of the models to tell which remedies apply."
+                          : "No remedy that tfmon knows would save 1 MB or more.");
+}
+
 std::string AsText(const Report& report, const std::optional<Budget>& budget,
                    const report::Style& style) {
   Screen screen(style);
@@ -133,8 +151,7 @@ std::string AsText(const Report& report, const std::optional<Budget>& budget,
                                       budget->selection.remedies.end(), &remedy) != 0;
     if (is_picked) WriteRemedy(report, remedy, ++number, screen);
   }
-  if (report.remedies.empty())
-    screen.Heading("No remedy that tfmon knows would save 1 MB or more.");
+  if (!budget || !budget->is_reached) WriteWhatIsLeft(report, screen);
   return (report.workers.empty()
               ? ""
               : RenderLog(report, {.tables = {"workers"}, .style = style}) + '\n') +
@@ -162,6 +179,15 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
   for (const Remedy& remedy : report.remedies)
     remedies.push_back(report::tables::remedies::RowOf(remedy));
   document.List("remedies", remedies);
+  std::vector<Row> withheld;
+  for (const report::WithheldRemedy& remedy : WithheldRemediesOf(report)) {
+    Row& item = withheld.emplace_back();
+    item.Text("key", remedy.key);
+    item.Text("detail", report::NameOf(remedy.detail));
+    item.Bytes("bytes", remedy.bytes);
+    item.Text("reason", remedy.reason);
+  }
+  document.List("withheld", std::move(withheld));
   std::optional<Row> row;
   if (budget) {
     std::vector<std::string> keys;

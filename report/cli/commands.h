@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "buffer/format/applied.h"
 #include "report/cli/compare/verdicts.h"
 #include "report/render/rows/table.h"
 
@@ -34,6 +35,15 @@ struct RunOptions {
   report::Style style;  // For the summary, on stderr.
 };
 int RunProgram(const RunOptions& options);
+
+struct TryOptions {
+  RunOptions run;
+  ApplyKeys keys = kAllApplyKeys;
+  size_t runs = 3;  // Of each trial.
+  bool is_json = false;
+  report::Style style;
+};
+int TryRemedies(const TryOptions& options);
 
 struct ReportOptions {
   std::vector<std::string> paths;

@@ -28,8 +28,9 @@ bool AwaitsValue(const CLI::App& command, const std::string& word) {
 
 // Removes and returns the program's words, which the parser must not read: they may look like
 // tfmon's own flags, and CLI11 would split one such as "[1,2]".
-std::vector<std::string> TakeProgram(const CLI::App& run, std::vector<std::string>& words) {
-  if (words.empty() || words[0] != "run") return {};
+std::vector<std::string> TakeProgram(const CLI::App& app, std::vector<std::string>& words) {
+  if (words.empty() || (words[0] != "run" && words[0] != "try")) return {};
+  const CLI::App& run = *app.get_subcommand(words[0]);
   size_t end = 1;
   while (end < words.size() && words[end] != "--" && words[end].starts_with('-')) {
     end += AwaitsValue(run, words[end]) ? 2 : 1;
@@ -53,6 +54,7 @@ int Main(std::vector<std::string> words) {
   std::string target;
   DiffOptions diff;
   AdviseOptions advise;
+  TryOptions trial;
   CheckOptions check;
   ExportRequest request;
   const std::vector<std::pair<const CLI::App*, std::function<int()>>> commands = {
@@ -65,6 +67,7 @@ int Main(std::vector<std::string> words) {
        [&] { return SetPaused(target, false); }},
       {&AddDiff(app, diff), [&] { return PrintDiff(diff); }},
       {&AddAdvise(app, advise), [&] { return PrintAdvice(advise); }},
+      {&AddTry(app, trial), [&] { return TryRemedies(trial); }},
       {&AddCheck(app, check), [&] { return CheckLimits(check); }},
       {&AddExport(app, request), [&] { return WriteExport(request); }},
       {&Flags(app, "library", "Print the library's path",
@@ -87,7 +90,7 @@ int Main(std::vector<std::string> words) {
   for (const auto& command : commands) names.push_back(command.first->get_name());
   if (!words.empty() && !words[0].starts_with('-'))
     words[0] = names[ParseChoice("command", words[0], names)];
-  run.command = TakeProgram(*commands[0].first, words);
+  run.command = trial.run.command = TakeProgram(app, words);
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& help) {

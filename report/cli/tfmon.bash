@@ -9,12 +9,12 @@ _tfmon() {
   local tfmon=$1 word=$2 previous=$3 command=${COMP_WORDS[1]} help entry index
   COMPREPLY=()
   if ((COMP_CWORD == 1)); then
-    _tfmon_offer -W "run report top pause resume diff advise check export library --help --version" \
-      -- "$word"
+    _tfmon_offer -W "run report top pause resume diff advise try check export library" -- "$word"
+    _tfmon_offer -W "--help --version" -- "$word"
     return
   fi
   for ((index = 2; index < COMP_CWORD; index++)); do
-    if [[ $command == run && ${COMP_WORDS[index]} == -- ]]; then
+    if [[ $command =~ ^(run|try)$ && ${COMP_WORDS[index]} == -- ]]; then
       ((index + 1 < COMP_CWORD)) || _tfmon_offer -c -- "$word"
       return
     fi

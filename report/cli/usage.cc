@@ -209,6 +209,30 @@ CLI::App& AddAdvise(CLI::App& app, AdviseOptions& options) {
   return flags.app();
 }
 
+CLI::App& AddTry(CLI::App& app, TryOptions& options) {
+  Flags flags(app, "try", "Measure what the remedies of --apply save",
+              "The options are followed by -- PROGRAM [ARGUMENT...]. The command is run several\n"
+              "times, ten by default, so it must end by itself and be safe to repeat.\n"
+              "Exit status: 1 if a remedy changed the models' outputs.\n\n"
+              "Example:\n  tfmon try --cache ~/.cache/app -- python3 classify.py model.tflite");
+  std::map<std::string, std::string>& settings = options.run.settings;
+  flags.Value("--cache", "DIR", "Private directory on a disk, for file_backed_weights",
+              [&](auto& flag, auto& text) { settings["TFMON_CACHE"] = ParseCache(flag, text); });
+  flags.Value("--cache-limit", "SIZE", "The most that the cache may hold (default: 1G)",
+              [&](auto& flag, auto& text) {
+                settings["TFMON_CACHE_LIMIT"] = std::to_string(ParseBytes(flag, text));
+              });
+  flags.Value("--apply", "KEY,...", "The remedies to try (default: all)",
+              [&](auto& flag, auto& text) { options.keys = ParseApplyKeys(flag, text); });
+  flags.Value("--runs", "N", "Runs of each trial, at least 2 (default: 3)",
+              [&](auto& flag, auto& text) { options.runs = ParseCount(flag, text, 2, 1000); });
+  flags.Value("--library", "PATH", "The libtfmon.so to preload",
+              [&](auto& /*flag*/, auto& text) { options.run.library = text; });
+  flags.Switch("--json", "Print JSON", [&] { options.is_json = true; });
+  flags.AddStyle(options.style, STDOUT_FILENO);
+  return flags.app();
+}
+
 CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
   Flags flags(app, "check", "Hold a run to limits, for CI",
               "Exit status: 0 if every limit was kept, 1 if one was broken, 2 if one could not\n"

@@ -16,6 +16,7 @@ CLI::App& AddPauseOrResume(CLI::App& app, const std::string& name, const char* s
                            std::string& target);
 CLI::App& AddDiff(CLI::App& app, DiffOptions& options);
 CLI::App& AddAdvise(CLI::App& app, AdviseOptions& options);
+CLI::App& AddTry(CLI::App& app, TryOptions& options);
 CLI::App& AddCheck(CLI::App& app, CheckOptions& options);
 CLI::App& AddExport(CLI::App& app, ExportRequest& request);
 

@@ -127,6 +127,8 @@ struct ModelSetup {
   Api api = Api::kUnknown;
   int features = 0;  // Bits of RuntimeFeature.
   std::optional<int64_t> threads;
+  Shape largest_input;                   // Of those that its ops were prepared for.
+  std::optional<int64_t> buffer_offset;  // Of a model in a buffer, from the start of its page.
   // The next three are of the model's file, at the moment of the report's breakdown.
   int file = 0;  // Bits of ModelFileFlag.
   int64_t mapped_bytes = 0;
@@ -290,6 +292,8 @@ struct Applied {
   ApplyKeys keys = 0;                   // Those that were asked for.
   std::optional<int64_t> backed_bytes;  // Over all loads. Unknown until XNNPACK has had a graph.
   std::vector<std::pair<Obstacle, int>> obstacles;  // With their errors.
+
+  bool AreWeightsBacked() const { return backed_bytes > 0; }
 };
 
 // What TFMON_TRIAL measures, over the outermost invokes.

@@ -27,6 +27,7 @@ struct LayerInfo {
   std::optional<int64_t> operator_bytes;
   std::optional<int64_t> scratch_bytes;  // These two are unknown until there is a plan.
   std::optional<int64_t> alive_bytes;
+  int64_t output_bytes = 0;  // The tensors that it writes, planned or dynamic.
   int64_t kernel_bytes = 0;  // Of a convolution or the like, as stored.
   bool is_kernel_float32 = false;
   bool is_kernel_float16 = false;
@@ -39,7 +40,7 @@ struct LayerInfo {
     return packed_bytes.value_or(0) + copy_bytes.value_or(0) + indirection_bytes.value_or(0) +
            operator_bytes.value_or(0) + scratch_bytes.value_or(0);
   }
-  int64_t TotalBytes() const { return weights_bytes + OwnBytes(); }
+  int64_t TotalBytes() const { return weights_bytes + OwnBytes() + output_bytes; }
   // "CONV_2D_3".
   std::string Label() const { return name + '_' + std::to_string(node); }
 };

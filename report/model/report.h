@@ -73,11 +73,12 @@ struct Remedy {
   std::string_view title;
   std::array<int64_t, kPoolCount> rss_bytes{};  // Saved, by Pool.
   int64_t anonymous_bytes = 0;
-  int64_t file_pages_bytes = 0;  // What it moves into a file that steady invokes read.
+  int64_t file_pages_bytes = 0;  // What it adds to the files that steady invokes read, or takes.
   // RemediesOf works these two out from the rest. They are saved in the whole run.
   int64_t footprint_bytes = 0;
   int64_t working_set_bytes = 0;
   bool is_for_the_run = false;  // Its anonymous bytes are those of all the workers together.
+  bool is_flag = false;         // The library can apply it, with no change to the program.
   bool is_bound = false;        // It saves this much at most.
   bool changes_model = false;   // The outputs or the file are then others.
   bool is_last_resort = false;  // It is left off the log's first screen.
@@ -108,7 +109,7 @@ struct Report : Facts {
   LeakVerdict leaks;
   LeakVerdict leaks_besides_found;  // What it would be if all leaks that were found are accepted.
   std::vector<Finding> findings;    // By what they cost this run.
-  std::vector<Remedy> remedies;     // Largest first.
+  std::vector<Remedy> remedies;     // In the order of RemediesOf.
   std::vector<Note> notes;
 };
 

@@ -165,14 +165,27 @@ void AddPlannedBytes(const Snapshot& snapshot, Facts& facts) {
         layer->alive_bytes = std::max(layer->alive_bytes.value_or(0), plan.alive_bytes[step]);
     }
     // A place that passes from one of a layer's own tensors to the next counts once.
-    std::set<std::tuple<int, int64_t, int64_t>> counted;
+    std::set<std::tuple<int, int64_t, int64_t, bool>> counted;
     for (const PlanTensor& tensor : plan.tensors) {
-      LayerInfo* layer = tensor.is_scratch ? layer_of(tensor.node) : nullptr;
-      if (layer != nullptr &&
-          (!tensor.offset || counted.emplace(tensor.node, *tensor.offset, tensor.bytes).second)) {
+      LayerInfo* layer = layer_of(tensor.node);
+      if (layer == nullptr) continue;
+      const auto place =
+          std::tuple(tensor.node, tensor.offset.value_or(0), tensor.bytes, tensor.is_scratch);
+      if (tensor.offset && !counted.insert(place).second) continue;
+      if (tensor.is_scratch) {
         layer->scratch_bytes = layer->scratch_bytes.value_or(0) + tensor.bytes;
+      } else {
+        layer->output_bytes += tensor.bytes;
       }
     }
+  }
+  // A tensor has an entry for each phase that has allocated it, and the largest comes first.
+  std::set<std::pair<const LayerInfo*, std::string_view>> named;
+  for (const DynamicTensor& tensor : facts.tensors) {
+    const Owner& maker = facts.owners[tensor.owner];
+    const auto found = layers.find({maker.model, maker.subgraph, maker.node, false});
+    if (maker.IsOp() && found != layers.end() && named.emplace(found->second, tensor.name).second)
+      found->second->output_bytes += IfKnown(tensor.largest_bytes).value_or(0);
   }
 }
 

@@ -144,7 +144,7 @@ void ReadResizes(const Snapshot& snapshot, Facts& facts) {
   }
 }
 
-ModelSetup SetupOf(const Snapshot& snapshot, uint32_t model, bool has_path) {
+ModelSetup SetupOf(Snapshot& snapshot, uint32_t model, bool has_path) {
   constexpr int64_t kMostBytes = int64_t{1} << 46;
   constexpr int64_t kMostThreads = 1 << 16;
   const auto fact = [&](FactKey key, int64_t most) {
@@ -160,6 +160,9 @@ ModelSetup SetupOf(const Snapshot& snapshot, uint32_t model, bool has_path) {
   if (const int64_t threads = fact(FactKey::kModelThreads, kMostThreads);
       threads != 0 || is_default_one)
     setup.threads = std::max<int64_t>(threads, 1);
+  const auto shapes = snapshot.CopyItems<Shape>(fact(FactKey::kLargestInput, UINT32_MAX));
+  if (!shapes.empty()) setup.largest_input = shapes[0];
+  setup.buffer_offset = snapshot.FactOf(FactKey::kBufferOffset, model);
   // An entry loses its path when a model from another file takes it over.
   if (!has_path) return setup;
   setup.file = static_cast<int>(fact(FactKey::kModelFile, INT32_MAX));

@@ -159,8 +159,7 @@ void StartApplying(const Settings& settings, LoadedObjects objects) {
   ApplyKeys keys = settings.applied_keys;
   if (IsRecording()) g_recorder.catalog.FindFact(FactKey::kAppliedKeys)->value.Set(keys);
   // Another allocator's free would not know a block of tfmon's, and glibc's alone can be trimmed.
-  if (!g_monitor.is_next_glibc || g_real.malloc != g_next.malloc || IsMallocWrapped(objects) ||
-      IsNewReplaced(objects)) {
+  if (!g_monitor.is_next_glibc || g_real.malloc != g_next.malloc || IsMallocWrapped(objects)) {
     return NoteObstacle(Obstacle::kUnknownAllocator);
   }
   if ((keys & kFileBackedWeights) != 0 && settings.cache_folder.empty()) {

@@ -239,6 +239,8 @@ void MemoryScan::BeginKnown(ClassifiedRange known) {
     const auto part = static_cast<size_t>(known.part);
     walk_.seen.heap[part] += SizeOf(range);
     walk_.seen.named_blocks[static_cast<size_t>(known.detail)][part] += SizeOf(range);
+    // file_backed_weights has put a file in the block's place.
+    if (listed.detail == Detail::kWeightCache) known.detail = listed.detail;
   } else if (listed.use == Use::kInaccessible) {
     // Only a block proves that an earlier listing is out of date. smaps knows of protected pages.
     if (range.size() == listed.range.size())

@@ -86,14 +86,27 @@ class Host:
         return remedies_of(self.watched)
 
     def advise_after(self, remedy):
-        self.watched = self.runner(*self.command(remedy), env=self.env)
+        code, flags = self.split(remedy)
+        self.watched = self.runner(*self.command(code), env=self.env | flags)
         return remedies_of(self.watched)
 
     def start(self, remedy=None, **settings):
-        return self.runner.start(*self.command(remedy, **settings), env=self.env, preload=[])
+        code, flags = self.split(remedy)
+        env = self.env | flags | {"TFMON_RECORD": "off"}
+        preload = [self.runner.build.library] if flags else []
+        return self.runner.start(*self.command(code, **settings), env=env, preload=preload)
+
+    def split(self, remedy):
+        """Gives the remedy if it is code to paste, and else the settings that apply it."""
+        if remedy and remedy["is_flag"]:
+            return None, {
+                "TFMON_APPLY": remedy["key"],
+                "TFMON_CACHE": self.cache_folder / "weights",
+            }
+        return remedy, {}
 
     def run(self, remedy=None, **settings):
-        """What the program prints with no preload."""
+        """What the program prints when nothing records it."""
         return result_of(self.start(remedy, **settings))
 
 
@@ -105,7 +118,8 @@ def result_of(started):
 
 def remedies_of(run):
     listed = json.loads(run.build.tfmon("advise", run.capture, "--json").stdout)["remedies"]
-    screens = re.split(r"^\d+\. ", run.build.tfmon("advise", run.capture).stdout, flags=re.M)[1:]
+    offered = run.build.tfmon("advise", run.capture).stdout.split("\nRemedies that this program")[0]
+    screens = re.split(r"^\d+\. ", offered, flags=re.M)[1:]
     remedies = {}
     for facts, text in zip(listed, screens, strict=True):
         code = "".join(re.findall(r"^ {7}(.*\n)", text, flags=re.M))
@@ -123,7 +137,7 @@ class PythonHost(Host):
         settings = {"models": self.models, "module": self.module, "threads": THREADS} | settings
         if remedy:
             assert remedy["language"] == "python"
-            settings["drops" if remedy["key"] == "drop_model_pages" else "loads"] = remedy.code
+            settings["loads"] = remedy.code
         return [self.python, HERE / "programs/host.py", json.dumps(settings, default=str)]
 
 
@@ -141,8 +155,7 @@ class NativeHost(Host):
         text = f'#include "{HERE / "programs" / self.source}"\n'
         if remedy:
             assert remedy["language"] == "c"
-            use = "DROPS" if remedy["key"] == "drop_model_pages" else "LOADS"
-            text = f"{remedy.code}#define {use}\n{text}"
+            text = f"{remedy.code}#define LOADS\n{text}"
         program = folder / f"host{abs(hash(text))}"
         if not program.exists():
             compiler = ["cc", "-xc", "-std=c11", "-O1", "-Wall", "-Wextra", "-Werror"]

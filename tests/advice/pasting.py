@@ -1,15 +1,15 @@
-"""Compares a host that has a snippet pasted in with the host as it was."""
+"""Compares a host that has a snippet pasted in, or a flag set, with the host as it was."""
 
 import pytest
 
 from tests.advice.hosts import THREADS, retrain
 
-SAME_OUTPUTS = {"weight_cache", "transient_indirection", "drop_model_pages"}
+SAME_OUTPUTS = {"file_backed_weights", "weight_cache", "transient_indirection", "drop_model_pages"}
 
 
 def assert_the_same(host, remedy, plain):
     pasted = host.run(remedy)
-    assert "no weight cache" not in pasted["stderr"]
+    assert "no weight cache" not in pasted["stderr"] and "tfmon:" not in pasted["stderr"]
     if remedy["key"] == "without_xnnpack":
         assert pasted["largest_values"] == pytest.approx(plain["largest_values"], rel=1e-3)
         assert "XNNPACK" in plain["stderr"] and "XNNPACK" not in pasted["stderr"]

@@ -1,4 +1,4 @@
-"""Applies each remedy for real, with no preload, and sets its saving beside the predicted one.
+"""Applies each remedy for real, with no recording, and sets its saving beside the predicted one.
 
 python -m tests.advice.proof [--python OTHER_RUNTIME] [--quantizer PYTHON] MODEL...
 
@@ -140,6 +140,8 @@ class Prover:
 
     def changes_for(self, remedy, model):
         """To the program's arguments. None if the remedy cannot be tried here."""
+        if remedy["is_flag"]:
+            return {}
         code = remedy["how"].partition("\n")[2]
         if remedy["key"] == "quantize_weights":
             if not self.quantizer:
@@ -152,14 +154,19 @@ class Prover:
         return {
             "weight_cache": {"code": code},
             "transient_indirection": {"code": code},
-            "drop_model_pages": {"after_loading": code},
-            "trim_allocator": {"after_invokes": code},
             "model_path": {"as_buffer": False},
             "without_xnnpack": {"code": code},
             "stop_preserving_tensors": {"experimental_preserve_all_tensors": False},
             "share_between_processes": {"is_shared": True},
             "newer_runtime": {},
+            "smaller_input": None,
+            "static_shapes": None,
         }[remedy["key"]]
+
+    def flags_of(self, remedy):
+        settings = {"TFMON_APPLY": remedy["key"], "TFMON_CACHE": str(self.folder / "weights")}
+        settings |= {"LD_PRELOAD": str(self.build.library), "TFMON_RECORD": "off"}
+        return settings if remedy["is_flag"] else {}
 
     def trials(self, model, ways=WAYS):
         model = in_small_pages(model, self.folder / Path(model).name)
@@ -168,6 +175,8 @@ class Prover:
             if "compiled" in options and not self.has_cpu_options():
                 continue
             before = self.run(program, arguments)
+            # The library's own pages are no part of a flag's saving.
+            idle = self.run(program, arguments, env=self.flags_of({"key": "none", "is_flag": True}))
             for remedy in self.advise(program, arguments):
                 key = remedy["key"]
                 changes = self.changes_for(remedy, model) if key in (only or key) else None
@@ -178,10 +187,11 @@ class Prover:
                     (sys.executable, "growth") if key == "newer_runtime" else (None, "end")
                 )
                 for _ in range(2 if key == "weight_cache" else 1):
-                    after = self.run(program, arguments | changes, python)
+                    after = self.run(program, arguments | changes, python, self.flags_of(remedy))
                 predicted = (remedy["saves_rss_bytes"], remedy["saves_anonymous_bytes"])
+                base = idle if remedy["is_flag"] else before
                 measured = tuple(
-                    old - new for old, new in zip(before[figure], after[figure], strict=True)
+                    old - new for old, new in zip(base[figure], after[figure], strict=True)
                 )
                 yield Trial(key, remedy["at_most"], predicted, measured)
 

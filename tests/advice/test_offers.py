@@ -37,13 +37,12 @@ def test_a_mapping_that_could_lose_a_write_is_not_offered(run, model, how):
 
 
 @pytest.mark.parametrize("how", ["writable", "patched"])
-@pytest.mark.parametrize("api", ["python", "c"])
-def test_the_code_leaves_such_a_mapping_alone(run, model, api, how):
-    """The hosts check their patch. Python's also has the runtime's own mapping, which is clean."""
-    host = make_host(api, run, model("dense", 16))
-    remedy = host.advise()["drop_model_pages"]
-    saved = host.run(mapped=how)["rss"] - host.run(remedy, mapped=how)["rss"]
-    assert saved == pytest.approx(16 << 20 if api == "python" else 0, abs=2e6)
+def test_the_flag_leaves_such_a_mapping_alone(run, model, how):
+    """The host checks its patch."""
+    host = make_host("c", run, model("dense", 16))
+    applied = host.run(host.advise()["drop_model_pages"], mapped=how)
+    assert applied["rss"] == pytest.approx(host.run(mapped=how)["rss"], abs=2e6)
+    assert "may hold changes" in applied["stderr"]
 
 
 def test_litert_lm_keeps_what_it_wrote_into_its_model(run, model, tmp_path):
@@ -51,10 +50,10 @@ def test_litert_lm_keeps_what_it_wrote_into_its_model(run, model, tmp_path):
     text = run(*program, preload=[]).stdout
     watched = run(*program)
     assert watched.report["breakdown"]["details"]["packed_weights"] > 8e6
-    assert remedies_of(watched).keys() <= {"trim_allocator"}
-    host = make_host("python", run, model("dense", 8))
-    code = host.advise()["drop_model_pages"].code + f"drop_model_pages({str(program[-1])!r})"
-    assert run(*program, code, preload=[]).stdout == text
+    assert remedies_of(watched).keys() - {"trim_allocator"} == {"file_backed_weights"}
+    env = {"TFMON_APPLY": "all", "TFMON_CACHE": tmp_path / "cache", "TFMON_RECORD": "off"}
+    assert run(*program, env=env).stdout == text
+    assert sum(path.stat().st_size for path in env["TFMON_CACHE"].iterdir()) > 8e6
 
 
 def test_tflite_2_17_is_not_offered_the_cache_that_crashes_it(run, model):

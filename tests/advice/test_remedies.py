@@ -10,7 +10,13 @@ from tests.runtime.reports import one
 from tests.support import ROOT
 
 MAIN = ROOT / "tests/runtime/programs/main.py"
-ALWAYS = {"drop_model_pages", "weight_cache", "model_path", "share_between_processes"}
+ALWAYS = {
+    "file_backed_weights",
+    "drop_model_pages",
+    "weight_cache",
+    "model_path",
+    "share_between_processes",
+}
 
 
 @pytest.mark.parametrize(
@@ -55,8 +61,10 @@ def advice(tfmon, run, *flags):
 
 def test_a_remedy_that_is_in_use_or_would_not_help_is_left_out(serve, tfmon):
     _, plain = advice(tfmon, serve(compiled=True))
-    savings = [remedy["saves_working_set_bytes"] for remedy in plain["remedies"]]
-    assert savings == sorted(savings, reverse=True)
+    keys = [remedy["key"] for remedy in plain["remedies"]]
+    # A flag, the predicted savings by size, a bound, and last what saves only RSS.
+    assert keys[:3] == ["file_backed_weights", "quantize_weights", "weight_cache"]
+    assert keys[-1] == "drop_model_pages"
     code = one(plain["remedies"], key="weight_cache")["how"].partition("\n")[2]
     cached = serve(code=code)
     assert not {"weight_cache", "transient_indirection", "model_path"} & {
@@ -81,4 +89,4 @@ def test_a_budget_counts_no_byte_twice(serve, tfmon):
 
 
 def test_the_first_screen_has_the_top_remedy(serve):
-    assert "Quantise the fully connected" in "\n".join(serve().log.splitlines()[:24])
+    assert "Back the weights with files" in "\n".join(serve().log.splitlines()[:24])

@@ -1,4 +1,4 @@
-"""TFMON_APPLY on the scripted runtime, whose every step checks every byte. See scripted_loads.cc."""
+"""TFMON_APPLY on the runtime of scripted_loads.cc, whose every step checks every byte."""
 
 import os
 import resource

@@ -258,6 +258,27 @@ def variable(model: Model, size: int = 512) -> None:
     graph.output(graph.elementwise(Op.ADD, "y", x, x, options=schema.AddOptionsT()))
 
 
+def cut(model: Model, size: int = 12) -> None:
+    """SIZE slices in a row, of 4 MiB each. Their length is computed, so they are dynamic."""
+    graph = model.graph()
+    shape = [1, 16384, 64]
+    x = graph.input("x", shape)
+    begin = graph.constant("begin", np.zeros(3, np.int32))
+    largest = graph.node(
+        Op.REDUCE_MAX,
+        [x, graph.constant("axes", np.arange(3, dtype=np.int32))],
+        graph.tensor("largest", []),
+        schema.ReducerOptionsT(),
+    )
+    zero = graph.node(Op.CAST, [largest], graph.tensor("zero", [], Type.INT32))
+    whole = graph.constant("whole", np.array(shape, np.int32))
+    length = graph.node(Op.SUB, [whole, zero], graph.tensor("length", [3], Type.INT32))
+    for index in range(size):
+        x = graph.node(Op.SLICE, [x, begin, length], graph.tensor(f"cut_{index}", shape))
+        graph.subgraph.tensors[x].shapeSignature = [1, -1, 64]
+    graph.output(x)
+
+
 def described(model: Model, size: int = 4) -> None:
     """`dense`, with metadata that calls it "Bird calls"."""
     dense(model, size)
@@ -291,6 +312,7 @@ RECIPES: dict[str, Callable[..., None]] = {
         shuffled,
         sparse,
         variable,
+        cut,
         described,
     )
 }

@@ -111,7 +111,7 @@ std::string ThroughTheCache(const std::optional<Remedy>& cache, int model, const
   const bool is_offered =
       cache && std::binary_search(cache->models.begin(), cache->models.end(), model);
   return is_offered ? std::string(cache->title) +
-                          ", which packs each weight once: 'tfmon advise' shows how."
+                          ", which keeps each weight once: 'tfmon advise' shows how."
                     : otherwise;
 }
 
@@ -119,12 +119,14 @@ std::string ThroughTheCache(const std::optional<Remedy>& cache, int model, const
 std::vector<Finding> FindDuplicateWeights(const Report& report) {
   constexpr int64_t kLeastBytes = 1'000'000;
   std::vector<Finding> found;
-  const std::optional<Remedy> cache = WeightCacheFor(report);
+  const std::optional<Remedy> cache = SharingRemedyFor(report);
   for (int index = 0; index < std::ssize(report.models); ++index) {
     const ModelInfo& model = report.models[index];
+    const bool is_packed = report.owners[model.weights_owner].kind == OwnerKind::kDelegate;
+    // The copies are mappings of one file.
+    if (is_packed && report.applied.AreWeightsBacked()) continue;
     if (model.duplicate_weight_bytes >= kLeastBytes && model.weight_copies > 1 &&
         !IsPassingOverlap(report, index) && !DoInterpretersPileUp(report)) {
-      const bool is_packed = report.owners[model.weights_owner].kind == OwnerKind::kDelegate;
       found.push_back(
           {.bytes = static_cast<double>(model.duplicate_weight_bytes),
            .owner = model.weights_owner,

@@ -1,6 +1,7 @@
 // What allocates in nearly every invoke after the first, where that matters and can be changed.
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <map>
 #include <set>
 #include <string_view>
@@ -59,10 +60,36 @@ int64_t SteadyInvokesOf(const CallsByPhase& calls, const Cycles& cycles, int64_t
   return std::min(steady_invokes, std::max(invoked - first_invokes, busy_invokes));
 }
 
+bool IsFlex(const Owner& op) {
+  return op.name == "TfLiteFlexDelegate" || op.name.starts_with("Flex");
+}
+
+// A sentence that names the ops within a Flex delegate's node, or nothing. A finding's text is not
+// escaped, so a name that could not be one of TensorFlow's is left out.
+std::string FlexOpsIn(const Report& report, const Owner& delegate) {
+  constexpr size_t kMostNames = 8;
+  const auto is_plain = [](unsigned char letter) {
+    return letter < 128 && std::isalnum(letter) != 0;
+  };
+  const std::set nodes(delegate.replaced_nodes.begin(), delegate.replaced_nodes.end());
+  std::vector<std::string> names;
+  for (const Owner& op : report.owners) {
+    if (op.model == delegate.model && op.subgraph == delegate.subgraph && nodes.contains(op.node) &&
+        op.name.starts_with("Flex") && std::ranges::all_of(op.name, is_plain) &&
+        std::ranges::count(names, op.name) == 0 && names.size() <= kMostNames) {
+      names.push_back(op.name);
+    }
+  }
+  if (names.size() > kMostNames) names.back() = "and more";
+  return names.empty() ? "" : " It runs " + Join(names, ", ") + '.';
+}
+
 // Empty if it is not worth a finding. The figures are per invoke.
 std::string AdviceFor(const Owner& op, int64_t allocations, int64_t bytes, int64_t tensor_bytes) {
-  // Flex ops run TensorFlow's kernels because TFLite has none for them.
-  if (op.name == "TfLiteFlexDelegate" || op.name.starts_with("Flex")) return "";
+  if (IsFlex(op)) {
+    return "Flex ops run TensorFlow's kernels, which allocate their outputs on every run. For "
+           "real-time use, replace them with builtin ops.";
+  }
   const bool is_many = allocations >= kManyAllocations;
   if (op.kind == OwnerKind::kDelegate)
     return is_many
@@ -150,7 +177,7 @@ std::vector<Finding> FindSteadyAllocation(const Report& report) {
                      .owner = index,
                      .evidence = FormatCountOf(per_invoke(op.steady_allocations), "allocation") +
                                  " per invoke, averaged over " + FormatCountOf(invokes, "invoke") +
-                                 " after the first.",
+                                 " after the first." + (IsFlex(op) ? FlexOpsIn(report, op) : ""),
                      .advice = advice});
   }
   return found;

@@ -10,10 +10,6 @@
 namespace tfmon::report::advice {
 namespace {
 
-int64_t PackedKernelOf(const LayerInfo& layer) {
-  return layer.IsInsideDelegate() ? layer.kernel_bytes : 0;
-}
-
 int64_t DenseFloatKernelOf(const LayerInfo& layer) {
   const bool is_dense = layer.name == "FULLY_CONNECTED" && layer.packed_bytes > 0;
   return is_dense && layer.is_kernel_float32 && !layer.is_kernel_unpacked ? layer.kernel_bytes : 0;
@@ -24,48 +20,6 @@ int64_t WeightCopyOf(const LayerInfo& layer) {
       layer.is_kernel_unpacked || layer.name == "DEQUANTIZE" || layer.name == "DENSIFY";
   return is_copy ? layer.copy_bytes.value_or(0) : 0;
 }
-
-// What dropping the pages of one file would save. Its models have no pages of their own.
-class FilePages {
- public:
-  void Add(const ModelUsage& model) {
-    const ModelSetup& setup = model.info->setup;
-    // Python's Interpreter maps the file anew each time, and each mapping counts in the RSS.
-    const int64_t mappings = std::max<int64_t>(
-        Scaled(setup.mapped_bytes + model.info->bytes / 2, 1, model.info->bytes), 1);
-    const int64_t copies = model.Has(kFileIsTheModel) ? mappings : 1;
-    resident_ = setup.resident_bytes;
-    is_safe_ = is_safe_ && !model.Has(kFileWasPatched) && !model.Has(kFileIsWritable) &&
-               model.info->is_writable != true;
-    models_.push_back(&model);
-    for (const LayerInfo& layer : model.layers) {
-      const bool is_table = layer.name == "GATHER" || layer.name == "EMBEDDING_LOOKUP";
-      if (PackedKernelOf(layer) != 0) {
-        read_once_ += Scaled(layer.kernel_bytes, copies, 1);
-      } else {
-        (is_table ? read_in_part_ : read_again_) += Scaled(layer.weights_bytes, copies, 1);
-      }
-    }
-  }
-
-  // A large table may be all that is resident, since no invoke need read the whole of it.
-  bool IsBound() const { return read_in_part_ >= read_once_; }
-  int64_t SavedBytes() const {
-    const int64_t most = resident_ - read_again_;
-    if (!is_safe_ || read_once_ < kLeastBytesInAModel) return 0;
-    if (IsBound()) return most;
-    return std::max(most - read_in_part_, most >= read_once_ ? read_once_ : 0);
-  }
-  const Models& models() const { return models_; }
-
- private:
-  Models models_;
-  bool is_safe_ = true;
-  int64_t resident_ = 0;
-  int64_t read_once_ = 0;
-  int64_t read_again_ = 0;
-  int64_t read_in_part_ = 0;
-};
 
 std::string_view CallThatTakesAPathIn(Api api) {
   if (api == Api::kCompiledModelPython) return "CompiledModel.from_file in place of from_buffer";
@@ -78,44 +32,6 @@ std::string_view CallThatTakesAPathIn(Api api) {
 }
 
 }  // namespace
-
-// All but the constants that an invoke reads.
-std::optional<Remedy> DropModelPages(const RunUsage& run) {
-  std::map<std::string_view, FilePages> files;
-  for (const ModelUsage& model : run.usages) {
-    if (model.Has(kFileExists) && !model.Has(kFileIsInMemory)) files[model.info->path].Add(model);
-  }
-  Models models;
-  int64_t saved = 0;
-  bool is_bound = false;
-  for (const auto& [path, file] : files) {
-    if (file.SavedBytes() < kLeastBytesInAModel) continue;
-    models.insert(models.end(), file.models().begin(), file.models().end());
-    saved += file.SavedBytes();
-    is_bound = is_bound || file.IsBound();
-  }
-  if (models.empty()) return {};
-  std::sort(models.begin(), models.end());
-
-  std::vector<std::string> paths;
-  for (ModelToLoad& load : LoadsOf(models)) paths.push_back(std::move(load.path));
-  const bool is_python = IsLoadedFromPython(run.facts, *models[0]);
-  Remedy remedy{
-      .key = "drop_model_pages",
-      .title = "Drop the model's pages once its weights are packed",
-      .models = IndicesOf(models),
-      .how = std::string(is_python ? "Run this" : "Call drop_model_pages") +
-             " after each load, once the tensors are allocated, and while no other thread is "
-             "unloading the model.",
-      .language = is_python ? "python" : "c",
-      .code = is_python ? PythonThatDropsPages(paths) : CThatDropsPages(paths),
-      .cost =
-          "The RSS while loading stays as it is, and the kernel could drop these pages itself."};
-
-  remedy[Pool::kModel] = saved;
-  remedy.is_bound = is_bound;
-  return remedy;
-}
 
 // The run does not show which file the buffer was read from, so there is no code to print.
 std::optional<Remedy> ModelPath(const RunUsage& run) {
@@ -177,6 +93,10 @@ std::optional<Remedy> QuantizeWeights(const RunUsage& run) {
   in_buffers = std::min(in_buffers, run.ResidentIn(Detail::kModelBuffer) / 4 * 3);
   remedy[Pool::kModel] += in_buffers;
   remedy.anonymous_bytes = remedy[Pool::kPacked] + in_buffers;
+  if (!run.facts.applied.AreWeightsBacked()) return remedy;
+  remedy.anonymous_bytes = in_buffers;
+  remedy.file_pages_bytes = -SumOver(
+      models, [](const ModelUsage& model) { return model.Sum(DenseFloatKernelOf) / 4 * 3; });
   return remedy;
 }
 
@@ -201,7 +121,7 @@ std::optional<Remedy> AvoidWeightCopies(const RunUsage& run) {
   const int64_t mapped = SumOver(models, &ModelUsage::resident_bytes);
   const int64_t resident = run.ResidentIn(Detail::kWeightCopies) + run.ResidentIn(Part::kArenas);
   remedy.anonymous_bytes = std::min(InAllLayers(models, WeightCopyOf), resident);
-  if (remedy.anonymous_bytes < kLeastSavedBytes) return {};
+  if (remedy.anonymous_bytes < kLeastSavedBytes || run.facts.applied.AreWeightsBacked()) return {};
   remedy[Pool::kModel] = std::min(mapped, InAllLayers(models, [](const LayerInfo& layer) {
                                     return WeightCopyOf(layer) != 0 ? layer.weights_bytes : 0;
                                   }));

@@ -63,7 +63,8 @@ int64_t PackedByOneInterpreter(const ModelUsage& usage) {
 }
 
 // The breakdown has the packed weights of all models in one figure.
-void DividePackedWeights(int64_t resident_bytes, std::vector<ModelUsage>& usages) {
+// Once files back them, it has too few to tell how many interpreters there are.
+void DividePackedWeights(int64_t resident_bytes, bool are_backed, std::vector<ModelUsage>& usages) {
   double expected_bytes = 0;
   for (ModelUsage& usage : usages) {
     const bool was_unloaded = usage.info->setup.mapped_bytes == 0 && !usage.IsInBuffer();
@@ -71,7 +72,7 @@ void DividePackedWeights(int64_t resident_bytes, std::vector<ModelUsage>& usages
         was_unloaded ? 0 : static_cast<double>(std::max<int64_t>(usage.info->weight_copies, 1));
     expected_bytes += usage.interpreters * static_cast<double>(PackedByOneInterpreter(usage));
   }
-  if (expected_bytes < kLeastPackedBytes) return;
+  if (expected_bytes < kLeastPackedBytes || are_backed) return;
   for (ModelUsage& usage : usages) {
     const auto packed_bytes = static_cast<double>(PackedByOneInterpreter(usage));
     if (packed_bytes == 0) continue;
@@ -107,7 +108,8 @@ RunUsage::RunUsage(const Facts& of_run, const RssBreakdown& near_peak)
                       .resident_bytes = model.setup.resident_bytes / models_in_file[model.path]});
   }
   AddTraits(facts, usages);
-  DividePackedWeights(breakdown.ResidentIn(Detail::kPackedWeights), usages);
+  DividePackedWeights(breakdown.ResidentIn(Detail::kPackedWeights),
+                      facts.applied.AreWeightsBacked(), usages);
   for (const ModelUsage& usage : usages) all.push_back(&usage);
 }
 
@@ -165,6 +167,11 @@ bool HasMovableIndirection(const LayerInfo& layer) {
   return layer.IsInsideDelegate() &&
          (layer.name == "CONV_2D" || layer.name == "DEPTHWISE_CONV_2D" ||
           layer.name == "RESIZE_BILINEAR");
+}
+
+int64_t BackablePackedOf(const LayerInfo& layer) {
+  const int64_t bytes = layer.packed_bytes.value_or(0);
+  return bytes >= static_cast<int64_t>(kLeastBackedBytes) ? bytes : 0;
 }
 
 bool IsPythonPackage(Api api) {

@@ -92,6 +92,8 @@ struct RunUsage {
 
 // Whether XNNPACK can move the layer's indirection buffer into its workspace.
 bool HasMovableIndirection(const LayerInfo& layer);
+// Its packed weights, if they are large enough for file_backed_weights.
+int64_t BackablePackedOf(const LayerInfo& layer);
 bool IsPythonPackage(Api api);
 bool IsLoadedFromPython(const Facts& facts, const ModelUsage& model);
 bool IsOldXnnpack(const Facts& facts);

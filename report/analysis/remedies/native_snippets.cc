@@ -306,39 +306,6 @@ bool load_model$suffix$(LoadedModel* model$path_parameter$$threads_parameter$) {
 }
 )";
 
-constexpr std::string_view kDropCode = R"(#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-
-// A mapping that is writable, or has been written to, would lose those writes.
-static void drop_pages_of(const char* path) {
-  char line[8192], name[8192], mode[5], *real = realpath(path, NULL), *next = name;
-  unsigned long start = 0, end = 0, from, to, kilobytes;
-  int is_clean = 0, name_at = 0;
-  if (!real) return;
-  for (const char* c = real; *c && next < name + sizeof name - 8; ++c)
-    next += *c == '\n' ? sprintf(next, "\\012") : sprintf(next, "%c", *c);
-  strcpy(next, "\n");
-  free(real);
-  FILE* smaps = fopen("/proc/self/smaps", "re");
-  while (smaps && fgets(line, sizeof line, smaps)) {
-    if (sscanf(line, "%lx-%lx %4s %*s %*s %*s %n", &from, &to, mode, &name_at) == 3) {
-      start = from, end = to;
-      is_clean = mode[1] != 'w' && !strcmp(line + name_at, name);
-    } else if (sscanf(line, "Anonymous: %lu", &kilobytes) > 0 ||
-               sscanf(line, "Swap: %lu", &kilobytes) > 0) {
-      is_clean = is_clean && kilobytes == 0;
-    } else if (is_clean && !strncmp(line, "VmFlags:", 8)) {
-      madvise((void*)start, end - start, MADV_DONTNEED);
-    }
-  }
-  if (smaps) fclose(smaps);
-}
-
-void drop_model_pages(void) {
-)";
-
 const ApiCode& CodeOf(Api api, const LoadOptions& options) {
   if (api == Api::kCompiledModelC) return kCompiledModelC;
   if (api == Api::kCompiledModelCpp) return kCompiledModelCpp;
@@ -377,12 +344,6 @@ std::string NativeCodeThatLoads(Api api, const std::vector<ModelToLoad>& models,
                {{"symbol", api_code.runtime_symbol}, {"folder", CLiteral(options.cache_folder)}});
   for (const ModelToLoad& model : models) code += FunctionThatLoads(model, has_cache);
   return code;
-}
-
-std::string CThatDropsPages(const std::vector<std::string>& paths) {
-  std::string code = std::string(kPosix).append(kDropCode);
-  for (const std::string& path : paths) code += "  drop_pages_of(" + CLiteral(path) + ");\n";
-  return code + "}\n";
 }
 
 }  // namespace tfmon::report::advice

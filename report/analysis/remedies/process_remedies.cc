@@ -1,4 +1,4 @@
-// The remedies that change the program itself: its interpreters' options, allocator or processes.
+// The remedies that change the program itself: its interpreters' options, or its processes.
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -7,29 +7,6 @@
 #include "report/analysis/remedies/remedies.h"
 
 namespace tfmon::report::advice {
-Remedy HowToTrimAllocator(const Facts& facts) {
-  Remedy remedy{.key = "trim_allocator",
-                .title = "Give freed memory back to the kernel",
-                .how = "Tune the allocator to give freed pages back sooner.",
-                .cost = "Pages that are needed again are faulted in again."};
-  if (facts.host_allocator != "glibc") return remedy;
-  remedy.how = "Set MALLOC_ARENA_MAX=1 or MALLOC_MMAP_THRESHOLD_=131072, or call malloc_trim(0).";
-  if (!facts.IsPython()) return remedy;
-  remedy.language = "python";
-  remedy.code = "import ctypes\nctypes.CDLL(None).malloc_trim(0)\n";
-  return remedy;
-}
-
-// Only whole pages can go back.
-std::optional<Remedy> TrimAllocator(const RunUsage& run) {
-  const int64_t bytes = run.ResidentIn(Part::kAllocatorFree);
-  if (bytes < run.breakdown.rss_bytes / 20) return {};
-  Remedy remedy = HowToTrimAllocator(run.facts);
-  remedy.anonymous_bytes = remedy[Pool::kFree] =
-      bytes + run.ResidentIn(Part::kAllocatorOverhead) + kLeastSavedBytes / 2;
-  remedy.is_bound = true;
-  return remedy;
-}
 
 std::optional<Remedy> StopPreservingTensors(const RunUsage& run) {
   Models models = run.all;
@@ -57,6 +34,7 @@ std::optional<Remedy> StopPreservingTensors(const RunUsage& run) {
 std::optional<Remedy> ShareBetweenProcesses(const RunUsage& run) {
   // A runtime writes to this many pages of its own at its first load, whatever the model.
   constexpr int64_t kFirstLoadBytes = 600'000;
+  if (run.facts.applied.AreWeightsBacked()) return {};
   std::map<int64_t, int64_t> repeated = RepeatedByIdentity(run.facts.workers);
   const auto repeated_of = [&](const ModelUsage& model) {
     return model.info->identity ? repeated[*model.info->identity] : 0;

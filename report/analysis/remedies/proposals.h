@@ -10,6 +10,9 @@
 
 namespace tfmon::report::advice {
 
+std::optional<Remedy> FileBackedWeights(const RunUsage& run);
+std::optional<Remedy> SmallerInput(const RunUsage& run);
+std::optional<Remedy> StaticShapes(const RunUsage& run);
 std::optional<Remedy> WeightCache(const RunUsage& run);
 std::optional<Remedy> DropModelPages(const RunUsage& run);
 std::optional<Remedy> TransientIndirection(const RunUsage& run);
@@ -24,10 +27,13 @@ std::optional<Remedy> ShareBetweenProcesses(const RunUsage& run);
 
 // Remedies that save the same keep this order.
 inline constexpr std::array kProposals = {
-    WeightCache,           DropModelPages,    TransientIndirection, ModelPath,
-    QuantizeWeights,       AvoidWeightCopies, NewerRuntime,         WithoutXnnpack,
-    StopPreservingTensors, TrimAllocator,     ShareBetweenProcesses};
+    FileBackedWeights, WeightCache,           DropModelPages,    TransientIndirection,
+    ModelPath,         QuantizeWeights,       AvoidWeightCopies, NewerRuntime,
+    WithoutXnnpack,    StopPreservingTensors, TrimAllocator,     ShareBetweenProcesses,
+    StaticShapes,      SmallerInput};
 
+// Whether the library could apply its remedies to this program.
+bool CanApplyRemedies(const Facts& facts);
 // The words of TrimAllocator, which a finding shares.
 Remedy HowToTrimAllocator(const Facts& facts);
 

@@ -79,24 +79,6 @@ def open_with_cache(path, threads, cache):
             return open_model(path, threads)
 )";
 
-constexpr std::string_view kPythonDropCode = R"(import ctypes, mmap, os
-
-def drop_model_pages(path):
-    # A mapping that is writable, or has been written to, would lose those writes.
-    name = os.fsencode(os.path.realpath(path)).replace(b"\n", b"\\012")
-    with open("/proc/self/smaps", "rb") as smaps:
-        for line in smaps:
-            key, *words = line.rstrip(b"\n").split(None, 5)
-            if not key.endswith(b":"):
-                start, end = (int(word, 16) for word in key.split(b"-"))
-                is_clean = words[4:] == [name] and b"w" not in words[0]
-            elif key in (b"Anonymous:", b"Swap:"):
-                is_clean = is_clean and words[0] == b"0"
-            elif key == b"VmFlags:" and is_clean:
-                pages = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
-                ctypes.CDLL(None).madvise(*pages, mmap.MADV_DONTNEED)
-)";
-
 constexpr std::string_view kQuantizeCode =
     R"(# python3 -m venv quantizer && quantizer/bin/pip install ai-edge-quantizer
 # Then run this with quantizer/bin/python.
@@ -150,12 +132,6 @@ std::string PythonThatLoads(Api api, const std::vector<ModelToLoad>& models,
                                : PathLine(model.path) + variable + model.suffix + " = ";
     code += call;
   }
-  return code;
-}
-
-std::string PythonThatDropsPages(const std::vector<std::string>& paths) {
-  std::string code(kPythonDropCode);
-  for (const std::string& path : paths) code += PathLine(path) + "drop_model_pages(path)\n";
   return code;
 }
 

@@ -32,8 +32,7 @@ int64_t WorkersThatGain(const Facts& facts, const Remedy& remedy) {
 void SetSavingsInRun(const Facts& facts, Remedy& remedy) {
   const int64_t workers = remedy.is_for_the_run ? 1 : WorkersThatGain(facts, remedy);
   remedy.footprint_bytes = ClampedSize(remedy.anonymous_bytes) * workers;
-  remedy.working_set_bytes =
-      ClampedSize(remedy.footprint_bytes - ClampedSize(remedy.file_pages_bytes));
+  remedy.working_set_bytes = ClampedSize(remedy.footprint_bytes - remedy.file_pages_bytes);
 }
 
 }  // namespace
@@ -51,9 +50,11 @@ std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers
   return repeated;
 }
 
-std::optional<Remedy> WeightCacheFor(const Facts& facts) {
+std::optional<Remedy> SharingRemedyFor(const Facts& facts) {
   if (!facts.breakdown || !CanAdviseOn(facts)) return {};
-  return IfWorthwhile(advice::WeightCache({facts, *facts.breakdown}));
+  const advice::RunUsage run(facts, *facts.breakdown);
+  std::optional<Remedy> flag = IfWorthwhile(advice::FileBackedWeights(run));
+  return flag ? flag : IfWorthwhile(advice::WeightCache(run));
 }
 
 std::vector<Remedy> RemediesOf(const Facts& facts) {
@@ -66,7 +67,9 @@ std::vector<Remedy> RemediesOf(const Facts& facts) {
   }
   for (Remedy& remedy : remedies) SetSavingsInRun(facts, remedy);
   const auto merit_of = [](const Remedy& remedy) {
-    return std::tuple(remedy.working_set_bytes, remedy.footprint_bytes, remedy.RssBytes());
+    const bool saves_only_rss = remedy.working_set_bytes == 0 && remedy.footprint_bytes == 0;
+    return std::tuple(!saves_only_rss, remedy.is_flag, !remedy.is_bound, remedy.working_set_bytes,
+                      remedy.footprint_bytes, remedy.RssBytes());
   };
   std::stable_sort(remedies.begin(), remedies.end(),
                    [&](const Remedy& a, const Remedy& b) { return merit_of(a) > merit_of(b); });
@@ -82,7 +85,8 @@ uint32_t PoolsOf(const Remedy& remedy) {
   for (size_t pool = 0; pool < kPoolCount; ++pool)
     pools |=
         remedy.rss_bytes[pool] != 0 && static_cast<Pool>(pool) != Pool::kModel ? 1U << pool : 0;
-  return pools != 0 ? pools : 1U << static_cast<size_t>(Pool::kPacked);
+  const bool takes_packed = pools == 0 || (remedy.is_flag && remedy.file_pages_bytes != 0);
+  return takes_packed ? pools | 1U << static_cast<size_t>(Pool::kPacked) : pools;
 }
 
 // Two remedies that take from one pool may take the same bytes, so they are not combined.
@@ -109,10 +113,11 @@ int64_t NewModelsIn(const Selection& selection) {
 Selection Select(const std::vector<Remedy>& remedies, int64_t wanted_bytes) {
   const auto merit_of = [&](const Selection& selection) {
     return std::tuple(std::min(selection.saved_bytes, wanted_bytes), -NewModelsIn(selection),
+                      -std::ranges::count(selection.remedies, false, &Remedy::is_flag),
                       -std::ssize(selection.remedies), selection.saved_bytes);
   };
   Selection best;
-  // There is one remedy of each kind at most, so about two thousand sets.
+  // There is one remedy of each kind at most, so a few thousand sets.
   for (uint32_t chosen = 1; chosen < 1U << remedies.size(); ++chosen) {
     Selection selection = Combine(remedies, chosen);
     if (merit_of(selection) > merit_of(best)) best = std::move(selection);

@@ -10,10 +10,12 @@
 
 namespace tfmon::report {
 
-// The remedies that would help, largest saving of working set first.
+// The remedies that would help: a flag before a change of code, a predicted saving before a bound,
+// and then the largest saving of working set first. Those that save only RSS come last.
 std::vector<Remedy> RemediesOf(const Facts& facts);
-// The remedy weight_cache, if RemediesOf would give it. Findings refer to it.
-std::optional<Remedy> WeightCacheFor(const Facts& facts);
+// The first remedy that keeps one copy of the packed weights, if RemediesOf would give one.
+// Findings refer to it.
+std::optional<Remedy> SharingRemedyFor(const Facts& facts);
 
 // What the concurrent workers' packed weights take beyond one copy, by ModelInfo::identity.
 std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers);

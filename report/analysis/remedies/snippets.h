@@ -56,9 +56,6 @@ std::string PythonThatLoads(Api api, const std::vector<ModelToLoad>& models,
 std::string NativeCodeThatLoads(Api api, const std::vector<ModelToLoad>& models,
                                 const LoadOptions& options);
 
-std::string PythonThatDropsPages(const std::vector<std::string>& paths);
-std::string CThatDropsPages(const std::vector<std::string>& paths);
-
 std::string PythonThatQuantizes(const std::vector<ModelToLoad>& models);
 
 // The rest puts values into a snippet's text. A path can hold any bytes, so each goes in as a

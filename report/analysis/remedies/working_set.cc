@@ -21,6 +21,12 @@ int64_t advice::BytesReadByInvokes(const ModelUsage& model) {
   return std::min(whole, constants + tables);
 }
 
+// A model that ran only while the program started is not read again.
+bool advice::IsReadInSteadyState(const Facts& facts, const ModelUsage& model) {
+  const Cycles& cycles = model.info->cycles;
+  return cycles.invokes > 1 || (cycles.invokes == 1 && facts.cycles.steady_invokes == 0);
+}
+
 PagesRead PagesReadBy(const Facts& facts) {
   PagesRead pages;
   if (!facts.breakdown || facts.cycles.invokes == 0) return pages;
@@ -28,18 +34,17 @@ PagesRead PagesReadBy(const Facts& facts) {
   int64_t known_resident = 0;
   int64_t in_buffers = 0;
   int64_t packed = 0;
+  int64_t backable = 0;
   std::string identities;
   for (const advice::ModelUsage& model : run.usages) {
     known_resident += ClampedSize(model.resident_bytes);
-    const Cycles& cycles = model.info->cycles;
-    // A model that ran only while the program started is not read again.
-    const bool is_at_work =
-        cycles.invokes > 1 || (cycles.invokes == 1 && facts.cycles.steady_invokes == 0);
-    if (!is_at_work) continue;
+    if (!advice::IsReadInSteadyState(facts, model)) continue;
     const std::string identity = std::to_string(model.info->fingerprint);
     identities += identity + ' ';
     packed += ClampedSize(model.Sum(
         [](const LayerInfo& layer) { return ClampedSize(layer.packed_bytes.value_or(0)); }));
+    backable +=
+        ClampedSize(model.Sum(advice::BackablePackedOf) - model.info->repeated_weight_bytes);
     const int64_t bytes = advice::BytesReadByInvokes(model);
     if (model.IsInBuffer()) in_buffers += bytes;
     // The footprint already has the pages of a file that the process made on a tmpfs.
@@ -55,6 +60,9 @@ PagesRead PagesReadBy(const Facts& facts) {
   // Each interpreter maps a cache anew, and its pages count once.
   const int64_t cached = ClampedSize(run.ResidentIn(Detail::kWeightCache));
   pages["cache of " + identities] = packed != 0 ? std::min(cached, packed) : cached;
+  // Backed weights are not resident before an invoke reads them, and the breakdown may be earlier.
+  if (facts.applied.AreWeightsBacked() && backable != 0)
+    pages["cache of " + identities] = std::min(backable, ClampedSize(*facts.applied.backed_bytes));
   return pages;
 }
 

@@ -13,6 +13,7 @@ Needs NeedsOf(std::optional<int64_t> footprint_bytes, const PagesRead& pages);
 namespace advice {
 // Of one copy of the model, if it were mapped from a file.
 int64_t BytesReadByInvokes(const ModelUsage& model);
+bool IsReadInSteadyState(const Facts& facts, const ModelUsage& model);
 }  // namespace advice
 
 }  // namespace tfmon::report

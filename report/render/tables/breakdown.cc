@@ -13,6 +13,24 @@ bool IsEmpty(const BreakdownPart& part) {
   return part.resident_bytes == 0 && part.reserved_bytes == 0 && part.part != Part::kUnexplained;
 }
 
+// Resource variables are a model's state, whichever op or delegate has allocated them. Scripts rely
+// on the parts as they are stored, so only people see this row.
+void SetVariablesApart(RssBreakdown& breakdown) {
+  BreakdownPart variables{
+      .part = Part::kKernelState, .key = "variables", .title = "Resource variables"};
+  for (const BreakdownDetail& item : breakdown.details) {
+    if (item.detail != Detail::kVariables) continue;
+    BreakdownPart& holder = breakdown.parts[static_cast<size_t>(item.part)];
+    holder.resident_bytes -= item.resident_bytes;
+    holder.reserved_bytes -= item.reserved_bytes;
+    variables.resident_bytes += item.resident_bytes;
+    variables.reserved_bytes += item.reserved_bytes;
+  }
+  if (!breakdown.parts.empty())
+    breakdown.parts.insert(breakdown.parts.begin() + static_cast<int>(Part::kKernelState),
+                           variables);
+}
+
 std::string BarOf(int64_t part, int64_t whole) {
   constexpr double kWidth = 20;
   const double share = static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
@@ -43,7 +61,10 @@ void AddJson(const View& view, const DataTable& table, Row& document) {
 DataTable PartsOf(const View& view, const std::optional<RssBreakdown>& reading,
                   const std::string& title) {
   RssBreakdown shown = reading.value_or(RssBreakdown());
-  if (view.medium != Medium::kMachine) std::erase_if(shown.parts, IsEmpty);
+  if (view.medium != Medium::kMachine) {
+    SetVariablesApart(shown);
+    std::erase_if(shown.parts, IsEmpty);
+  }
   const bool has_inferred = std::any_of(shown.parts.begin(), shown.parts.end(),
                                         [](const BreakdownPart& part) { return part.is_inferred; });
   DataTable table = TableOf(std::move(shown.parts), [has_inferred, rss = shown.rss_bytes](
@@ -130,7 +151,8 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   if (!view.report.breakdown) return;
   std::vector<std::string> large;
   for (const BreakdownDetail& item : view.report.breakdown->details) {
-    if (item.resident_bytes > view.report.breakdown->rss_bytes / 200)
+    if (item.resident_bytes > view.report.breakdown->rss_bytes / 200 &&
+        item.detail != Detail::kVariables)
       large.push_back(std::string(TitleOf(item.detail)) + ' ' + screen.Bytes(item.resident_bytes));
   }
   if (!large.empty()) screen.Paragraph("Within these: " + Join(large, ", ") + ".", 2);

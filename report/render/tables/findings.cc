@@ -240,6 +240,7 @@ Row RowOf(const Remedy& remedy) {
   row.Bytes("saves_rss_bytes", remedy.RssBytes()).ShowOnPage("Less RSS");
   row.Bytes("saves_anonymous_bytes", remedy.anonymous_bytes);
   row.Flag("at_most", remedy.is_bound).Show(" ").ShownAs(remedy.is_bound ? "at most" : "");
+  row.Flag("is_flag", remedy.is_flag).Show("  ", 1).ShownAs(remedy.is_flag ? "--apply" : "");
   row.Text("how", remedy.code.empty() ? remedy.how : remedy.how + '\n' + remedy.code);
   row.Text("cost", remedy.cost).ShowOnPage("Cost");
   row.List("models", remedy.models).ShowOnPage("Models");

@@ -42,6 +42,10 @@ void Describe(const Report& report, const LayerInfo& layer, Row& row) {
       .Show("Scratch", 1)
       .BlankIfZero()
       .Help("Its temporaries, in the arena or the workspace.");
+  row.Bytes("output_bytes", layer.output_bytes)
+      .Show("Writes", 1)
+      .BlankIfZero()
+      .Help("The tensors that it writes. Planned ones share their space with other layers'.");
   row.Bytes("operator_bytes", layer.operator_bytes)
       .ShowOnPage("Operator")
       .BlankIfZero()

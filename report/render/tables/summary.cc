@@ -241,6 +241,14 @@ std::vector<std::pair<std::string, int64_t>> HoldersOfPeak(const Report& report)
       holders.emplace_back(DisplayName(report, *owner), HeldAtPeak(*owner));
     }
   }
+  int64_t variables = 0;
+  const RssBreakdown breakdown = report.breakdown.value_or(RssBreakdown());
+  for (const BreakdownDetail& item : breakdown.details) {
+    if (item.detail == Detail::kVariables && item.part == Part::kDelegateWorkspace)
+      variables = std::min(item.reserved_bytes, in_layers);
+  }
+  if (variables > 0) holders.emplace_back("resource variables", variables);
+  in_layers -= variables;
   if (in_layers != 0) holders.emplace_back("the layers in XNNPACK", in_layers);
   std::stable_sort(holders.begin(), holders.end(),
                    [](const auto& a, const auto& b) { return a.second > b.second; });

@@ -41,9 +41,6 @@ int main(int count, char** words) {
       count > 3 ? MapModel(words[1], words[3]) : TfLiteModelCreateFromFile(words[1]);
   TfLiteInterpreter* interpreter = TfLiteInterpreterCreate(model, options);
   CHECK(interpreter && TfLiteInterpreterAllocateTensors(interpreter) == kTfLiteOk);
-#endif
-#ifdef DROPS
-  drop_model_pages();
   CHECK(!patch || strcmp(patch, "patch") == 0);
 #endif
   for (int invoke = 0; invoke < 2; ++invoke) {

@@ -62,9 +62,6 @@ int main(int count, char** words) {
 #else
   Load(&model, words[1], words[2]);
 #endif
-#ifdef DROPS
-  drop_model_pages();
-#endif
   LiteRtTensorBuffer input = BufferOf(&model, 1), output = BufferOf(&model, 0);
   size_t bytes;
   void* data = Lock(input, &bytes);

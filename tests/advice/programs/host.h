@@ -1,5 +1,5 @@
-/* What the native hosts share. Each is built as it is, or with a snippet in front of it: LOADS or
- * DROPS is then defined, and the host calls the snippet. */
+/* What the native hosts share. Each is built as it is, or with a snippet in front of it: LOADS is
+ * then defined, and the host calls the snippet. */
 #pragma once
 
 #include <stdint.h>
@@ -35,7 +35,8 @@ static long ResidentFileBytes(void) {
   FILE* smaps = fopen("/proc/self/smaps", "r");
   while (fgets(line, sizeof line, smaps)) {
     if (line[strcspn(line, "-:")] == '-')
-      is_counted = strstr(line, ".tflite") || strstr(line, ".xnnpack_cache");
+      is_counted =
+          strstr(line, ".tflite") || strstr(line, ".xnnpack_cache") || strstr(line, "-weights\n");
     if (is_counted && sscanf(line, "Rss: %ld", &kilobytes) == 1) total += kilobytes;
     if (is_counted && sscanf(line, "Anonymous: %ld", &kilobytes) == 1) total -= kilobytes;
   }

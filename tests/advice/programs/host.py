@@ -3,10 +3,8 @@
 SETTINGS is a JSON object of main's arguments. A snippet runs in an empty namespace.
 """
 
-import ctypes
 import importlib
 import json
-import mmap
 import os
 import re
 import sys
@@ -14,8 +12,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-
-PATCH = b"patch"
 
 
 def load(path, module, threads, builtin=False, as_buffer=False):
@@ -58,18 +54,6 @@ def infer(model):
     return outputs[0].read(count, np.float32), (inputs, outputs)
 
 
-def map_again(path, how):
-    """A private mapping with all its pages resident. A patched one ends up read-only."""
-    with open(path, "rb") as file:
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    zlib.crc32(mapping)
-    if how == "patched":
-        mapping[: len(PATCH)] = PATCH
-        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(mapping)))
-        ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(len(mapping)), mmap.PROT_READ)
-    return mapping
-
-
 def resident_file_bytes():
     """As in host.h: those of the models and their caches."""
     total = 0
@@ -77,13 +61,13 @@ def resident_file_bytes():
         for line in smaps:
             key, size, *_ = line.split()
             if not key.endswith(b":"):
-                is_counted = b".tflite" in line or b".xnnpack_cache" in line
+                is_counted = re.search(rb"\.tflite|\.xnnpack_cache|-weights$", line)
             elif is_counted and key in (b"Rss:", b"Anonymous:"):
                 total += int(size) * (1024 if key == b"Rss:" else -1024)
     return total
 
 
-def main(models, module, threads, loads="", drops="", mapped=None):
+def main(models, module, threads, loads=""):
     """Each model is a path, or an object of load's arguments."""
     models = [model if isinstance(model, dict) else {"path": model} for model in models]
     if loads:
@@ -96,9 +80,6 @@ def main(models, module, threads, loads="", drops="", mapped=None):
             loaded = [value for name, value in names.items() if name.startswith(prefixes)]
     else:
         loaded = [load(**{"module": module, "threads": threads} | model) for model in models]
-    mapping = mapped and map_again(models[0]["path"], mapped)
-    exec(drops, {})
-    assert mapped != "patched" or mapping[: len(PATCH)] == PATCH
     results = [infer(model) for model in loaded]
     status = dict(re.findall(r"(\w+:)\s+(\d+)", Path("/proc/self/status").read_text()))
     return {

@@ -1,4 +1,4 @@
-"""language_model.py BUNDLE [CODE]: decodes with LiteRT-LM, after running CODE, and prints the text.
+"""language_model.py BUNDLE: decodes with LiteRT-LM, and prints the text.
 
 LiteRT-LM maps its file privately, and writes the context's length over a prime that stands for it
 in the model. This model has an op that reads one of those constants in every invoke.
@@ -77,14 +77,15 @@ def write_bundle(path):
         bundle.build(file)
 
 
-def main(path, code=""):
+def main(path):
     if not Path(path).exists():
         write_bundle(Path(path))
-    with litert_lm.Engine(path, cache_dir=":nocache", max_num_tokens=256) as engine:
-        exec(code, {})
-        with engine.create_session(apply_prompt_template=False, max_output_tokens=6) as session:
-            session.run_prefill(["w5 w6 w7"])
-            print(session.run_decode())
+    with (
+        litert_lm.Engine(path, cache_dir=":nocache", max_num_tokens=256) as engine,
+        engine.create_session(apply_prompt_template=False, max_output_tokens=6) as session,
+    ):
+        session.run_prefill(["w5 w6 w7"])
+        print(session.run_decode())
 
 
 main(*sys.argv[1:])

@@ -4,6 +4,8 @@ import ctypes
 import gc
 import os
 import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import infer
@@ -21,9 +23,7 @@ def fill(interpreter):
         interpreter.tensor(detail["index"])()[...] = 1
 
 
-def serve(
-    model, code="", after_loading="", after_invokes="", as_buffer=False, compiled=False, **options
-):
+def serve(model, code="", as_buffer=False, compiled=False, **options):
     """The RSS and anonymous memory at the end, and their growth.
 
     `code` loads the model in the program's place. With `compiled` the program uses CompiledModel.
@@ -42,15 +42,13 @@ def serve(
     else:
         source = Path(model).read_bytes() if as_buffer else model
         interpreter = names.get("interpreter") or infer.load(source, **options)
-        exec(after_loading, names)
         for _ in range(3):
             fill(interpreter)
             interpreter.invoke()
-    exec(after_invokes, names)
     return {"end": memory().tolist(), "growth": (memory() - before).tolist()}
 
 
-def fragmenting(model, after_invokes=""):
+def fragmenting(model):
     """Frees 40 MB of small blocks that lie below one that it keeps."""
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p
@@ -59,7 +57,43 @@ def fragmenting(model, after_invokes=""):
         ctypes.memset(block, 1, 20_000)
     for block in blocks[:-1]:
         libc.free(block)
-    return serve(model, after_invokes=after_invokes)
+    return serve(model)
+
+
+def checksum(interpreter, seed=0):
+    for detail in interpreter.get_input_details():
+        np.random.default_rng(seed).random(dtype="f4", out=interpreter.tensor(detail["index"])())
+    interpreter.invoke()
+    return zlib.crc32(interpreter.tensor(interpreter.get_output_details()[0]["index"])())
+
+
+def upheavals(model):
+    """The outputs' checksums through racing loads, resizes, a fork and reloads."""
+    with ThreadPoolExecutor(3) as pool:
+        loaded = list(pool.map(infer.load, [model, model, Path(model).read_bytes()]))
+    sums = [checksum(interpreter) for interpreter in loaded]
+    [given] = loaded[0].get_input_details()
+    for batch in (3, 1, 4):
+        loaded[0].resize_tensor_input(given["index"], [batch, *given["shape"][1:]])
+        loaded[0].allocate_tensors()
+        sums.append(checksum(loaded[0]))
+    if not (child := os.fork()):
+        os._exit((checksum(loaded[1]) + checksum(infer.load(model))) % 256)
+    sums.append(os.waitpid(child, 0)[1])
+    sums += [checksum(infer.load(model)) for _ in range(5)]
+    maps = Path("/proc/self/maps").read_text()
+    return {"sums": sums, "mapped_files": maps.count("-weights\n")}
+
+
+def repeat(model, is_random=False, as_buffer=False, shape=None):
+    """Three invokes, on the same inputs in every run unless `is_random`."""
+    interpreter = infer.load(Path(model).read_bytes() if as_buffer else model)
+    if shape:
+        interpreter.resize_tensor_input(interpreter.get_input_details()[0]["index"], shape)
+        interpreter.allocate_tensors()
+    for seed in range(3):
+        checksum(interpreter, None if is_random else seed)
+    return memory().tolist()
 
 
 def workers(model, count, is_shared, threads=1, cleans_up=False, models=None):

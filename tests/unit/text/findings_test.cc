@@ -87,9 +87,20 @@ TEST(Findings, SteadyAllocationIsReportedWhereSomethingCanBeDone) {
   op.is_builtin = true;
   EXPECT_EQ(count_for(op, 2, 600'000), 0U);
   EXPECT_EQ(count_for(op, 32, 1000), 1U);
-  op = Op("TfLiteFlexDelegate", 6, Phase::kInvoke, 1);
-  op.kind = OwnerKind::kDelegate;
-  EXPECT_EQ(count_for(op, 500, 600'000), 0U);
+}
+
+TEST(Findings, FlexOpsThatAllocateOnEveryRunAreNamed) {
+  Report report = SampleReport();
+  Owner& flex = report.owners[kUnique] = Op("TfLiteFlexDelegate", 6, Phase::kInvoke, 1);
+  flex.kind = OwnerKind::kDelegate;
+  flex.calls = 21;
+  flex.allocating_invokes = 20;
+  flex.steady_allocations = flex.steady_bytes = 60;
+  flex.replaced_nodes = {8, 9};
+  report.owners.push_back(Op("FlexPow", 8, Phase::kInit, 1));
+  report.owners.push_back(Op("Flex\x1b[31m", 9, Phase::kInit, 1));
+  report.owners.push_back(Op("FlexErf", 10, Phase::kInit, 1));
+  EXPECT_THAT(FindingsOf(report).at(0).evidence, testing::EndsWith(" It runs FlexPow."));
 }
 
 TEST(Findings, NoneIsMadeWithoutTheHeap) {

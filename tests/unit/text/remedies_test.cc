@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "report/analysis/remedies/withheld.h"
 #include "tests/unit/text/sample_report.h"
 
 namespace tfmon::report {
@@ -16,7 +17,8 @@ Report ReportOfOneLayer(Api api, int features) {
   Report report = SampleReport();
   report.cache_folder = "/cache";
   report.models[0].bytes = kBytes;
-  report.models[0].setup = {api, features, 4, kFileExists | kFileIsTheModel, kBytes, kBytes};
+  report.models[0].setup = {api,    features, 4, {}, {}, kFileExists | kFileIsTheModel,
+                            kBytes, kBytes};
   report.layers = {{.model = 0,
                     .node = 0,
                     .name = "CONV_2D",
@@ -80,6 +82,18 @@ TEST(Remedies, PythonMovesToCompiledModelOnlyIfShapesStay) {
   EXPECT_TRUE(RemedyIn(report, "weight_cache"));
   report.tensors[0].owner = kUnique;
   EXPECT_FALSE(RemedyIn(report, "weight_cache"));
+}
+
+TEST(Remedies, AFrameworkGetsTheFlagAndIsToldWhatItHides) {
+  Report report = ReportOfOneLayer(Api::kFramework, 0);
+  report.host_allocator = "glibc";
+  report.breakdown->details.push_back({Part::kDelegateWorkspace, Detail::kIndirection, 9'000'000});
+  report.remedies = RemediesOf(report);
+  EXPECT_EQ(report.remedies.at(0).key, "file_backed_weights");
+  const std::vector<WithheldRemedy> withheld = WithheldRemediesOf(report);
+  ASSERT_EQ(withheld.size(), 1U);
+  EXPECT_EQ(withheld[0].key, "transient_indirection");
+  EXPECT_THAT(withheld[0].reason, HasSubstr("MediaPipe"));
 }
 
 TEST(Remedies, ACacheNeedsAFolderOnADisk) {
