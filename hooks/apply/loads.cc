@@ -80,6 +80,7 @@ void BackIfStillPacked(const DelegateLoad& load, const void* block) {
 }
 
 // In a private mapping, a page that was written to is anonymous, and dropping it would lose that.
+// An emulator's pagemap can show nothing at all, which proves nothing.
 bool HoldsOnlyFilePages(AddressRange pages) {
   const std::optional<PageBytesByState> held = PageMap().Count(pages);
   return held && held->private_file + held->shared_file != 0 &&
@@ -154,10 +155,9 @@ void FindModel(DelegateLoad& load, std::span<const abi::Tensor> tensors) {
   const bool is_whole = holder.range.Contains(model.begin) && model.end <= holder.range.end;
   const AddressRange pages = WholePagesIn(is_whole ? model : ConstantsIn(holder.range, tensors));
   if (pages.size() == 0) return;
-  const std::optional<PageBytesByState> held =
-      holder.is_shared ? PageBytesByState() : PageMap().Count(pages);
-  if (holder.is_shared || (!holder.is_writable && held &&
-                           held->private_anonymous + held->shared_anonymous + held->swapped == 0)) {
+  // The read makes one page resident, which a pagemap that can be trusted then shows.
+  RacyLoad(reinterpret_cast<const void*>(pages.begin));
+  if (holder.is_shared || (!holder.is_writable && HoldsOnlyFilePages(pages))) {
     load.model_in_file = pages;
   } else {
     NoteObstacle(Obstacle::kModelPagesKept);

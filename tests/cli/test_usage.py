@@ -8,7 +8,7 @@ import pytest
 from tests.cli.tools import output_of, refusal_of
 from tests.support import ROOT
 
-COMMANDS = ["run", "report", "advise", "top", "pause", "resume", "diff", "check", "export"]
+COMMANDS = ["run", "report", "advise", "try", "top", "pause", "resume", "diff", "check", "export"]
 
 
 def test_these_are_all_the_commands(tfmon):

@@ -19,7 +19,11 @@ def cache(tmp_path):
     return tmp_path / "made" / "cache"
 
 
-@pytest.fixture(params=["on", "off"], ids=["recorded", "unrecorded"])
+# The two differ only in how loads are found, which the size of pages does not change.
+RECORDING = {"unrecorded": "off"} | ({} if "QEMU_PAGESIZE" in os.environ else {"recorded": "on"})
+
+
+@pytest.fixture(params=RECORDING.values(), ids=list(RECORDING))
 def settings(request, cache):
     return {"TFMON_APPLY": "all", "TFMON_CACHE": cache, "TFMON_RECORD": request.param}
 
