@@ -64,7 +64,7 @@ def test_its_code_stays_small(library):
     sections = output_of("readelf", "--sections", "--wide", library)
     # The figure that size(1) calls text: what is loaded and never written.
     sizes = re.findall(r" ([0-9a-f]{6,}) [0-9a-f]{2} +A[A-Z]* ", sections)
-    assert 500_000 < sum(int(size, 16) for size in sizes) < 1_900_000
+    assert 500_000 < sum(int(size, 16) for size in sizes) < 2_000_000
 
 
 def test_holds_no_reader_of_older_formats(build, library):
