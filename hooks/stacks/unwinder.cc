@@ -1,5 +1,7 @@
 #include "hooks/stacks/unwinder.h"
 
+#include <sys/mman.h>
+
 #include <bit>
 
 #include "buffer/os/scatter.h"
@@ -38,6 +40,16 @@ uintptr_t PlainCodeAddress(uintptr_t address) {
   return address;
 }
 
+// Every walk starts in a few of tfmon's own functions. Their rules are kept, so the pages that
+// reading them has made resident are given back. The tables end their read-only segment.
+void ReleaseIfOwn(AddressRange table, AddressRange segment) {
+  static constexpr char kOwnConstant = 1;
+  if (!segment.Contains(&kOwnConstant)) return;
+  const uintptr_t begin = RoundUpToPages(table.begin);
+  const uintptr_t end = segment.end & -PageBytes();
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+}
+
 }  // namespace
 
 [[gnu::noinline]] UnwindRule Unwinder::ReadRuleAt(uintptr_t address) {
@@ -48,6 +60,7 @@ uintptr_t PlainCodeAddress(uintptr_t address) {
     copier_.SetAlive(alive);
     rule = ReadUnwindRule(copier_, table, address);
     copier_.SetAlive({});
+    ReleaseIfOwn(table, alive);
   };
   // An address in no object is not remembered, since a library may be loaded there.
   if (!objects_.WithUnwindTableAt(address, may_wait_, read)) return {};

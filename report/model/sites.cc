@@ -78,9 +78,21 @@ bool IsSharedLibrary(std::string_view path) {
   return FileNameOf(path).find(".so") != path.npos || path.ends_with(".node");
 }
 
+// Rust's names stay mangled, in one of two schemes. The newer gives the first crate after its hash.
+bool IsOfRustsLibrary(std::string_view function) {
+  constexpr auto kCrates =
+      std::to_array<std::string_view>({"5alloc", "4core", "3std", "9hashbrown", "7___rustc"});
+  if (function.starts_with("_$LT$"))
+    return function.find("alloc..") != function.npos || function.starts_with("_$LT$core..") ||
+           function.starts_with("_$LT$std..");
+  const size_t hash_end = function.find('_', function.find("Cs"));
+  return function.starts_with("_R") && hash_end != function.npos &&
+         StartsWithAny(function.substr(hash_end + 1), kCrates);
+}
+
 // A template's name follows its return type, and a Rust method's follows "<".
 bool IsRuntimeFunction(std::string_view function) {
-  if (function.starts_with("operator new")) return true;
+  if (function.starts_with("operator new") || IsOfRustsLibrary(function)) return true;
   size_t start = 0;
   int depth = 0;
   for (size_t at = 0; at < function.size() && (depth != 0 || function[at] != '('); ++at) {

@@ -68,10 +68,11 @@ def test_the_label_is_a_comment(export, labelled):
 
 def test_hostile_names_stay_text(export, hostile, hostile_scope):
     assert MODEL_HOSTILE_AS_TEXT in pprof(export(hostile, "pprof").path, "-tags")
+    # The scope's blocks are large, so their stacks stand under it.
     path = export(hostile_scope, "pprof").path
-    assert top(path, "inuse_space")[0][HOSTILE_AS_TEXT] == KEPT_BYTES
-    assert top(path, "peak_space")[0][HOSTILE_AS_TEXT] == KEPT_BYTES + PASSING_BYTES
-    assert top(path, "inuse_objects")[0][HOSTILE_AS_TEXT] == 3
+    assert top(path, "inuse_space")[1][HOSTILE_AS_TEXT] == KEPT_BYTES
+    assert top(path, "peak_space")[1][HOSTILE_AS_TEXT] == KEPT_BYTES + PASSING_BYTES
+    assert top(path, "inuse_objects")[1][HOSTILE_AS_TEXT] == 3
 
 
 def test_layers_stand_under_their_delegate(export, infer, model):

@@ -2,11 +2,12 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from tests.bench.driver.counts import Subject
 from tests.bench.driver.scenes import scene_command
-from tests.bench.driver.workloads import GROWING, TINY, program, wake_word_model
+from tests.bench.driver.workloads import GROWING, MODELS, TINY, program, wake_word_model
 
 LEAST_LARGE_BYTES = 2048
 LONGEST_NAME = 86
@@ -52,7 +53,7 @@ def profiles_of(build: Path, *words: object, is_stepped: bool = False) -> dict[s
 
 
 def functions_by_use(build: Path) -> list[set[str]]:
-    """Those of a descendant's start and exit, of steady invokes, and of a root's start and exit."""
+    """Those of a descendant, of steady invokes, of a root's start, of its exit, and of a load."""
     [trivial] = program(build, "trivial")
     family = profiles_of(build, *program(build, "faults", 1, trivial)).values()
     descendant = [text for text in family if re.search(f"^cmd: +{re.escape(trivial)}", text, re.M)]
@@ -60,8 +61,15 @@ def functions_by_use(build: Path) -> list[set[str]]:
     for model in filter(None, (TINY, GROWING, wake_word_model("okay_nabu"))):
         profiles = profiles_of(build, *scene_command("plain", 100, model), is_stepped=True)
         invokes += [text for suffix, text in profiles.items() if suffix != ".1"]
-    uses = (descendant, invokes, profiles_of(build, trivial).values())
-    return [set(re.findall(r"^c?fn=([^'\s]+)", "".join(texts), re.M)) for texts in uses]
+    # It ends without a log, whose code a running process has no need of.
+    script = "import infer, os, sys; it = infer.load(sys.argv[1]); it.invoke(); os._exit(0)"
+    python = (f"PYTHONPATH={MODELS}", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", script)
+    load = profiles_of(build, *python, wake_word_model("embedding_model") or TINY).values()
+    uses = (descendant, invokes, profiles_of(build, trivial).values(), load)
+    of_descendant, of_invokes, of_root, of_load = (
+        set(re.findall(r"^c?fn=([^'\s]+)", "".join(texts), re.M)) for texts in uses
+    )
+    return [of_descendant, of_invokes, of_root & of_load, of_root, of_load]
 
 
 def pattern_of(function: str) -> str:

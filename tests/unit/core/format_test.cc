@@ -104,5 +104,15 @@ TEST(ChecksumTest, IsCrc32InOnePartOrTwo) {
   }
 }
 
+TEST(ChecksumTest, ALongRunGivesWhatItsBytesDoOneByOne) {
+  std::vector<uint8_t> bytes(10'007);
+  uint32_t expected = 5;
+  for (size_t index = 1; index < bytes.size(); ++index) {
+    bytes[index] = static_cast<uint8_t>(index * index >> 3);
+    expected = Checksum(expected, &bytes[index], 1);
+  }
+  EXPECT_EQ(Checksum(5, &bytes[1], bytes.size() - 1), expected);
+}
+
 }  // namespace
 }  // namespace tfmon

@@ -7,6 +7,7 @@
 
 #include "report/model/frames.h"
 #include "report/model/names.h"
+#include "report/model/sites.h"
 #include "report/render/tables/owners.h"
 #include "report/strings/escape.h"
 #include "tests/unit/text/sample_report.h"
@@ -131,6 +132,21 @@ TEST(Views, TheHooksDoNotCountInterpreters) {
   report.attached = Route::kHooks;
   EXPECT_THAT(RenderLog(report), HasSubstr("  21 invokes, seen through the hooks."));
   EXPECT_THAT(RenderLog(report, {.tables = {"models"}}), ContainsRegex("0 +unknown +21"));
+}
+
+TEST(Views, ASiteStartsPastTheFramesOfContainers) {
+  const std::vector<std::string> functions = {
+      "operator new(unsigned long)",
+      "void std::vector<int, std::allocator<int> >::_M_realloc_insert<int>(int*, int&&)",
+      "_RNvNtCs1a2B_5alloc5alloc7realloc",
+      "_$LT$T$u20$as$u20$alloc..vec..Fill$GT$::fill::h0123456789abcdef",
+      "std::vector<int, std::allocator<int> > Collect(std::string)",
+      "main"};
+  const std::vector<uint64_t> stack = {1, 2, 3, 4, 5, 6};
+  const SiteName name = NameSite(Facts{}, stack, [&](uint64_t entry) {
+    return std::vector<NamedFrame>{{functions[entry - 1], functions[entry - 1]}};
+  });
+  EXPECT_EQ(name.FrameTexts(), std::vector(functions.begin() + 4, functions.end()));
 }
 
 TEST(Views, TheLogTellsHowARunEnded) {
