@@ -19,6 +19,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -96,10 +97,11 @@ std::string SmapsOf(const void* address, const std::string& key = "") {
   std::ifstream smaps(key.empty() ? "/proc/self/maps" : "/proc/self/smaps");
   bool is_inside = false;
   for (std::string line; std::getline(smaps, line);) {
-    unsigned long begin = 0;
-    unsigned long end = 0;
-    if (std::sscanf(line.c_str(), "%lx-%lx ", &begin, &end) == 2)
-      is_inside = reinterpret_cast<uintptr_t>(address) - begin < end - begin;
+    char* rest = nullptr;
+    const uintptr_t begin = std::strtoul(line.c_str(), &rest, 16);
+    if (*rest == '-')
+      is_inside = reinterpret_cast<uintptr_t>(address) - begin <
+                  std::strtoul(rest + 1, nullptr, 16) - begin;
     if (is_inside && line.starts_with(key)) return line;
   }
   return "";
@@ -182,7 +184,7 @@ void UseModelAt(void* start) {
 void FillModelAt(void* start) {
   UseModelAt(start);
   std::memset(g_model, 0, kModelHeadBytes);
-  std::memcpy(g_model + 4, "TFL3", 4);
+  std::string_view("TFL3").copy(g_model + 4, 4);
   g_weights.Fill();
 }
 
@@ -228,7 +230,9 @@ void Fork() {
 void Reallocate() {
   for (Filled& block : g_loaded.back()->blocks) {
     Require(malloc_usable_size(block.words) >= block.bytes, "the usable size");
-    block.words = static_cast<uint32_t*>(std::realloc(block.words, 3 * block.bytes));
+    void* moved = std::realloc(block.words, 3 * block.bytes);
+    Require(moved != nullptr, "realloc");
+    block.words = static_cast<uint32_t*>(moved);
   }
   if (g_model != nullptr) UseModelAt(std::realloc(g_model, 3 * kModelBytes));
 }
@@ -270,42 +274,43 @@ void PrintKeptAfterUnload() {
   std::printf("%zu\n", ResidentKilobytesAt(middle));
 }
 
-const std::map<std::string, void (*)()> kSteps = {
-    {"load", LoadOne},
-    {"unload", [] { g_loaded.clear(); }},
-    {"backed", PrintBacked},
-    {"retrain", [] { ++g_seed; }},
-    {"other_delegate", [] { g_delegate_name = "TfLiteGpuDelegateV2"; }},
-    {"heap_model", [] { FillModelAt(std::malloc(kModelBytes)); }},
-    {"unmapped_heap", [] { mallopt(M_MMAP_THRESHOLD, 4 * kModelBytes); }},
-    {"shared_model", [] { MapModel(MAP_SHARED); }},
-    {"private_model", [] { MapModel(MAP_PRIVATE); }},
-    {"patch", PatchModel},
-    {"load_resident",
-     [] {
-       LoadOne();
-       std::printf("%zu\n%zu\n", g_model_kilobytes_in_packing, ResidentKilobytesAt(g_model));
-     }},
-    {"rewrite", Rewrite},
-    {"fork", Fork},
-    {"realloc", Reallocate},
-    {"threads", LoadOnThreads},
-    {"throw", ThrowInLoad},
-    {"lock", [] { Require(mlock(&g_seed, 1) == 0, "mlock"); }},
-    {"kept", PrintKeptAfterUnload},
-    {"mappings",
-     [] {
-       std::ifstream maps("/proc/self/maps");
-       int count = 0;
-       for (std::string line; std::getline(maps, line);)
-         count += line.ends_with("-weights") ? 1 : 0;
-       std::printf("%d\n", count);
-     }},
-    {"wait", [] {
-       std::puts("0");
-       std::fflush(stdout);
-       std::getchar();
-     }}};
+std::map<std::string, void (*)()> Steps() {
+  return {{"load", LoadOne},
+          {"unload", [] { g_loaded.clear(); }},
+          {"backed", PrintBacked},
+          {"retrain", [] { ++g_seed; }},
+          {"other_delegate", [] { g_delegate_name = "TfLiteGpuDelegateV2"; }},
+          {"heap_model", [] { FillModelAt(std::malloc(kModelBytes)); }},
+          {"unmapped_heap", [] { mallopt(M_MMAP_THRESHOLD, 4 * kModelBytes); }},
+          {"shared_model", [] { MapModel(MAP_SHARED); }},
+          {"private_model", [] { MapModel(MAP_PRIVATE); }},
+          {"patch", PatchModel},
+          {"load_resident",
+           [] {
+             LoadOne();
+             std::printf("%zu\n%zu\n", g_model_kilobytes_in_packing, ResidentKilobytesAt(g_model));
+           }},
+          {"rewrite", Rewrite},
+          {"fork", Fork},
+          {"realloc", Reallocate},
+          {"threads", LoadOnThreads},
+          {"throw", ThrowInLoad},
+          {"lock", [] { Require(mlock(&g_seed, 1) == 0, "mlock"); }},
+          {"kept", PrintKeptAfterUnload},
+          {"mappings",
+           [] {
+             std::ifstream maps("/proc/self/maps");
+             int count = 0;
+             for (std::string line; std::getline(maps, line);)
+               count += line.ends_with("-weights") ? 1 : 0;
+             std::printf("%d\n", count);
+           }},
+          {"wait", [] {
+             std::puts("0");
+             std::fflush(stdout);
+             std::getchar();
+           }}};
+}
 
 }  // namespace
 
@@ -318,7 +323,7 @@ void Free(void* block) { std::free(block); }
 
 int main(int argc, char** argv) {
   for (const char* step : std::span(argv + 1, argc - 1)) {
-    tfmon::test::kSteps.at(step)();
+    tfmon::test::Steps().at(step)();
     tfmon::test::CheckAll();
   }
 }
