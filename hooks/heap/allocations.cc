@@ -46,7 +46,7 @@ AccountId AccountOf(ThreadState& thread, size_t bytes, const Call& call, bool is
     return AccountOfThreadStack(heap, std::exchange(thread.new_stack_bytes, 0));
   if (g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes)
     return AccountOfCallSite(thread, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
-  if (sampling != Sampling::kLarge && MovesExactSample(thread, heap)) sampling = DrawnWithShift(0);
+  if (g_recorder.histories.HasSeenGrowth() && sampling != Sampling::kLarge && MovesExactSample(thread, heap)) sampling = DrawnWithShift(0);
   // What an invoke leaves undecided is nearly always a tensor, which has a name instead.
   if (!sampling || (is_undecided && thread.open_invokes != 0 &&
                     Load(g_recorder.storage.account(heap).site.is_growing) == 0))
@@ -59,6 +59,14 @@ void CountFree(ThreadState& thread, const void* address, Block block) {
       g_recorder.storage.account(block.account).sampling >= Sampling::kDrawn)
     g_recorder.sampler.OnSampleFreed(block.bytes);
   thread.recorder.Remove(g_recorder, address, block);
+}
+
+// The RSS is often at its highest now. The block goes back into the map while that is measured.
+[[gnu::noinline]] void BeforeLargeFree(const void* address, Block block) {
+  g_recorder.blocks.Reassign(address, block);
+  g_monitor.listener.on_moment(Moment::kLargeFree);
+  if (block.bytes >= kHugeBytes) ProbeBeforeFree(address);
+  g_recorder.blocks.Take(address);
 }
 
 // Returns the block's account, or 0 if the request was refused.
@@ -154,13 +162,9 @@ bool OnFreeing(void* block) {
                           g_observer->BeforeFree(thread, block, true);
   RemoveFromMeasures(block);
   if (is_put_off) return true;
-  // The RSS is often at its highest now.
-  if (const uint64_t bytes = g_recorder.blocks.Peek(block).bytes;
-      bytes >= kLargeRequestBytes && HasStarted()) {
-    g_monitor.listener.on_moment(Moment::kLargeFree);
-    if (bytes >= kHugeBytes) ProbeBeforeFree(block);
-  }
   const Block taken = g_recorder.blocks.Take(block);
+  if (taken.bytes >= kLargeRequestBytes && HasStarted()) [[unlikely]]
+    BeforeLargeFree(block, taken);
   if (taken.account == BlockMap::kWatched) {
     g_observer->OnWatchedFree(thread, block);
   } else if (taken.account != 0) {

@@ -23,9 +23,9 @@ constinit std::array<HugeBlock, 16> g_huge_blocks{};
 constinit uint32_t g_followed_places = 0;  // A bit for each that has a block.
 constinit uint32_t g_due_places = 0;
 
-// One page at a scattered place in each of 32 equal parts stands for that part.
+// One page at a scattered place in each of 16 equal parts stands for that part.
 std::optional<int64_t> UntouchedBytesOf(const HugeBlock& huge) {
-  constexpr uint64_t kProbes = 32;
+  constexpr uint64_t kProbes = 16;
   const NoCancellation no_cancellation;
   PageMap pages;
   const uint64_t part = huge.block.bytes / kProbes;

@@ -9,7 +9,7 @@
 namespace tfmon {
 
 // The thread must be inside tfmon for these. A new block gets the line of Python that it is for.
-inline void AddToMeasures(const void* key, Block block) {
+[[gnu::always_inline]] inline void AddToMeasures(const void* key, Block block) {
   if (!g_measures.AreOn()) [[likely]]
     return;
   const uint64_t line = UsersPythonLine(g_thread);

@@ -81,7 +81,7 @@ inline void NoteActivity() {
 }
 
 // After a change of the totals, inside tfmon and with no lock held.
-inline void NoteGrowth() {
+[[gnu::always_inline]] inline void NoteGrowth() {
   const int64_t peak_bytes = Load(g_recorder.header().totals.all.peak_bytes);
   if (peak_bytes <= Load(g_monitor.next_growth_bytes) || !HasStarted()) return;
   // The look moves it further, if it is taken.

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.bench.driver.counts import Subject
@@ -11,6 +12,12 @@ from tests.bench.driver.workloads import GROWING, MODELS, TINY, program, wake_wo
 
 LEAST_LARGE_BYTES = 2048
 LONGEST_NAME = 86
+# It ends without a log, whose code a running process has no need of.
+LOADING = """import infer, os, sys
+large, small = map(infer.load, sys.argv[1:])
+for interpreter in [large] * 2 + [small] * 40:
+    interpreter.invoke()
+os._exit(0)"""
 SCRIPT = """/* Made by `scripts/bench --link-order`. A name that no longer exists does no harm.
 
    The kernel maps a library's code in runs of 64 kB, and its data a page at a time. Keeping
@@ -61,10 +68,11 @@ def functions_by_use(build: Path) -> list[set[str]]:
     for model in filter(None, (TINY, GROWING, wake_word_model("okay_nabu"))):
         profiles = profiles_of(build, *scene_command("plain", 100, model), is_stepped=True)
         invokes += [text for suffix, text in profiles.items() if suffix != ".1"]
-    # It ends without a log, whose code a running process has no need of.
-    script = "import infer, os, sys; it = infer.load(sys.argv[1]); it.invoke(); os._exit(0)"
-    python = (f"PYTHONPATH={MODELS}", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", script)
-    load = profiles_of(build, *python, wake_word_model("embedding_model") or TINY).values()
+    with tempfile.TemporaryDirectory() as folder:
+        mobilenet = Path(folder) / "mobilenet_v2.tflite"
+        subprocess.run([sys.executable, MODELS / "make_model.py", "mobilenet_v2", mobilenet], check=True)
+        python = (f"PYTHONPATH={MODELS}", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", LOADING)
+        load = profiles_of(build, *python, mobilenet, TINY).values()
     uses = (descendant, invokes, profiles_of(build, trivial).values(), load)
     of_descendant, of_invokes, of_root, of_load = (
         set(re.findall(r"^c?fn=([^'\s]+)", "".join(texts), re.M)) for texts in uses
