@@ -46,7 +46,9 @@ AccountId AccountOf(ThreadState& thread, size_t bytes, const Call& call, bool is
     return AccountOfThreadStack(heap, std::exchange(thread.new_stack_bytes, 0));
   if (g_monitor.takes_stacks && bytes >= g_monitor.stack_min_bytes)
     return AccountOfCallSite(thread, PayerOf(thread, Innermost(thread), IsRuntimes(call)));
-  if (g_recorder.histories.HasSeenGrowth() && sampling != Sampling::kLarge && MovesExactSample(thread, heap)) sampling = DrawnWithShift(0);
+  if (g_recorder.histories.HasSeenGrowth() && sampling != Sampling::kLarge &&
+      MovesExactSample(thread, heap))
+    sampling = DrawnWithShift(0);
   // What an invoke leaves undecided is nearly always a tensor, which has a name instead.
   if (!sampling || (is_undecided && thread.open_invokes != 0 &&
                     Load(g_recorder.storage.account(heap).site.is_growing) == 0))

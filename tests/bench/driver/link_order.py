@@ -70,7 +70,9 @@ def functions_by_use(build: Path) -> list[set[str]]:
         invokes += [text for suffix, text in profiles.items() if suffix != ".1"]
     with tempfile.TemporaryDirectory() as folder:
         mobilenet = Path(folder) / "mobilenet_v2.tflite"
-        subprocess.run([sys.executable, MODELS / "make_model.py", "mobilenet_v2", mobilenet], check=True)
+        subprocess.run(
+            [sys.executable, MODELS / "make_model.py", "mobilenet_v2", mobilenet], check=True
+        )
         python = (f"PYTHONPATH={MODELS}", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", LOADING)
         load = profiles_of(build, *python, mobilenet, TINY).values()
     uses = (descendant, invokes, profiles_of(build, trivial).values(), load)
