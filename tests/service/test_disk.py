@@ -293,7 +293,7 @@ def test_keep_leaves_the_captures_of_format_2(again, tmp_path):
 @pytest.mark.parametrize("ending", ["_exit", "kill"])
 def test_keep_bounds_a_forking_server_at_a_flat_cost(run, library, model, ending):
     """Each child invokes once. The folder comes to hold over a hundred results."""
-    keep, children = 4_000_000, 320
+    keep, children = 8_000_000, 320
     program = f"""if True:
         import os
         from tests.models import infer

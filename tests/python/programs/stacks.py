@@ -28,7 +28,7 @@ def same_native_stack():
 
 class Camera:
     def __init__(self):
-        self.frame = bytearray(here(3_000_011) - 1)
+        self.frame = ctypes.pythonapi.PyMem_RawMalloc(here(3_000_011))
 
     @property
     def größe(self):
