@@ -48,9 +48,9 @@ PINS = {
     "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_550_000_000}},
     "start-up": {
         "Start-up and exit": {CALLS: 100, FAULTS: 104},
-        "Start-up of a descendant": {FAULTS: 60},
+        "Start-up of a descendant": {FAULTS: 40},
     },
-    "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 2_400_000}},
+    "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 2_600_000}},
     # A twentieth of the bare heap.
     "rss-small": {"RSS, small blocks": {RESIDENT: 5_650_000}},
     **{

@@ -68,7 +68,9 @@ def test_a_running_process_can_be_scraped_again_and_again(export, run):
 def test_what_is_unknown_is_absent(export, known_blocks):
     metrics = Metrics(export(known_blocks("opening"), "prometheus").path)
     assert metrics.values("live_bytes", allocator="arena") == []
-    assert metrics.values("invokes_total") == metrics.values("leak_found") == []
+    assert metrics.values("invokes_total") == []
+    # An alert needs its metric at all times.
+    assert metrics.values("leak_found") == metrics.values("leak_verdict_known") == [0]
     assert metrics.values("resident_bytes", part="arenas") == []
     assert metrics.values("resident_bytes", part="code_and_libraries") != []
     assert metrics.values("note_info", note="no_runtime") == [1]

@@ -220,7 +220,13 @@ def test_the_manuals_alert_fires_for_a_running_leak_alone(start_service, tfmon, 
     output_of(tfmon("export", "--to", "prometheus", "-o", textfile, folder))
     metrics = Metrics(textfile)
     verdicts = {label: metrics.values("leak_found", label=label) for label in leaks}
-    assert verdicts == {"leaking": [1], "sound": [0], "dead": [1], "young": []}
+    assert verdicts == {"leaking": [1], "sound": [0], "dead": [1], "young": [0]}
+    assert [metrics.values("leak_verdict_known", label=name) for name in leaks] == [
+        [1],
+        [1],
+        [1],
+        [0],
+    ]
     leak = services["dead"].report["findings"][0]
     assert leak["bytes"] == pytest.approx(LEAK_BYTES, rel=0.05)
     assert metrics.values("leak_bytes_per_hour", label="dead") == [leak["bytes_per_hour"]]

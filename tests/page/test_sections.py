@@ -19,7 +19,9 @@ def test_header_and_findings_come_first(open_page, where_run):
     page, report = open_page(where_run.capture), where_run.report
     assert page.text("#ended") == "exited"
     assert "1 interpreter · 20 invokes" in page.text("#facts")
-    peak, live, allocations = page.texts(".tile b")[:3]
+    footprint, working_set, peak, live, allocations = page.texts(".tile b")[:5]
+    assert figure(footprint) == shown_as(report["footprint_bytes"])
+    assert figure(working_set) == shown_as(report["working_set_bytes"])
     assert figure(peak) == shown_as(report["total"]["peak_bytes"])
     assert figure(live) == shown_as(report["total"]["live_bytes"])
     assert count(allocations) == report["total"]["allocations"]
