@@ -3,7 +3,9 @@
 
 #include <sys/mman.h>
 
-#include <bitset>
+#include <algorithm>
+#include <array>
+#include <span>
 
 // Linux 4.14 has them. Older headers do not.
 #ifndef MADV_WIPEONFORK
@@ -24,17 +26,19 @@ namespace tfmon {
 // Another thread may take a cell as soon as it is empty, so each is written once.
 [[gnu::no_sanitize_thread]] void CellPage::Fill() const {
   volatile uint32_t* const cells = cells_;
-  if (!HasListed()) {
+  // These end the runs of cells to write: each listed block's cell, and the end of the page.
+  std::array<uint32_t, List::kEntries + 1> ends;
+  size_t count = 0;
+  for (const List::Entry& entry : std::span(list_.entries).first(list_.count)) {
+    if (Load(entry.cell) != 0) ends[count++] = entry.index;
+  }
+  ends[count++] = kCells;
+  std::ranges::sort(std::span(ends).first(count));
+  size_t begin = 0;
+  for (const size_t end : std::span(ends).first(count)) {
 #pragma GCC unroll 8
-    for (size_t index = 0; index < kCells; ++index) cells[index] = kEmpty;
-    return;
-  }
-  std::bitset<kCells> is_listed;
-  for (const List::Entry& entry : list_.entries) {
-    if (Load(entry.cell) != 0) is_listed[entry.index] = true;
-  }
-  for (size_t index = 0; index < kCells; ++index) {
-    if (!is_listed[index]) cells[index] = kEmpty;
+    for (size_t index = begin; index < end; ++index) cells[index] = kEmpty;
+    begin = end + 1;
   }
 }
 

@@ -33,13 +33,14 @@ class CellPage {
 
   // Entries are used once, so an address that is in steady use soon gets a real cell.
   struct List {
+    static constexpr size_t kEntries = 31;
     struct Entry {
       uint32_t index;
       uint32_t cell;  // 0 once its block has gone.
     };
     uint32_t count;
     uint32_t unused;
-    std::array<Entry, 31> entries;
+    std::array<Entry, kEntries> entries;
   };
 
   CellPage(uint32_t* cells, List& list) : cells_(cells), list_(list) {}

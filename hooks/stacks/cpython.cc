@@ -1,7 +1,6 @@
 #include "hooks/stacks/cpython.h"
 
 #include <algorithm>
-#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <utility>
@@ -197,33 +196,29 @@ void CPython::Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_eval
   }
 }
 
-// Writes the text to `room`, as UTF-8. Of a text that is too long it gives the end.
-std::string_view CPython::TextOf(python::Memory& memory, const char* string,
-                                 std::span<char> room) const {
+// Gives the text as UTF-8, which lasts until the next read. Of a text that is too long it gives the
+// end. Only text that is not ASCII is copied.
+std::string_view CPython::TextOf(python::Memory& memory, const char* string) {
   const auto state = memory.Field<uint8_t>(string, python::kStateInString);
   const size_t width = state >> 2 & 7;
   const bool is_compact = (state & 0x20) != 0;
   const bool is_ascii = (state & 0x40) != 0;
   const auto whole_length = memory.Field<size_t>(string, python::kLengthInString);
-  const size_t length = std::min(whole_length, is_ascii ? room.size() : room.size() / 4);
+  const size_t length = std::min(whole_length, is_ascii ? text_.size() : text_.size() / 4);
   const char* start = string + (is_ascii ? layout_->ascii_text : layout_->other_text);
-  const bool is_known = is_compact && std::has_single_bit(width);
+  const bool is_known = is_compact && (width == 1 || width == 2 || width == 4);
   const char* text =
       is_known ? memory.View(start + (whole_length - length) * width, length * width) : nullptr;
-  char* end = room.data();
-  if (text == nullptr) {
-    *end++ = '?';
-  } else if (is_ascii) {
-    end = std::copy_n(text, length, end);
-  } else {
-    for (size_t index = 0; index < length; ++index) {
-      end = AppendUtf8(width == 1   ? At<uint8_t>(text, index)
-                       : width == 2 ? At<uint16_t>(text, 2 * index)
-                                    : At<uint32_t>(text, 4 * index),
-                       end);
-    }
+  if (text == nullptr) return "?";
+  if (is_ascii) return {text, length};
+  char* end = text_.data();
+  for (size_t index = 0; index < length; ++index) {
+    end = AppendUtf8(width == 1   ? At<uint8_t>(text, index)
+                     : width == 2 ? At<uint16_t>(text, 2 * index)
+                                  : At<uint32_t>(text, 4 * index),
+                     end);
   }
-  return {room.data(), end};
+  return {text_.data(), end};
 }
 
 uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) {
@@ -232,28 +227,31 @@ uint64_t CPython::EntryOf(python::Memory& memory, const char* code, int offset) 
   const int first_line = memory.Field<int>(code, layout.first_line);
   const char* table = memory.Field(code, layout.line_table);
   const auto table_bytes = memory.Field<size_t>(table, python::kLengthInBytes);
-  char* end = names_.data();
+  uint64_t hash = static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset);
   for (const char* string : strings) {
-    end += TextOf(memory, string, {end, names_.size() / 2 - 1}).size();
-    *end++ = '\0';
+    const std::string_view text = TextOf(memory, string);
+    hash = XXH3_64bits_withSeed(text.data(), text.size(), hash);
   }
-  const std::string_view names(names_.data(), end - 1);
   const auto* content =
       reinterpret_cast<const uint8_t*>(memory.View(table + python::kContentInBytes, table_bytes));
   const std::span lines(content, content != nullptr ? table_bytes : 0);
-  const uint64_t place = static_cast<uint64_t>(first_line) << 32 | static_cast<uint32_t>(offset);
-  const uint64_t hash = XXH3_64bits_withSeed(
-      lines.data(), lines.size(), XXH3_64bits_withSeed(names.data(), names.size(), place));
-  return memo_.Get(hash, [&] {
+  // A seed would make the hash of a long table much slower.
+  return memo_.Get(hash ^ XXH3_64bits(lines.data(), lines.size()), [&] {
     const int line = python::LineAt(layout.minor, lines, first_line, offset);
-    return PythonFrame{g_recorder.catalog.Intern(names), std::max(line, 0)}.Entry();
+    char* end = names_.data();
+    for (const char* string : strings) {
+      end = std::ranges::copy(TextOf(memory, string), end).out;
+      *end++ = '\0';
+    }
+    return PythonFrame{g_recorder.catalog.Intern({names_.data(), end - 1}), std::max(line, 0)}
+        .Entry();
   });
 }
 
 CPython::FileKind CPython::KindOfFile(python::Memory& memory, const char* code) {
-  const std::string_view file = TextOf(memory, memory.Field(code, layout_->file), names_);
-  if (file.starts_with("<frozen importlib")) return kImporters;
-  return static_cast<FileKind>(memo_.Get(XXH3_64bits_withSeed(file.data(), file.size(), 0), [&] {
+  const std::string_view file = TextOf(memory, memory.Field(code, layout_->file));
+  return static_cast<FileKind>(memo_.Get(XXH3_64bits(file.data(), file.size()), [&] {
+    if (file.starts_with("<frozen importlib")) return kImporters;
     return IsUsersPythonFile(file) ? kUsers : kLibrarys;
   }));
 }

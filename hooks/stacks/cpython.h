@@ -50,7 +50,7 @@ class CPython {
   const char* FindThreadState(python::Memory& memory) const;
   template <class OnFrame, class OnEvaluator>
   void Walk(python::Memory& memory, OnFrame on_frame, OnEvaluator on_evaluator) const;
-  std::string_view TextOf(python::Memory& memory, const char* string, std::span<char> room) const;
+  std::string_view TextOf(python::Memory& memory, const char* string);
   enum FileKind : uint8_t { kLibrarys = 1, kImporters, kUsers };
   FileKind KindOfFile(python::Memory& memory, const char* code);
   template <class IsLast>
@@ -71,7 +71,7 @@ class CPython {
     }
 
    private:
-    std::array<std::pair<uint64_t, uint64_t>, 256> results_{};
+    std::array<std::pair<uint64_t, uint64_t>, 1024> results_{};
   };
 
   Mutex<LockRank::kPython> mutex_;
@@ -82,7 +82,9 @@ class CPython {
   int (*is_initialized_)() = nullptr;
   const char* (*thread_state_)() = nullptr;
   const char* (*gil_holder_)() = nullptr;  // Only up to 3.11, where it is a global variable.
-  std::array<char, 2048> names_{};
+  static constexpr size_t kMostTextBytes = 1023;
+  std::array<char, kMostTextBytes> text_{};
+  std::array<char, 2 * (kMostTextBytes + 1)> names_{};
   Memo memo_;
   mutable size_t thread_id_offset_ = 0;  // Where the last thread's state held the thread's id.
 };

@@ -16,13 +16,13 @@ class Memory {
   bool holds_gil() const { return holds_gil_; }
 
   // Returns the bytes, which last until the next read, or null if they are unreadable.
-  const char* View(const char* address, size_t bytes) {
+  [[gnu::always_inline]] const char* View(const char* address, size_t bytes) {
     return holds_gil_ ? address : copier_.View(reinterpret_cast<uintptr_t>(address), bytes);
   }
 
   // Gives zero for a field that is unreadable.
   template <class Value = const char*>
-  Value Field(const char* structure, size_t offset) {
+  [[gnu::always_inline]] Value Field(const char* structure, size_t offset) {
     Value value{};
     if (const char* bytes = View(structure + offset, sizeof value))
       std::memcpy(&value, bytes, sizeof value);

@@ -123,4 +123,5 @@ def test_dropped_events_and_no_events(open_page, spike):
     assert re.match(r"The newest [\d,]+ events were dropped", page.text("#timeline .notice"))
     page = open_page(spike(10, BUFFER_EVENTS=0))
     assert "Events were off" in page.text("#timeline")
-    assert figure(page.text(".tile b")) == shown_as(KEPT + BORROWED)
+    _, _, peak, *_ = page.texts(".tile b")
+    assert figure(peak) == shown_as(KEPT + BORROWED)

@@ -133,10 +133,9 @@ def count_turns(
     }
 
 
-def count_whole(workload: Workload, subject: Subject) -> Figures:
-    return {
-        workload.title: subject.emulate(workload.key, subject.command(workload), is_whole=True)[0]
-    }
+def count_whole(workload: Workload, nanoseconds: int, subject: Subject) -> Figures:
+    argv = subject.command(workload, nanoseconds)
+    return {workload.title: subject.emulate(workload.key, argv, is_whole=True)[0]}
 
 
 def count_start_up(workload: Workload, subject: Subject) -> Figures:
@@ -156,9 +155,8 @@ def count_start_up(workload: Workload, subject: Subject) -> Figures:
         ]
         faults = subject.output([*starter, 15, trivial, *variables]).split()
         figures[title] = {CALLS: calls.count("\n"), FAULTS: statistics.median(map(int, faults))}
-    figures[workload.title][INSTRUCTIONS] = count_whole(workload, subject)[workload.title][
-        INSTRUCTIONS
-    ]
+    whole = count_whole(workload, 0, subject)[workload.title]
+    figures[workload.title][INSTRUCTIONS] = whole[INSTRUCTIONS]
     return figures
 
 
@@ -208,7 +206,8 @@ def all_counts(build: Path, mobilenet: Path) -> dict[str, Callable[[Subject], Fi
         add_steady(key, 400, 10_000)
     add_steady("measure", 55_000, 256)
     add_steady("measure-json", 2_000_000, 8)
-    counts["pytest"] = partial(count_whole, rows["pytest"])
+    # The suite takes a second. By the real clock, callgrind would make it a long run that grows.
+    counts["pytest"] = partial(count_whole, rows["pytest"], 1)
     counts["start-up"] = partial(count_start_up, rows["start-up"])
     counts |= {key: partial(count_resident, rows[key]) for key in rows if key.startswith("rss-")}
     return counts | {f"pauses-{scene}": partial(count_worst_call, scene) for scene in SCENES}
