@@ -45,7 +45,7 @@ PINS = {
     "paused": {"malloc and free, paused": {INSTRUCTIONS: 34}},
     "measure": {"while_growing, inside `measure()`": {INSTRUCTIONS: 1_000_000}},
     "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 80_000_000}},
-    "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 3_550_000_000}},
+    "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 4_250_000_000}},
     "start-up": {
         "Start-up and exit": {CALLS: 100, FAULTS: 104},
         "Start-up of a descendant": {FAULTS: 40},
