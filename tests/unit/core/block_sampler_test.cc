@@ -45,8 +45,9 @@ TEST_F(BlockSamplerTest, EstimatesAreUnbiasedWhileTheRateChanges) {
     }
     for (size_t index = 0; index < sums.size(); ++index) {
       const double blocks = double{kSeeds} * kRounds;
-      const auto one_in = static_cast<double>(BlockSampler::kLargeBytes / kSizes[index]);
-      EXPECT_NEAR(sums[index], blocks, 4 * std::sqrt(blocks * one_in)) << kSizes[index];
+      const uint64_t one_in = BlockSampler::kLargeBytes / kSizes[index];
+      const double variance = blocks * static_cast<double>(one_in);
+      EXPECT_NEAR(sums[index], blocks, 4 * std::sqrt(variance)) << kSizes[index];
     }
   }
 }
