@@ -81,7 +81,7 @@ void Transaction::Count(Account& account, const Change& change, bool is_new_peak
   }
   counters.peak_bytes = std::max(counters.peak_bytes, top);
   Store(counters.allocations, counters.allocations + change.allocations);
-  counters.allocated_bytes += change.allocated_bytes;
+  Store(counters.allocated_bytes, counters.allocated_bytes + change.allocated_bytes);
   Store(counters.frees, counters.frees + change.frees);
   Store(counters.live_bytes, counters.live_bytes + change.allocated_bytes - change.freed_bytes);
   if (!change.is_steady || change.allocations == 0) return;

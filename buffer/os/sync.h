@@ -24,19 +24,19 @@ void Store(T& word, std::type_identity_t<T> value, int order = __ATOMIC_RELAXED)
   __atomic_store(&word, &value, order);
 }
 
-// A relaxed load that costs the hot path no instruction of its own. GCC never folds an atomic load
-// into an operand, and on x86-64 a plain one is the same.
-template <class T>
+// A kill stops a thread between instructions, so the compiler's order is the one a reader sees.
+inline void KeepOrder() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
+
+// A load that costs the hot path no instruction of its own. GCC never folds an atomic load into an
+// operand. On x86-64 a plain one is the same, and acquires if a KeepOrder follows it.
+template <int kOrder = __ATOMIC_RELAXED, class T>
 [[gnu::always_inline]] inline T LoadInPlace(const T& word) {
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
   return word;
 #else
-  return Load(word);
+  return Load(word, kOrder);
 #endif
 }
-
-// A kill stops a thread between instructions, so the compiler's order is the one a reader sees.
-inline void KeepOrder() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 
 // The one lock order, outermost first. A thread that holds a lock waits only for later ones.
 enum class LockRank : uint8_t {

@@ -281,15 +281,10 @@ class BlockMap {
   static uintptr_t KeyOf(uintptr_t address) {
     return (uint64_t{address} + kSpanBytes) >> kSpanShift;
   }
-  // On x86-64 every load acquires, so only the compiler must be kept in order.
   [[gnu::always_inline]] bool HasKey(size_t place, uintptr_t key) const {
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-    if (LoadInPlace(directory_.keys[place]) != key) return false;
+    if (LoadInPlace<__ATOMIC_ACQUIRE>(directory_.keys[place]) != key) return false;
     KeepOrder();
     return true;
-#else
-    return Load(directory_.keys[place], __ATOMIC_ACQUIRE) == key;
-#endif
   }
   uintptr_t KeyAt(size_t place) const {
     return Load(directory_.keys[place], __ATOMIC_ACQUIRE) & ~kSlowBit;

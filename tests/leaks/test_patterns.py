@@ -52,6 +52,13 @@ def test_the_rate_and_the_site_on_the_first_run(grow, pattern, rate, function, t
     assert_consistent(report)
 
 
+def test_a_heap_that_is_still_fragmenting_is_no_leak(grow):
+    # The blocks are level from the start, but the footprint climbs for over 8,000 invokes.
+    early, late = (grow("ok_lru_random", "app", n, 0, 3).report for n in (3500, 120_000))
+    assert early["footprint_bytes"] < late["footprint_bytes"]
+    assert "found" not in (early["leaks"], late["leaks"])
+
+
 def test_the_site_when_every_block_has_a_stack(grow):
     report = grow("leak_under_noise", "app", 2000, env={"TFMON_STACKS": "0"}).report
     assert "::Keep(" in one(report["findings"], kind="leak_per_invoke")["site"][0]

@@ -71,11 +71,11 @@ Place PlaceOf(const Facts& facts, const Trend& trend, double bytes) {
   }
   if (place == GrowthPlace::kFreeMemory) {
     const bool is_beyond_use =
-        trend.shape == Shape::kSteady && bytes > static_cast<double>(facts.total.peak_bytes);
+        trend.shape == Shape::kSteady &&
+        bytes > kMostFragmentation * static_cast<double>(facts.total.peak_bytes);
     return {"the allocator's heap, between the counted blocks",
             "Freed memory may be fragmented: try MALLOC_ARENA_MAX=1, or another allocator. If that "
-            "does "
-            "not help, look for calls that bypass the preload, as through a handle of libc.",
+            "does not help, look for calls that bypass the preload, as through a handle of libc.",
             is_beyond_use ? "" : "free memory lies between blocks, and is in time used again"};
   }
   if (footprint.managed_heap != ManagedHeap::kNone) return PlaceInManagedHeap(facts, bytes);

@@ -86,6 +86,9 @@ inline constexpr double kLeastBytesInFootprint = 1'000'000;
 inline constexpr double kLeastShareOfFootprint = 1.0 / 50;  // For growth that has no shape.
 inline constexpr double kLeastUnexplainedShare = 1.0 / 3;   // Less is the counted blocks' overhead.
 inline constexpr double kMostPinnedShare = 4;  // With more free memory, a leak is not its cause.
+// Robson showed that a heap can need the peak of its blocks times log2 of their sizes' ratio. Those
+// in glibc's have 16 bytes to 128 KiB. Until the heap has grown that much, fragmenting may end.
+inline constexpr double kMostFragmentation = 13;
 inline constexpr double kHeaderShare =
     1.0 / 20;  // With less, only the blocks' headers were touched.
 inline constexpr double kLeastTouchedShare = 0.5;  // With more, all of a leak is taken to be used.
