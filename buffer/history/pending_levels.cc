@@ -116,6 +116,9 @@ size_t PendingLevels::ReadSlot(const Tables& tables, uint32_t index) {
   const auto known = sums_->by_slot.find(index);
   if (known != sums_->by_slot.end() ? known->second == latest : latest.empty()) return work;
   slot.was_unchanged = 0;
+  // The slot's words are read in no order, so only the count shows that a new account is whole.
+  const uint64_t accounts = tables.Count(Table::kAccounts);
+  std::erase_if(latest, [&](const Share& share) { return share.account >= accounts; });
   Forget(tables, index);
   for (const Share& share : latest) AddToSums(tables, share, 1);
   sums_->by_slot[index] = latest;
