@@ -13,6 +13,12 @@
 #include "tests/unit/hooks/monitored_process.h"
 #include "tests/unit/hooks/scripted_interpreter.h"
 
+// A log may be written at any interpreter's end. Its reader copies live tables without their
+// writers' locks, as the command does from outside, and checks the copies.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:report/read/";
+}
+
 namespace tfmon::test {
 namespace {
 
