@@ -51,10 +51,13 @@ std::string ForRoff(std::string_view text) {
 }
 
 std::string VariableOf(const CLI::Option& setting) {
+  const std::string& flag = setting.get_lnames().at(0);
+  const bool is_negated = flag.starts_with("no-");
   std::string name = "TFMON_";
-  for (const unsigned char letter : setting.get_lnames().at(0))
+  for (const unsigned char letter : flag.substr(is_negated ? 3 : 0))
     name += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  return setting.get_items_expected_min() == 0 ? name + "=1" : name;
+  if (setting.get_items_expected_min() != 0) return name;
+  return name + (is_negated ? "=off" : "=1");
 }
 
 std::string EntryOf(const CLI::Option& option) {
