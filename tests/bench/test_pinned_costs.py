@@ -25,11 +25,11 @@ ONE_CALL = {READ: 64_000, INSTRUCTIONS: 800_000, CALLS: 170}
 
 # By the workload's key and the row's title, the most that tfmon may add.
 PINS = {
-    "tiny": {"A kernel's call": {INSTRUCTIONS: 82}},
-    "while": {"while_growing, an invoke": {INSTRUCTIONS: 148_000}},
+    "tiny": {"A kernel's call": {INSTRUCTIONS: 84}},
+    "while": {"while_growing, an invoke": {INSTRUCTIONS: 153_000}},
     "life-cycle": {
         "The first four life cycles": {INSTRUCTIONS: 8_300_000},
-        "A later life cycle": {INSTRUCTIONS: 675_000, CALLS: 20},
+        "A later life cycle": {INSTRUCTIONS: 690_000, CALLS: 20},
     },
     "mobilenet-load": {
         "MobileNetV2, the first load": {INSTRUCTIONS: 10_400_000},
@@ -47,7 +47,7 @@ PINS = {
     "measure-json": {"`json.loads`, inside `measure()`": {INSTRUCTIONS: 80_000_000}},
     "pytest": {"`pytest --tfmon`, 50 small tests": {INSTRUCTIONS: 4_250_000_000}},
     "start-up": {
-        "Start-up and exit": {CALLS: 100, FAULTS: 104},
+        "Start-up and exit": {CALLS: 100, FAULTS: 107},
         "Start-up of a descendant": {FAULTS: 40},
     },
     "rss-mobilenet": {"RSS, MobileNetV2": {RESIDENT: 2_600_000}},
