@@ -1,5 +1,6 @@
 // The footprint is the memory that the kernel cannot drop: see docs/footprint.md. The process's
 // record has its latest and highest values, and the table of footprints has its course.
+// The table `rss` has one history of the RSS, read at the same moments as kOverTime.
 #pragma once
 
 #include <cstdint>

@@ -40,7 +40,8 @@
   TABLE(kPlaced, PlacedTensor, "placed", kRecords, 40, 2048, 1 << 23)  \
   TABLE(kHoldings, Holding, "holdings", kRecords, 24, 128, 1 << 18)    \
   TABLE(kPending, PendingCounts, "pending", kArray, 32, 1024, 1 << 21) \
-  TABLE(kFootprints, History, "footprints", kRecords, 2624, 3, 3)
+  TABLE(kFootprints, History, "footprints", kRecords, 2624, 3, 3)      \
+  TABLE(kRss, History, "rss", kRecords, 2624, 1, 1)
 
 namespace tfmon {
 

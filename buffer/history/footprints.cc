@@ -7,6 +7,9 @@
 namespace tfmon {
 namespace {
 
+// Not a temporary: the thread's stack may be tiny.
+constexpr History kNoReadings{};
+
 History* FootprintHistory(Storage& storage, FootprintSeries series) {
   const auto index = static_cast<size_t>(series);
   return index < storage.Count(Table::kFootprints) ? &storage.At<Table::kFootprints>(index)
@@ -25,18 +28,29 @@ void AddOverGap(History& history, uint64_t position, Reading now, int64_t highes
   AddReading(history, std::max(position, history.position), now);
 }
 
+// A rise of the kernel's highest RSS shows a peak that came and went since the reading before.
+void AddRss(Storage& storage, uint64_t position, const FootprintReading& reading) {
+  const Reading now{reading.rss_bytes};
+  const bool is_first = storage.Count(Table::kRss) == 0;
+  if (is_first && storage.Append<Table::kRss>(kNoReadings) < 0) return;
+  History& history = storage.At<Table::kRss>(0);
+  if (is_first) Restart(history, now);
+  int64_t& earlier_highest = history.highest_floor;  // This history has no other use for it.
+  const bool has_risen = reading.highest_rss_bytes > earlier_highest;
+  earlier_highest = reading.highest_rss_bytes;
+  AddOverGap(history, position, now, std::max(now.bytes, has_risen ? earlier_highest : 0));
+}
+
 }  // namespace
 
 void AddFootprintOverTime(Storage& storage, uint64_t ticks, const FootprintReading& reading) {
   using enum FootprintSeries;
-  // Not a temporary: the thread's stack may be tiny.
-  static constexpr History kEmpty{};
   const Reading now = WithCounted(reading.bytes, reading);
   const Reading own = WithCounted(reading.bytes - reading.shared_bytes, reading);
   const bool is_first = FootprintHistory(storage, kOverTime) == nullptr;
   for (const FootprintSeries series : {kOverTime, kOverInvokes}) {
     if (FootprintHistory(storage, series) != nullptr) continue;
-    if (storage.Append<Table::kFootprints>(kEmpty) < 0) return;
+    if (storage.Append<Table::kFootprints>(kNoReadings) < 0) return;
     if (series == kOverTime) Restart(*FootprintHistory(storage, kOverTime), now);
   }
   History& whole = *FootprintHistory(storage, kOverTime);
@@ -50,6 +64,7 @@ void AddFootprintOverTime(Storage& storage, uint64_t ticks, const FootprintReadi
   const uint64_t position = (std::max(ticks, born) - born) >> kIdleTickShift;
   const int64_t highest_bytes = std::max(reading.bytes, reading.highest_bytes);
   AddOverGap(whole, position, now, highest_bytes);
+  AddRss(storage, position, reading);
   if (History* history = FootprintHistory(storage, kOwnOverTime))
     AddOverGap(*history, position, own, highest_bytes - reading.shared_bytes);
 }
@@ -68,6 +83,7 @@ uint64_t NextInvokeToRead(uint64_t invoke) {
 
 void ForgetFootprints(Storage& storage) {
   storage.EntryOf(Table::kFootprints).count = 0;
+  storage.EntryOf(Table::kRss).count = 0;
   Process& process = *storage.header;
   for (OptionalInt* own :
        {&process.footprint_bytes, &process.highest_footprint_bytes, &process.high_water_bytes,

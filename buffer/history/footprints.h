@@ -14,6 +14,8 @@ struct FootprintReading {
   int64_t highest_bytes = 0;  // Since the reading before.
   int64_t shared_bytes = 0;   // Of `bytes`: what other processes have too.
   int64_t counted_bytes = 0;  // Live in blocks.
+  int64_t rss_bytes = 0;
+  int64_t highest_rss_bytes = 0;  // The kernel's, since the process's start.
 };
 
 void AddFootprintOverTime(Storage& storage, uint64_t ticks, const FootprintReading& reading);

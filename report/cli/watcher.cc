@@ -175,7 +175,10 @@ bool Watcher::Read(pid_t pid, Member& member) {
   header.droppable_bytes.Set(size.resident_bytes - size.anonymous_bytes);
   // What it has inherited counts with its parent.
   AddFootprintOverTime(member.storage, member.clock.Ticks(),
-                       {.bytes = bytes, .shared_bytes = inherited});
+                       {.bytes = bytes,
+                        .shared_bytes = inherited,
+                        .rss_bytes = size.resident_bytes,
+                        .highest_rss_bytes = size.high_water_bytes});
   member.capture->Step();
   return true;
 }

@@ -28,6 +28,7 @@ struct Footprint {
   TimeSeries over_invokes;
   TimeSeries over_time;
   TimeSeries own_over_time;  // Less what other processes have too.
+  TimeSeries rss_over_time;  // Empty in a capture of release 0.3 or earlier. It has no `blocks`.
   int64_t common_bytes = 0;  // The most shared memory that others had mapped too.
 
   int64_t tmpfs_bytes = 0;  // The most in files that it has made.

@@ -27,15 +27,18 @@ void MergeWindowPairs(TimeSeries& series) {
   series.window_span *= 2;
 }
 
-TimeSeries ReadFootprintSeries(Snapshot& snapshot, FootprintSeries which, double unit) {
-  const auto index = static_cast<size_t>(which);
-  if (index >= snapshot.Available(Table::kFootprints)) return {};
-  const std::unique_ptr<History> history = CopyHistory(snapshot, Table::kFootprints, index);
+TimeSeries ReadKernelSeries(Snapshot& snapshot, Table table, size_t index, double unit) {
+  if (index >= snapshot.Available(table)) return {};
+  const std::unique_ptr<History> history = CopyHistory(snapshot, table, index);
   if (!IsSound(*history, 0)) snapshot.is_damaged = true;
   if (!IsSound(*history, 0) || (history->position == 0 && history->latest_bytes == 0)) return {};
   TimeSeries series = TimeSeriesOf(*history, unit);
   for (Window& window : series.windows) window.blocks *= 1024;
   return series;
+}
+
+TimeSeries ReadFootprintSeries(Snapshot& snapshot, FootprintSeries which, double unit) {
+  return ReadKernelSeries(snapshot, Table::kFootprints, static_cast<size_t>(which), unit);
 }
 
 // After a kill, `tfmon run` adds the kernel's highest RSS. What no reading saw of that is taken to
@@ -75,6 +78,7 @@ void ReadFootprint(Snapshot& snapshot, Facts& facts) {
   MergeWindowPairs(footprint.over_invokes);
   footprint.over_time = ReadFootprintSeries(snapshot, kOverTime, seconds);
   footprint.own_over_time = ReadFootprintSeries(snapshot, kOwnOverTime, seconds);
+  footprint.rss_over_time = ReadKernelSeries(snapshot, Table::kRss, 0, seconds);
   if (footprint.own_over_time.windows.empty()) footprint.own_over_time = footprint.over_time;
   if (!footprint.over_time.windows.empty())
     facts.seconds =

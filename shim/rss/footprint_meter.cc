@@ -93,7 +93,9 @@ void FootprintMeter::Record(Moment moment, const ProcessSize& size) {
   FootprintReading reading{
       .bytes = process.footprint_bytes.Get().value_or(0),
       .highest_bytes = __atomic_exchange_n(&highest_since_record_, 0, __ATOMIC_RELAXED),
-      .counted_bytes = Load(process.totals.all.live_bytes)};
+      .counted_bytes = Load(process.totals.all.live_bytes),
+      .rss_bytes = size.resident_bytes,
+      .highest_rss_bytes = size.high_water_bytes};
   reading.shared_bytes = std::min(inherited_bytes_ + common, reading.bytes);
   // Checkpoints and the move into a live file copy the tables under this lock.
   const Lock lock(g_recorder.ledger);
