@@ -54,7 +54,10 @@ Measurement MeasurementOf(const Run& run) {
                        .cache_parent = reports.lead.cache_folder};
   report::TrialSums sums{.output_digest = 0};
   for (const report::Report* process : reports.all) {
-    for (const auto& [obstacle, error] : process->applied.obstacles)
+    // Only the lead is expected to give XNNPACK a model.
+    const auto obstacles =
+        process == &reports.lead ? report::ObstaclesOf(*process) : process->applied.obstacles;
+    for (const auto& [obstacle, error] : obstacles)
       measured.obstacles.push_back(report::TextOf(obstacle, error));
     if (!std::ranges::all_of(process->models, IsPlainFileOnDisk))
       measured.are_models_on_disk = false;
@@ -71,8 +74,6 @@ Measurement MeasurementOf(const Run& run) {
     measured.seconds_per_invoke =
         static_cast<double>(sums.timed_nanoseconds) / 1e9 / static_cast<double>(sums.timed_invokes);
   }
-  for (const auto& [obstacle, error] : report::ObstaclesOf(reports.lead))
-    measured.obstacles.push_back(report::TextOf(obstacle, error));
   return measured;
 }
 

@@ -28,20 +28,11 @@ struct Trial {
   std::optional<Measurement> cold_run;  // The one that filled the cache.
   std::optional<bool> has_same_outputs;
 
-  template <class Figure>
-  std::optional<Spread> SpreadOf(Figure Measurement::* figure) const {
-    std::vector<double> values;
-    for (const Measurement& run : runs) {
-      if (const std::optional<double> value = run.*figure) values.push_back(*value);
-    }
-    if (values.size() != runs.size()) return {};
-    std::ranges::sort(values);
-    return {{(values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2,
-             values.back() - values.front()}};
-  }
-  Spread Footprint() const { return SpreadOf(&Measurement::footprint_bytes).value_or(Spread()); }
-  Spread WorkingSet() const { return SpreadOf(&Measurement::working_set_bytes).value_or(Spread()); }
-  std::optional<Spread> Seconds() const { return SpreadOf(&Measurement::seconds_per_invoke); }
+  // These three are set once all the runs are done.
+  Spread footprint;
+  Spread working_set;
+  std::optional<Spread> seconds;
+
   std::string Name() const { return keys == 0 ? "plain" : report::ApplyValueOf(keys); }
 };
 
@@ -49,6 +40,19 @@ struct Trials {
   std::vector<Trial> all;  // The first is the plain one.
   std::set<std::string> notes;
 };
+
+// Empty unless every run has the figure.
+template <class Figure>
+std::optional<Spread> SpreadOf(const std::vector<Measurement>& runs, Figure Measurement::* figure) {
+  std::vector<double> values;
+  for (const Measurement& run : runs) {
+    if (const std::optional<double> value = run.*figure) values.push_back(*value);
+  }
+  if (values.size() != runs.size()) return {};
+  std::ranges::sort(values);
+  return {{(values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2,
+           values.back() - values.front()}};
+}
 
 // Outputs can be compared only if plain runs repeat theirs.
 void CompareOutputs(std::vector<Trial>& trials) {
@@ -99,6 +103,11 @@ Trials RunTrials(const TryOptions& options) {
       if (trial.runs.size() < round) trial.runs.push_back(measure(trial, ""));
     }
   }
+  for (Trial& trial : trials.all) {
+    trial.footprint = SpreadOf(trial.runs, &Measurement::footprint_bytes).value_or(Spread());
+    trial.working_set = SpreadOf(trial.runs, &Measurement::working_set_bytes).value_or(Spread());
+    trial.seconds = SpreadOf(trial.runs, &Measurement::seconds_per_invoke);
+  }
   CompareOutputs(trials.all);
   return trials;
 }
@@ -108,8 +117,8 @@ const Trial& BestOf(const std::vector<Trial>& trials) {
   constexpr double kLeastSavedBytes = 1e6;
   const Trial* best = trials.data();
   for (const Trial& trial : trials) {
-    const Spread before = best->Footprint();
-    const Spread after = trial.Footprint();
+    const Spread before = best->footprint;
+    const Spread after = trial.footprint;
     const double noise = std::max(kLeastSavedBytes, (before.spread + after.spread) / 2);
     if (trial.has_same_outputs != false && before.median - after.median > noise) best = &trial;
   }
@@ -156,11 +165,11 @@ report::TextTable TableOfTrials(const std::vector<Trial>& trials, const report::
                                       {"Spread", Kind::kFigure, 1},
                                       {"Outputs", Kind::kText}}};
   for (const Trial& trial : trials) {
-    const std::optional<Spread> seconds = trial.Seconds();
+    const std::optional<Spread>& seconds = trial.seconds;
     const char* outputs = trial.has_same_outputs == true ? "same" : "DIFFER";
     table.rows.push_back(
-        {trial.Name(), size_text(trial.Footprint().median), size_text(trial.Footprint().spread),
-         size_text(trial.WorkingSet().median), size_text(trial.WorkingSet().spread),
+        {trial.Name(), size_text(trial.footprint.median), size_text(trial.footprint.spread),
+         size_text(trial.working_set.median), size_text(trial.working_set.spread),
          seconds ? TimeText(seconds->median) : "unknown", seconds ? TimeText(seconds->spread) : "",
          trial.has_same_outputs ? outputs : "unknown"});
   }
@@ -191,12 +200,12 @@ std::string TrialsAsText(const Trials& trials, const TryOptions& options) {
         "the program or its model.");
     return screen.Take();
   }
-  const auto saved = [&](Spread (Trial::*figure)() const) {
-    const double bytes = (plain.*figure)().median - (best.*figure)().median;
+  const auto saved = [&](Spread Trial::* figure) {
+    const double bytes = (plain.*figure).median - (best.*figure).median;
     return screen.Bytes(static_cast<int64_t>(std::max(bytes, 0.0)));
   };
-  screen.Paragraph("--apply " + best.Name() + " saves " + saved(&Trial::Footprint) +
-                       " of the footprint and " + saved(&Trial::WorkingSet) +
+  screen.Paragraph("--apply " + best.Name() + " saves " + saved(&Trial::footprint) +
+                       " of the footprint and " + saved(&Trial::working_set) +
                        " of the working set. To keep it on, put this line in the service's unit, "
                        "with a cache that the service's user can make or owns:",
                    0, report::Tone::kGood);
@@ -210,13 +219,13 @@ report::Row RowOfTrial(const Trial& trial) {
   for (size_t index = 0; index < kApplyKeyNames.size(); ++index) {
     if ((trial.keys >> index & 1) != 0) keys.emplace_back(kApplyKeyNames[index]);
   }
-  const std::optional<Spread> seconds = trial.Seconds();
+  const std::optional<Spread>& seconds = trial.seconds;
   report::Row row;
   row.List("keys", keys);
-  row.Bytes("footprint_bytes", static_cast<int64_t>(trial.Footprint().median));
-  row.Bytes("footprint_spread_bytes", static_cast<int64_t>(trial.Footprint().spread));
-  row.Bytes("working_set_bytes", static_cast<int64_t>(trial.WorkingSet().median));
-  row.Bytes("working_set_spread_bytes", static_cast<int64_t>(trial.WorkingSet().spread));
+  row.Bytes("footprint_bytes", static_cast<int64_t>(trial.footprint.median));
+  row.Bytes("footprint_spread_bytes", static_cast<int64_t>(trial.footprint.spread));
+  row.Bytes("working_set_bytes", static_cast<int64_t>(trial.working_set.median));
+  row.Bytes("working_set_spread_bytes", static_cast<int64_t>(trial.working_set.spread));
   row.Decimal("seconds_per_invoke", seconds ? std::optional(seconds->median) : std::nullopt,
               kNanoseconds);
   row.Decimal("seconds_spread", seconds ? std::optional(seconds->spread) : std::nullopt,
