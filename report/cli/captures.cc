@@ -12,6 +12,7 @@
 #include "buffer/file/stored_capture.h"
 #include "buffer/os/process_maps.h"
 #include "report/cli/commands.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
 
@@ -19,6 +20,16 @@ namespace tfmon::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A process that has ended may have left its capture here.
+std::string TryForEndedProcess(int pid) {
+  std::error_code ignored;
+  for (const std::string& path : report::ListCaptures(".", ignored)) {
+    if (path.ends_with('.' + std::to_string(pid) + ".tfmon"))
+      return Try(ShellWord(fs::path(path).filename()));
+  }
+  return "";
+}
 
 std::string CaptureOfProcess(int pid) {
   const std::string process = "process " + std::to_string(pid);
@@ -37,8 +48,10 @@ std::string CaptureOfProcess(int pid) {
     const std::string path = "./" + std::to_string(pid);
     std::error_code ignored;
     throw Error("there is no " + process +
-                (fs::exists(path, ignored) ? " (try " + path + ")" : ""));
+                (fs::exists(path, ignored) ? Try(path) : TryForEndedProcess(pid)));
   }
+  if (!is_read && errno == EACCES)
+    throw Error("cannot look into " + process + ": Permission denied" + Try("again with sudo"));
   if (!is_read) ThrowErrno("cannot look into " + process);
 
   // The live file serves alone while the checkpoint file is deleted or truncated.
@@ -53,7 +66,8 @@ std::string CaptureOfProcess(int pid) {
     if (stored.head() && stored.head()->is_spare) break;
     if (stored.head() || stored.error() == EACCES) return path;
   }
-  throw Error(process + why_not);
+  throw Error(process + why_not + " (for a snapshot of it, try tfmon inspect " +
+              std::to_string(pid) + ")");
 }
 
 // The process comes first.
@@ -83,10 +97,7 @@ report::OpenCapture Open(const std::string& path) {
   try {
     return report::OpenCaptureFile(path);
   } catch (const report::CaptureError& error) {
-    const fs::path beside = fs::path(path).replace_extension(".tfmon");
-    std::error_code ignored;
-    const bool has_hint = beside != path && fs::exists(beside, ignored);
-    throw Error(path + ": " + error.what() + (has_hint ? " (try " + beside.string() + ")" : ""));
+    throw Error(path + ": " + ExplainNonCapture(path, error.what()));
   }
 }
 
@@ -109,8 +120,8 @@ std::string OneCapture(const std::string& path) {
     });
   }
   if (paths.size() == 1) return paths[0];
-  throw Error(path + ": this directory has " + std::to_string(count) +
-              " captures; name one ('tfmon report' lists them)");
+  throw Error(path + ": this directory has " + std::to_string(count) + " captures" +
+              NameOneIn(path));
 }
 
 std::optional<int> AsPid(const std::string& target) {
@@ -141,17 +152,6 @@ std::vector<std::string> CapturesOf(const std::string& target) {
   }
   if (paths.empty()) throw Error(why_not);
   return paths;
-}
-
-std::string ShellWord(const std::string& path) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("/._-+").find(letter) != std::string::npos;
-  };
-  if (std::all_of(path.begin(), path.end(), is_plain)) return path;
-  std::string word = "'";
-  for (const char letter : path)
-    word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return word + "'";
 }
 
 }  // namespace tfmon::cli

@@ -23,7 +23,4 @@ std::string CaptureOf(const std::string& target);
 // The same for a directory's latest captures, or for those of a process and its descendants.
 std::vector<std::string> CapturesOf(const std::string& target);
 
-// The path as one word for a shell, to show in a command that the user can copy.
-std::string ShellWord(const std::string& path);
-
 }  // namespace tfmon::cli

@@ -5,6 +5,7 @@
 #include "report/cli/commands.h"
 #include "report/cli/compare/verdicts.h"
 #include "report/cli/runs.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/render/views.h"
 #include "report/strings/screen.h"
@@ -46,7 +47,8 @@ int CheckLimits(const CheckOptions& options) {
     throw Error(
         "check needs a limit: --max-footprint, --max-working-set, --max-peak, --max-rss, "
         "--max-anonymous, --max-invoke-allocations, "
-        "--no-leaks or --baseline");
+        "--no-leaks or --baseline" +
+        Try("tfmon check " + ShellWord(options.capture) + " --no-leaks"));
   }
   const Run run = OneRun(options.capture);
   const Run earlier = options.baseline ? OneRun(*options.baseline) : Run();

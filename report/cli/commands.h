@@ -28,6 +28,7 @@ enum class Format : uint8_t { kTable, kCsv, kJson };
 
 struct RunOptions {
   std::vector<std::string> command;
+  std::string own_words = "tfmon run";  // What the user typed before the command, for errors.
   std::map<std::string, std::string> settings;  // TFMON_ variables.
   std::string library;
   bool is_quiet = false;
@@ -52,6 +53,10 @@ struct ReportOptions {
   bool resolves_symbols = true;
 };
 int PrintReport(const ReportOptions& options);
+
+// Two sort keys that only `top` has, since a rate needs two readings.
+inline constexpr const char* kByAllocationRate = "allocs/s";
+inline constexpr const char* kByByteRate = "bytes/s";
 
 struct TopOptions {
   std::string target;
@@ -87,6 +92,7 @@ struct ExportRequest {
   std::string output;
   std::optional<int> model;
   std::optional<double> interval_seconds;
+  bool has_each_op = false;
 };
 std::vector<std::string> ExportFormatNames();
 int WriteExport(const ExportRequest& request);

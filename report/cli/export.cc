@@ -10,6 +10,7 @@
 #include "report/cli/commands.h"
 #include "report/cli/output_file.h"
 #include "report/cli/runs.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/export/exports.h"
 #include "report/export/watch.h"
@@ -113,13 +114,15 @@ Scraper ScraperOf(const std::string& target) {
                          std::make_shared<report::WatchedProcess>(path));
 }
 
-report::Caveats WriteMetrics(const report::Scrape& scrape, const std::string& output) {
+report::Caveats WriteMetrics(const report::Scrape& scrape, const ExportRequest& request) {
+  const std::string& output = request.output;
   std::ifstream earlier;
   if (std::error_code ignored; !IsStdout(output) && fs::is_regular_file(output, ignored))
     earlier.open(output);
   report::Caveats caveats;
-  WriteTo(output,
-          [&](std::ostream& out) { caveats = WritePrometheus(scrape.processes, earlier, out); });
+  WriteTo(output, [&](std::ostream& out) {
+    caveats = WritePrometheus(scrape.processes, request.has_each_op, earlier, out);
+  });
   return caveats;
 }
 
@@ -127,7 +130,7 @@ void ExportMetrics(const ExportRequest& request) {
   if (IsFolder(request.capture)) CapturesIn(request.capture);  // This refuses an empty folder.
   const report::Scrape scrape = ScraperOf(request.capture)();
   if (scrape.processes.empty() && !scrape.problems.empty()) throw Error(*scrape.problems.begin());
-  const report::Caveats caveats = WriteMetrics(scrape, request.output);
+  const report::Caveats caveats = WriteMetrics(scrape, request);
   for (const std::string& problem : scrape.problems) Tell(problem);
   TellResult(caveats, "promtool check metrics < ", request.output);
 }
@@ -159,7 +162,7 @@ void KeepMetricsCurrent(const ExportRequest& request, double seconds) {
   for (bool is_first = true;; is_first = false) {
     report::Scrape scrape = read();
     try {
-      const report::Caveats caveats = WriteMetrics(scrape, request.output);
+      const report::Caveats caveats = WriteMetrics(scrape, request);
       if (is_first) std::for_each(caveats.begin(), caveats.end(), Tell);
       if (!is_folder && !scrape.processes.empty() &&
           scrape.processes[0].ended != report::Ending::kRunning) {
@@ -192,6 +195,8 @@ int WriteExport(const ExportRequest& request) {
     throw Error("--model is only for --to model-explorer");
   if (request.interval_seconds && request.format != kPrometheus)
     throw Error("--every is only for --to prometheus");
+  if (request.has_each_op && request.format != kPrometheus)
+    throw Error("--per-op is only for --to prometheus");
   if (request.interval_seconds) {
     KeepMetricsCurrent(request, *request.interval_seconds);
   } else if (request.format == kPrometheus) {

@@ -76,8 +76,16 @@ class Flags {
           });
   }
 
-  void AddSort(report::Query& query, const std::string& help, const Choices& keys) {
-    Choice("-s,--sort", help, keys, [&query, keys](size_t key) { query.sort = keys[key]; });
+  // `headings` gives the key for each column whose heading is another word.
+  void AddSort(report::Query& query, const std::string& help, const Choices& keys,
+               const std::map<std::string, std::string>& headings) {
+    Value("-s,--sort", "WORD", help + ": " + report::Join(keys, ", "),
+          [&query, keys, headings](auto& flag, auto& text) {
+            Choices names = keys;
+            for (const auto& [heading, key] : headings) names.push_back(heading);
+            const std::string name = names[ParseChoice(flag, text, names)];
+            query.sort = headings.contains(name) ? headings.at(name) : name;
+          });
   }
 
   void AddView(report::ViewOptions& view) {

@@ -13,6 +13,7 @@
 #include "buffer/os/time.h"
 #include "report/capture_file.h"
 #include "report/cli/commands.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/strings/units.h"
 
@@ -38,11 +39,9 @@ int64_t IdOf(const std::string& path) {
 }
 
 std::vector<std::string> CapturesIfAny(const std::string& folder) {
-  try {
-    return CapturesIn(folder);
-  } catch (const Error&) {
-    return {};
-  }
+  std::error_code error;
+  std::vector<std::string> paths = report::ListCaptures(folder, error);
+  return error ? std::vector<std::string>() : paths;
 }
 
 size_t EraseUpTo(int64_t id, std::vector<std::string>& paths) {
@@ -54,8 +53,10 @@ size_t EraseUpTo(int64_t id, std::vector<std::string>& paths) {
 std::vector<std::string> CapturesIn(const std::string& directory) {
   std::error_code error;
   std::vector<std::string> paths = report::ListCaptures(directory, error);
-  if (error) throw Error(directory + ": " + error.message());
-  if (paths.empty()) throw Error(directory + ": this directory has no captures (*.tfmon)");
+  if (error) throw Error(directory + ": " + ExplainNonCapture(directory, error.message()));
+  if (paths.empty())
+    throw Error(directory + ": this directory has no captures (*.tfmon)" +
+                TryForEmptyDirectory(directory));
   return paths;
 }
 
@@ -99,13 +100,13 @@ std::vector<std::string> LatestCapturesIn(const std::string& folder) {
     last_earlier_id = IdOfTime(StatusAt(note_path.c_str()).value_or(Stat{}));
   const size_t older = EraseUpTo(last_earlier_id, paths);
   if (std::string word; older != 0 && note >> word && word == kRunning) {
-    throw Error(folder + ": this directory has captures of several runs that went on at once; " +
-                "name one ('tfmon report' lists them)");
+    throw Error(folder + ": this directory has captures of several runs that went on at once" +
+                NameOneIn(folder));
   }
   const std::string count = report::FormatCountOf(static_cast<int64_t>(older), "older capture");
   if (paths.empty()) {
     throw Error(folder + ": the latest 'tfmon run' left no capture here, only " + count +
-                "; name one ('tfmon report' lists them)");
+                NameOneIn(folder));
   }
   if (older != 0) Tell(folder + ": taking the latest 'tfmon run', and leaving out " + count);
   return paths;

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "report/cli/commands.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 
 #ifndef EM_RISCV
@@ -112,21 +113,23 @@ fs::path FindLibrary() {
               " from this command; name it with --library");
 }
 
-fs::path FindProgram(const std::string& name) {
+fs::path FindProgram(const RunOptions& options) {
+  const std::string& name = options.command[0];
+  const auto refusal = [&](const char* problem, const std::optional<std::string>& otherwise = {}) {
+    const std::optional<std::string> mend = CommandFor(options.command, options.own_words);
+    return Error(name + ": " + problem + Try(mend ? mend : otherwise));
+  };
   std::error_code ignored;
-  if (name.find('/') != std::string::npos) {
-    if (!fs::exists(name, ignored)) throw Error(name + ": no such program");
-    if (fs::is_directory(name, ignored)) throw Error(name + ": this is a directory");
-    if (access(name.c_str(), X_OK) != 0) throw Error(name + ": this file is not executable");
-    return name;
+  if (name.find('/') == std::string::npos) {
+    if (const std::optional<std::string> path = FindInPath(name)) return *path;
+    throw refusal("no such program in PATH",
+                  fs::is_regular_file(name, ignored) ? std::optional("./" + name) : std::nullopt);
   }
-  const char* search_path = std::getenv("PATH");
-  for (const std::string& directory : Split(search_path ? search_path : "/bin:/usr/bin", ":")) {
-    fs::path path = fs::path(directory.empty() ? "." : directory) / name;
-    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
-  }
-  throw Error(name + ": no such program in PATH" +
-              (fs::is_regular_file(name, ignored) ? " (try ./" + name + ")" : ""));
+  if (!fs::exists(name, ignored)) throw refusal("no such program");
+  if (fs::is_directory(name, ignored)) throw refusal("this is a directory");
+  if (access(name.c_str(), X_OK) != 0)
+    throw refusal("this file is not executable", "chmod +x " + ShellWord(name));
+  return name;
 }
 
 std::string PreloadObstacle(const fs::path& program, const fs::path& library) {
@@ -173,7 +176,7 @@ std::map<std::string, std::string> PreloadVariables(const fs::path& library) {
 
 Launch LaunchOf(const RunOptions& options) {
   const fs::path library = options.library.empty() ? FindLibrary() : fs::absolute(options.library);
-  const fs::path program = FindProgram(options.command[0]);
+  const fs::path program = FindProgram(options);
   if (const std::string obstacle = PreloadObstacle(program, library); !obstacle.empty()) {
     const std::string message = program.string() + " " + obstacle;
     if (!options.is_forced) throw Error(message + " (--force runs it anyway)");

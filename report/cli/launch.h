@@ -13,7 +13,7 @@ namespace tfmon::cli {
 std::filesystem::path FindLibrary();
 
 // As a shell would find it.
-std::filesystem::path FindProgram(const std::string& name);
+std::filesystem::path FindProgram(const RunOptions& options);
 
 // Why the loader would not preload the library into this program; empty if it would, or if the
 // program is a script, whose children may be what matters.

@@ -6,25 +6,13 @@
 #include "report/cli/commands.h"
 #include "report/cli/flags.h"
 #include "report/cli/launch.h"
+#include "report/cli/mistakes.h"
 #include "report/cli/terminal.h"
 #include "report/cli/usage.h"
 #include "report/strings/units.h"
 
 namespace tfmon::cli {
 namespace {
-
-// Whether the next word is this one's value, as after --output, -o and -qo but not -oDIR.
-bool AwaitsValue(const CLI::App& command, const std::string& word) {
-  const auto takes_value = [&](const std::string& flag) {
-    const CLI::Option* option = command.get_option_no_throw(flag);
-    return option != nullptr && option->get_items_expected_min() > 0;
-  };
-  if (word.starts_with("--")) return takes_value(word);
-  for (size_t letter = 1; letter < word.size(); ++letter) {
-    if (takes_value({'-', word[letter]})) return letter + 1 == word.size();
-  }
-  return false;
-}
 
 // Removes and returns the program's words, which the parser must not read: they may look like
 // tfmon's own flags, and CLI11 would split one such as "[1,2]".
@@ -88,16 +76,24 @@ int Main(std::vector<std::string> words) {
   }
   Choices names;
   for (const auto& command : commands) names.push_back(command.first->get_name());
-  if (!words.empty() && !words[0].starts_with('-'))
-    words[0] = names[ParseChoice("command", words[0], names)];
+  const std::string first = words.empty() ? "" : report::Lowered(words[0]);
+  const bool has_command = std::ranges::find(names, first) != names.end();
+  if (has_command) {
+    words[0] = first;
+    RefuseMisplacedWords(app, words);
+  } else if (!words.empty() && app.get_option_no_throw(words[0]) == nullptr) {
+    throw Error(ExplainUnknownCommand(app, words));
+  }
+  const std::vector<std::string> all_words = words;
   run.command = trial.run.command = TakeProgram(app, words);
+  run.own_words = trial.run.own_words = "tfmon " + ShellLine(words);
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    const std::string command = words[0].starts_with('-') ? "" : words[0] + " ";
-    throw Error(std::string(error.what()) + " (see 'tfmon " + command + "--help')");
+    throw Error(has_command ? ExplainParseError(app, all_words, error)
+                            : std::string(error.what()) + " (see 'tfmon --help')");
   }
   if (man_page->count() != 0) {
     Print(ManPageOf(app));
@@ -106,7 +102,8 @@ int Main(std::vector<std::string> words) {
   for (const auto& [command, execute] : commands) {
     if (command->parsed()) return execute();
   }
-  throw Error("name a command: " + report::Join(names, ", ") + " (see 'tfmon --help')");
+  throw Error("name a command: " + report::Join(names, ", ") +
+              " (to begin, try tfmon run -- PROGRAM)");
 }
 
 }  // namespace

@@ -15,6 +15,7 @@
 #include "report/cli/latest_run.h"
 #include "report/cli/launch.h"
 #include "report/cli/run_folder.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
 #include "report/render/views.h"

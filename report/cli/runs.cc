@@ -10,6 +10,7 @@
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
 #include "report/cli/run_footprint.h"
+#include "report/cli/suggestions.h"
 #include "report/model/names.h"
 
 namespace tfmon::cli {
@@ -231,7 +232,7 @@ Run OneRun(const std::string& path) {
   if (runs.size() > 1 && !was_run_again) std::erase_if(runs, lacks_tflite);
   if (runs.size() == 1) return std::move(runs[0]);
   throw Error(path + ": this directory has " + std::to_string(count) +
-              " captures, of several runs; name one ('tfmon report' lists them)");
+              " captures, of several runs" + NameOneIn(path));
 }
 
 }  // namespace tfmon::cli

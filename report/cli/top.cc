@@ -13,6 +13,7 @@
 
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/model/names.h"
 #include "report/render/tables/findings.h"
@@ -99,7 +100,7 @@ class Monitor {
     try {
       return capture_.Read();
     } catch (const report::CaptureError& error) {
-      throw Error(path_ + ": " + error.what());
+      throw Error(path_ + ": " + ExplainNonCapture(path_, error.what()));
     }
   }
 
@@ -215,23 +216,24 @@ class Monitor {
              {"Bytes/s", kFigure, 5}}};
   }
 
+  static int64_t BlocksOf(const Owner& owner) {
+    return owner.heap.allocations + owner.tensors.allocations;
+  }
+  static int64_t AllocatedBytesOf(const Owner& owner) {
+    return owner.heap.allocated_bytes + owner.tensors.allocated_bytes;
+  }
+
   std::vector<std::string> RowOf(const Screen& screen, const Owner& owner, const Owner& old) const {
     const Report& now = now_.report;
-    const auto allocations = [](const Owner& one) {
-      return one.heap.allocations + one.tensors.allocations;
-    };
-    const auto bytes = [](const Owner& one) {
-      return one.heap.allocated_bytes + one.tensors.allocated_bytes;
-    };
     const std::optional<int64_t> rate =
-        now.sees_malloc ? Rate(allocations(owner), allocations(old)) : std::nullopt;
+        now.sees_malloc ? Rate(BlocksOf(owner), BlocksOf(old)) : std::nullopt;
     return {DisplayName(now, owner),
             screen.Bytes(now.IfHeapSeen(HeldNow(owner))),
             screen.Bytes(now.IfHeapSeen(owner.heap.peak_bytes)),
             owner.IsOp() || owner.kind == OwnerKind::kScope ? Screen::Count(owner.calls) : "",
-            Screen::Count(now.IfHeapSeen(allocations(owner))),
+            Screen::Count(now.IfHeapSeen(BlocksOf(owner))),
             rate ? Screen::Count(rate) : "",
-            rate ? screen.Bytes(Rate(bytes(owner), bytes(old))) : ""};
+            rate ? screen.Bytes(Rate(AllocatedBytesOf(owner), AllocatedBytesOf(old))) : ""};
   }
 
   void WriteOps(Screen& screen, size_t limit) const {
@@ -248,11 +250,20 @@ class Monitor {
         EmptyTable("Op", grouping == report::Grouping::kNone ? "Heap peak" : "Heap peak <=");
     const report::OpRows ops(now, view_.query);
     const Owner none;
-    for (size_t rank = 0; rank < std::min(limit, ops.rows().size()); ++rank) {
-      const Owner& op = *ops.rows()[rank];
-      const auto found = earlier.find(key_of(op));
-      table.rows.push_back(RowOf(screen, op, found == earlier.end() ? none : *found->second));
+    const auto earlier_of = [&](const Owner* op) -> const Owner& {
+      const auto found = earlier.find(key_of(*op));
+      return found == earlier.end() ? none : *found->second;
+    };
+    std::vector<const Owner*> rows = ops.rows();
+    if (const std::string& sort = view_.query.sort;
+        sort == kByAllocationRate || sort == kByByteRate) {
+      const auto figure_of = sort == kByByteRate ? AllocatedBytesOf : BlocksOf;
+      std::ranges::stable_sort(rows, std::greater(), [&](const Owner* op) {
+        return figure_of(*op) - figure_of(earlier_of(op));
+      });
     }
+    rows.resize(std::min(limit, rows.size()));
+    for (const Owner* op : rows) table.rows.push_back(RowOf(screen, *op, earlier_of(op)));
     screen.Table(std::move(table));
   }
 
@@ -272,7 +283,8 @@ class Monitors {
  public:
   explicit Monitors(const TopOptions& options) : target_(options.target), view_(options.view) {
     for (const std::string& path : CapturesOf(target_)) Add(path);
-    if (monitors_.empty()) throw Error(target_ + ": this directory has no capture");
+    if (monitors_.empty())
+      throw Error(target_ + ": this directory has no capture" + TryForEmptyDirectory(target_));
   }
 
   bool IsRunning() const {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "buffer/file/live_file.h"
+#include "report/cli/suggestions.h"
 #include "report/cli/terminal.h"
 #include "report/render/tables/catalog.h"
 #include "report/strings/setting_text.h"
@@ -17,20 +18,26 @@ constexpr const char* kTargetHelp = "A running process, or its capture";
 constexpr const char* kRunHelp = "A capture, or a directory with those of one run";
 constexpr const char* kCaptureHelp = "A capture, or a directory with one that used TFLite";
 
-// One of the usual keys, or the key of any table's column.
+// One of the usual keys, or the key or the heading of any table's column.
 std::string ParseSortKey(const std::string& flag, const std::string& text) {
   Choices keys = ChoicesOf(report::kSortKeys);
-  const std::string expected = "one of " + report::Join(keys, ", ") + ", or a column of the CSV";
+  const std::string expected =
+      "a column's heading, a column of the CSV, or one of " + report::Join(keys, ", ");
   for (const report::Cell& column : report::ColumnsOf({}).cells) {
-    if (!column.key.empty()) keys.emplace_back(column.key);
+    for (const std::string_view name : {column.key, column.BareHeading()}) {
+      const auto is_same = [&](const std::string& key) { return report::IsSameName(key, name); };
+      if (!is_same("") && std::ranges::none_of(keys, is_same)) keys.emplace_back(name);
+    }
   }
   return keys[ParseChoice(flag, text, keys, expected)];
 }
 
 ApplyKeys ParseApplyKeys(const std::string& flag, const std::string& text) {
   if (const auto keys = report::ReadApplyKeys(text); keys && !text.empty()) return *keys;
-  throw Error(flag + ": \"" + text + "\" is not all, or a list of " +
-              report::Join(ChoicesOf(kApplyKeyNames), ", "));
+  const Choices names = ChoicesOf(kApplyKeyNames);
+  const std::optional<std::string> meant = NearestTo(text, names);
+  throw Error(flag + ": \"" + text + "\" is not all, or a list of " + report::Join(names, ", ") +
+              (meant ? Try(flag + ' ' + *meant) : ""));
 }
 
 // The path is absolute, since the program may change its directory before it starts another.
@@ -150,10 +157,10 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options) {
              [&options, names](auto& flag, auto& text) {
                options.view.tables.push_back(names[ParseChoice(flag, text, names)]);
              });
-  flags.Value(
-      "-s,--sort", "WORD",
-      "Sort by a column of the CSV, or by: " + report::Join(ChoicesOf(report::kSortKeys), ", "),
-      [&](auto& flag, auto& text) { options.view.query.sort = ParseSortKey(flag, text); });
+  flags.Value("-s,--sort", "WORD",
+              "Sort by a column's heading or key, or by: " +
+                  report::Join(ChoicesOf(report::kSortKeys), ", "),
+              [&](auto& flag, auto& text) { options.view.query.sort = ParseSortKey(flag, text); });
   flags.AddView(options.view);
   flags.Switch("-r,--reverse", "Reverse the order of rows",
                [&] { options.view.query.is_reversed = true; });
@@ -172,7 +179,13 @@ CLI::App& AddTop(CLI::App& app, TopOptions& options) {
   flags.Value("--frames", "N", "Print this many as plain text, and end (default in a pipe: 1)",
               [&](auto& flag, auto& text) { options.frames = ParseCount(flag, text, 1); });
   options.view.query.sort = "live";
-  flags.AddSort(options.view.query, "Sort ops by", ChoicesOf(report::kSortKeys));
+  flags.AddSort(options.view.query, "Sort ops by a column's heading, or by",
+                ChoicesOf(report::kSortKeys),
+                {{"Op", "name"},
+                 {"Heap peak", "peak_bytes"},
+                 {"Allocs", "allocations"},
+                 {"Allocs/s", kByAllocationRate},
+                 {"Bytes/s", kByByteRate}});
   flags.AddView(options.view);
   return flags.app();
 }
@@ -192,7 +205,8 @@ CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
   flags.AddFormat(options.format);
   options.view.query.sort = "peak";
   flags.AddSort(options.view.query, "The figure to compare",
-                ChoicesOf(std::span(report::kSortKeys).first(report::kComparableSortKeys)));
+                ChoicesOf(std::span(report::kSortKeys).first(report::kComparableSortKeys)),
+                {{"Allocs", "allocations"}});
   flags.AddView(options.view);
   return flags.app();
 }
@@ -292,6 +306,8 @@ CLI::App& AddExport(CLI::App& app, ExportRequest& request) {
       ->required();
   flags.Value("--model", "N", "The model to colour, for model-explorer",
               [&](auto& flag, auto& text) { request.model = ParseCount(flag, text); });
+  flags.Switch("--per-op", "Add the series of each op, for prometheus",
+               [&] { request.has_each_op = true; });
   flags.Value("--every", "TIME", "Keep the file current, for prometheus",
               [&](auto& flag, auto& text) { request.interval_seconds = ParseSeconds(flag, text); });
   return flags.app();

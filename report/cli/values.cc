@@ -6,21 +6,24 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <map>
 
+#include "report/cli/suggestions.h"
 #include "report/strings/units.h"
 
 namespace tfmon::cli {
 namespace {
 
 [[noreturn]] void Refuse(const std::string& flag, const std::string& text,
-                         const std::string& expected) {
-  throw Error(flag + ": '" + text + "' is not " + expected);
+                         const std::string& expected,
+                         const std::optional<std::string>& meant = {}) {
+  throw Error(flag + ": '" + text + "' is not " + expected +
+              (meant ? Try(flag + ' ' + ShellWord(*meant)) : ""));
 }
 
 std::string Folded(const std::string& text) {
   std::string folded = report::Lowered(text);
   std::erase_if(folded, [](unsigned char letter) { return std::isspace(letter) != 0; });
-  std::replace(folded.begin(), folded.end(), '_', '-');
   return folded;
 }
 
@@ -40,10 +43,11 @@ Quantity ReadQuantity(const std::string& text) {
 size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices,
                    const std::string& expected) {
   const auto choice = std::find_if(choices.begin(), choices.end(), [&](const std::string& one) {
-    return Folded(one) == Folded(text);
+    return report::IsSameName(one, text);
   });
   if (choice == choices.end()) {
-    Refuse(flag, text, expected.empty() ? "one of " + report::Join(choices, ", ") : expected);
+    Refuse(flag, text, expected.empty() ? "one of " + report::Join(choices, ", ") : expected,
+           NearestTo(text, choices));
   }
   return choice - choices.begin();
 }
@@ -75,11 +79,11 @@ int64_t ParseCount(const std::string& flag, const std::string& text, int64_t lea
 
 double ParseSeconds(const std::string& flag, const std::string& text) {
   const auto [number, unit] = ReadQuantity(text);
-  const double seconds = unit == "ms" ? number / 1000 : number;
+  const std::map<std::string, double> scales = {{"", 1},   {"ms", 1e-3}, {"s", 1},
+                                                {"m", 60}, {"min", 60},  {"h", 3600}};
+  const double seconds = scales.contains(unit) ? number * scales.at(unit) : NAN;
   const bool is_in_range = seconds >= 0.01 && seconds <= 3600;
-  if ((!unit.empty() && unit != "s" && unit != "ms") || !is_in_range) {
-    Refuse(flag, text, "a time from 10ms to 3600s");
-  }
+  if (!is_in_range) Refuse(flag, text, "a time from 10ms to 1h, such as 15s or 5m");
   return seconds;
 }
 

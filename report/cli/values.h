@@ -11,7 +11,7 @@ namespace tfmon::cli {
 
 using Choices = std::vector<std::string>;
 
-// The choice's index. Case does not matter, and _ may stand for -. `expected` takes the place of
+// The choice's index. Only letters and digits matter, in any case. `expected` takes the place of
 // the list of choices in the error.
 size_t ParseChoice(const std::string& flag, const std::string& text, const Choices& choices,
                    const std::string& expected = "");
@@ -20,7 +20,7 @@ int64_t ParseBytes(const std::string& flag, const std::string& text);
 // "5000", "5,000" or "5_000".
 int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least = 0,
                    int64_t most = INT32_MAX);
-// "2", "0.5s" or "250ms", from 10 ms to an hour.
+// "2", "0.5s", "250ms" or "5m", from 10 ms to an hour.
 double ParseSeconds(const std::string& flag, const std::string& text);
 // "5%" or a size.
 AllowedGrowth ParseGrowth(const std::string& flag, const std::string& text);

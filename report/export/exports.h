@@ -64,7 +64,8 @@ inline constexpr std::array<ExportFormat, 5> kExportFormats = {{
 // `earlier` is the text that this one replaces, or a stream at its end. No counter is written below
 // its value there, although the ledger takes a block out of the heap's once it finds it in a
 // tensor.
-Caveats WritePrometheus(std::span<const Report> processes, std::istream& earlier,
+// Without `has_each_op`, a process has under 200 series whatever its program does.
+Caveats WritePrometheus(std::span<const Report> processes, bool has_each_op, std::istream& earlier,
                         std::ostream& out);
 
 }  // namespace tfmon::report

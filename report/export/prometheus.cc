@@ -16,6 +16,10 @@
 namespace tfmon::report {
 namespace {
 
+// By default only this many models, and this many findings, have a series of their own. Every other
+// label has a fixed set of values, so no program can flood the server.
+constexpr size_t kMostNamedSeries = 10;
+
 std::string Label(std::string_view key, std::string_view value) {
   std::string escaped;
   for (const char c : ForTerminal(value)) {
@@ -141,11 +145,6 @@ void AddProcess(const Report& report, Metrics& metrics) {
   Series notes;
   for (const Note& note : report.notes) notes[Label("note", note.key)] = 1;
   metrics.Add("note_info", "A reason why figures are less than whole.", notes);
-  Series models;
-  for (size_t model = 0; model < report.models.size(); ++model) {
-    models[Label("model", std::to_string(model)) + Label("path", report.models[model].path)] = 1;
-  }
-  metrics.Add("model_info", "The file that a model was read from.", models);
   if (report.attached != Route::kNone) {
     metrics.Add("invokes_total", "Outermost invokes that have ended.",
                 static_cast<int64_t>(report.cycles.invokes));
@@ -172,6 +171,18 @@ void AddProcess(const Report& report, Metrics& metrics) {
     }
     metrics.Add(metric.name, metric.help, series);
   }
+}
+
+void AddModels(const Report& report, size_t most_named, Metrics& metrics) {
+  std::vector<size_t> busiest(report.models.size());
+  std::iota(busiest.begin(), busiest.end(), 0);
+  std::ranges::stable_sort(busiest, std::greater(),
+                           [&](size_t model) { return report.models[model].cycles.invokes; });
+  busiest.resize(std::min(busiest.size(), most_named));
+  Series models;
+  for (const size_t model : busiest)
+    models[Label("model", std::to_string(model)) + Label("path", report.models[model].path)] = 1;
+  metrics.Add("model_info", "The file that a model was read from.", models);
 }
 
 void AddOwners(const Report& report, Metrics& metrics) {
@@ -216,13 +227,16 @@ void AddBreakdown(const Report& report, Metrics& metrics) {
   metrics.Add("resident_bytes", "RSS by part, at the latest breakdown; some are inferred.", parts);
 }
 
-void AddFindings(const Report& report, Metrics& metrics) {
+// The findings come by their cost. Those after the first `most_named` are summed by kind.
+void AddFindings(const Report& report, size_t most_named, Metrics& metrics) {
   Series findings;
   Series rates;
   std::optional<double> seconds_left;
-  for (const Finding& finding : report.findings) {
-    const std::string labels = Label("finding", finding.kind->key) +
-                               (finding.owner ? LabelsOf(report.owners[*finding.owner]) : "");
+  for (size_t rank = 0; rank < report.findings.size(); ++rank) {
+    const Finding& finding = report.findings[rank];
+    const std::string labels =
+        Label("finding", finding.kind->key) +
+        (finding.owner && rank < most_named ? LabelsOf(report.owners[*finding.owner]) : "");
     findings[labels] += finding.bytes;
     if (!finding.kind->is_leak) continue;
     if (finding.bytes_per_hour) rates[labels] += static_cast<double>(*finding.bytes_per_hour);
@@ -244,7 +258,7 @@ void AddFindings(const Report& report, Metrics& metrics) {
 
 }  // namespace
 
-Caveats WritePrometheus(std::span<const Report> processes, std::istream& earlier,
+Caveats WritePrometheus(std::span<const Report> processes, bool has_each_op, std::istream& earlier,
                         std::ostream& out) {
   Caveats caveats;
   Metrics metrics;
@@ -253,10 +267,12 @@ Caveats WritePrometheus(std::span<const Report> processes, std::istream& earlier
         processes.size() > 1 ? fmt::format("{}, pid {}: ", report.program, report.pid) : "";
     for (const std::string& caveat : FigureCaveats(report)) caveats.push_back(whose + caveat);
     metrics.BeginProcess(report);
+    const size_t most_named = has_each_op ? SIZE_MAX : kMostNamedSeries;
     AddProcess(report, metrics);
-    AddOwners(report, metrics);
+    AddModels(report, most_named, metrics);
+    if (has_each_op) AddOwners(report, metrics);
     AddBreakdown(report, metrics);
-    AddFindings(report, metrics);
+    AddFindings(report, most_named, metrics);
   }
   metrics.RaiseCountersTo(earlier);
   for (const std::string& caveat : caveats) out << "# tfmon: " << ForTerminal(caveat) << '\n';

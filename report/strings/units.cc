@@ -175,6 +175,15 @@ std::string Join(const std::vector<std::string>& items, std::string_view separat
   return text;
 }
 
+bool IsSameName(std::string_view one, std::string_view other) {
+  const auto letters_of = [](std::string_view name) {
+    std::string letters = Lowered(name);
+    std::erase_if(letters, [](char c) { return (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
+    return letters;
+  };
+  return letters_of(one) == letters_of(other);
+}
+
 std::string Lowered(std::string_view text) {
   std::string lowered(text);
   for (char& letter : lowered) {

@@ -43,5 +43,7 @@ std::string Join(const std::vector<std::string>& items, std::string_view separat
 
 // ASCII letters only.
 std::string Lowered(std::string_view text);
+// Whether two names have the same letters and digits, in any case: "At peak" and "at-peak".
+bool IsSameName(std::string_view one, std::string_view other);
 
 }  // namespace tfmon::report

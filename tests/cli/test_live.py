@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,17 @@ def test_top_prints_frames_into_a_pipe(tfmon, service):
     assert float(re.search(r"RSS ([\d.]+) MB", text)[1]) == pytest.approx(
         int(resident) * 1024e-6, 0.02
     )
+
+
+@pytest.mark.parametrize("heading", ["Allocs", "Allocs/s"])
+def test_top_sorts_by_a_heading(tfmon, service, heading):
+    ask(service)
+    with ThreadPoolExecutor() as pool:
+        top = pool.submit(tfmon, "top", service.pid, "-d", "300ms", "--sort", heading, "-n", 1)
+        while not top.done():
+            ask(service)
+    # UNIQUE allocates for each distinct value, and no other op in an invoke.
+    assert output_of(top.result()).splitlines()[-1].split()[0] == "UNIQUE_6"
 
 
 def test_top_follows_a_process_to_its_end(build, terminal, service):

@@ -119,6 +119,33 @@ def test_any_table_sorts_by_any_column(tfmon, with_stacks, table, column):
     assert figures("--sort", column.upper(), "--reverse", "-n", 2) == expected[::-1][:2]
 
 
+@pytest.mark.parametrize(
+    ("table", "heading", "column"),
+    [
+        ("ops", "Allocs", "allocations"),
+        ("ops", "Op_node", "label"),
+        ("ops", "Tensor allocs", "tensor_allocations"),
+        ("tensors", "Tensor", "tensor"),
+        ("breakdown", "Reserved", "reserved_bytes"),
+        ("breakdown", "Share", "resident_bytes"),
+        ("peak", "ARENA", "arena_bytes_at_peak"),
+    ],
+)
+def test_a_heading_sorts_as_its_column_does(tfmon, where, table, heading, column):
+    def rows(*flags):
+        return rows_of(tfmon("report", "--csv", "-t", table, where.capture, *flags))
+
+    assert rows("--sort", heading) == rows("--sort", column) != rows()
+
+
+def test_every_heading_of_the_log_is_a_sort_key(tfmon, xnnpack):
+    for table in ("layers", "breakdown", "ops", "owners", "peak", "sites", "subgraphs", "models"):
+        command = ("report", "--no-symbols", "--width", 400, "-t", table, xnnpack.capture)
+        for heading in re.split(" {2,}", output_of(tfmon(*command)).splitlines()[1].strip()):
+            result = tfmon(*command, "--sort", heading.split(" (")[0])
+            assert result.returncode == 0 and "no effect" not in result.stderr, (table, heading)
+
+
 @pytest.mark.parametrize(("table", "key"), [("tensors", "tensors"), ("call-sites", "call_sites")])
 def test_filters_act_on_a_named_table_and_leave_the_whole_json(tfmon, with_stacks, table, key):
     def report(*flags):

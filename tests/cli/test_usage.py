@@ -22,7 +22,8 @@ def test_help_has_an_example_and_the_manual_has_each_flag(tfmon, command):
     assert re.search(rf"Examples?:\n  tfmon {command} ", text)
     assert max(map(len, text.splitlines())) <= 80
     assert output_of(tfmon("help", command)) == text
-    manual = (ROOT / "docs/commands.md").read_text() + (ROOT / "docs/settings.md").read_text()
+    pages = (ROOT / f"docs/{name}.md" for name in ("commands", "settings", "inspect", "micro"))
+    manual = "".join(page.read_text() for page in pages if page.exists())
     assert {flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual} == set()
 
 
@@ -35,11 +36,12 @@ def test_version_is_the_projects(tfmon):
     ("arguments", "cause"),
     [
         ([], "name a command"),
-        (["reprot"], "'reprot' is not one of run, report"),
+        (["reprot"], "'reprot' is not a command (try tfmon report)"),
+        (["frobnicate"], "those are run, report"),
         (["report"], "CAPTURE is required"),
         (["report", "x", "--jsno"], "--jsno"),
         (["report", "x", "--json", "--csv"], "excludes"),
-        (["report", "x", "--sort", "size"], "--sort: 'size' is not one of peak, live"),
+        (["report", "x", "--sort", "girth"], "--sort: 'girth' is not a column's heading"),
         (["report", "x", "--limit", "-3"], "--limit: '-3' is not a whole number"),
         (["report", "no\nsuch.tfmon"], r"no\nsuch.tfmon"),
         (["report", "."], "no captures"),
@@ -50,6 +52,7 @@ def test_version_is_the_projects(tfmon):
         (["check", "x", "--max-invoke-allocations", "1,5"], "is not a whole number"),
         (["check", "x", "--max-growth", "5%"], "requires --baseline"),
         (["check", "x", "--baseline", "y", "--max-growth", "-5%"], "is not a percentage"),
+        (["export", "x", "--to", "html", "-o", "y", "--per-op"], "only for --to prometheus"),
         (["diff", "x"], "AFTER is required"),
         (["export", "x", "--to", "pdf", "-o", "y"], "is not one of html, xprof"),
         (["top", "1", "--interval", "0"], "is not a time"),

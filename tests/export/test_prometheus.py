@@ -1,3 +1,5 @@
+import itertools
+
 from tests.cli.tools import ONE_THREAD, SERVICE, WHERE, ask, output_of
 from tests.export.metrics import Metrics
 from tests.export.samples import (
@@ -8,11 +10,11 @@ from tests.export.samples import (
     KEPT_BYTES,
     PASSING_BYTES,
 )
-from tests.support import INFER
+from tests.support import INFER, MODELS
 
 
 def test_totals_are_the_reports_and_the_ops_add_up_to_them(export, dynamic):
-    metrics = Metrics(export(dynamic, "prometheus").path)
+    metrics = Metrics(export(dynamic, "prometheus", "--per-op").path)
     assert metrics.values("invokes_total", pid=dynamic.pid) == [INVOKES]
     assert metrics.values("info", attached="kernels", ended="exit") == [1]
     peak = dynamic.report["total"]["peak_bytes"]
@@ -27,7 +29,7 @@ def test_totals_are_the_reports_and_the_ops_add_up_to_them(export, dynamic):
 
 
 def test_each_op_has_its_figures(export, looping):
-    metrics = Metrics(export(looping, "prometheus").path)
+    metrics = Metrics(export(looping, "prometheus", "--per-op").path)
     assert any(op["tensor_bytes"] for op in looping.report["ops"])
     for op in looping.report["ops"]:
         place = {key: op[key] for key in ("model", "subgraph", "node", "phase")} | {
@@ -40,6 +42,44 @@ def test_each_op_has_its_figures(export, looping):
             ("op_allocated_bytes_total", "dynamic", "tensor_bytes"),
         ]:
             assert metrics.sum(metric, allocator=allocator, **place) == op[key]
+
+
+def test_many_ops_and_leaks_give_few_series(export, play):
+    ops, leaked = 60, 5000
+    blocks = itertools.count(1)
+
+    def invoke():
+        op = "op_begin ADD 0 {}; malloc {} {}; op_end;"
+        body = "".join(op.format(node, next(blocks), leaked) for node in range(ops))
+        return f"subgraph_begin 0 main; {body} subgraph_end;"
+
+    run = play("".join(invoke() for _ in range(40)))
+    few, each = (Metrics(export(run, "prometheus", *flags).path) for flags in ([], ["--per-op"]))
+    assert len(few.series) < 100 and len(each.series) > 6 * ops
+    assert [name for name, _, _ in few.series if name.startswith("op_")] == []
+    assert len(each.values("finding_bytes")) > len(few.values("finding_bytes"))
+    assert few.sum("finding_bytes") == each.sum("finding_bytes")
+
+
+INVOKE_EACH_ONCE_MORE = """
+import sys
+import infer
+interpreters = [infer.load(path, builtin=True) for path in sys.argv[1:]]
+for invokes, interpreter in enumerate(interpreters):
+    for _ in range(invokes):
+        interpreter.invoke()
+"""
+
+
+def test_only_the_ten_busiest_models_are_named(export, run, tmp_path):
+    paths = [tmp_path / f"{number}.tflite" for number in range(14)]
+    for number, path in enumerate(paths):
+        path.write_bytes((MODELS / "tiny_ops.tflite").read_bytes() + bytes(16 * number))
+    env = {"PYTHONPATH": INFER[1].parent}
+    finished = run(INFER[0], "-c", INVOKE_EACH_ONCE_MORE, *paths, env=env)
+    for flags, named in [([], paths[4:]), (["--per-op"], paths)]:
+        models = Metrics(export(finished, "prometheus", *flags).path).labels("model_info")
+        assert {labels["path"] for labels in models} == set(map(str, named))
 
 
 def test_findings_are_the_reports(export, wrapped):
@@ -55,7 +95,7 @@ def test_a_running_process_can_be_scraped_again_and_again(export, run):
     allocated = []
     for invokes in (20, 40, 60):
         ask(live)
-        metrics = Metrics(export(live, "prometheus").path)
+        metrics = Metrics(export(live, "prometheus", "--per-op").path)
         unique = {"op": "UNIQUE", "phase": "invoke"}
         assert metrics.values("info", ended="running") == [1]
         assert metrics.values("op_calls_total", **unique) == [invokes]
@@ -79,7 +119,7 @@ def test_what_is_unknown_is_absent(export, known_blocks):
 def test_without_malloc_nothing_is_said_of_the_heap_or_the_peak(export, run, build, library):
     argv = (build.file("tests/export/known_blocks"), "opening", "arena")
     jemalloc_first = run(*argv, preload=["libjemalloc.so.2", library])
-    metrics = Metrics(export(jemalloc_first, "prometheus").path)
+    metrics = Metrics(export(jemalloc_first, "prometheus", "--per-op").path)
     assert metrics.values("note_info", note="malloc_unseen") == [1]
     assert metrics.values("live_bytes", allocator="arena") == [9000]
     assert [name for name, labels, _ in metrics.series if labels.get("allocator") == "heap"] == []
@@ -100,7 +140,9 @@ def test_two_programs_that_are_both_pid_1_share_no_series(run, tfmon, library, t
 
 
 def test_hostile_names_stay_text(export, known_blocks):
-    metrics = Metrics(export(known_blocks(HOSTILE, TFMON_LABEL=HOSTILE), "prometheus").path)
+    metrics = Metrics(
+        export(known_blocks(HOSTILE, TFMON_LABEL=HOSTILE), "prometheus", "--per-op").path
+    )
     assert metrics.values("info", label=HOSTILE_AS_TEXT) == [1]
     assert metrics.values("op_live_bytes", op=HOSTILE_AS_TEXT) == [KEPT_BYTES]
     assert metrics.values("op_peak_bytes", op=HOSTILE_AS_TEXT) == [KEPT_BYTES + PASSING_BYTES]

@@ -85,7 +85,7 @@ def test_an_arena_does_not_pass_through_the_heaps_figures(run, tfmon):
     readings = []
     for _ in range(60):
         with stopped(live):
-            text = output_of(tfmon("export", "--to", "prometheus", "-o", "-", live.pid))
+            text = output_of(tfmon("export", "--to", "prometheus", "--per-op", "-o", "-", live.pid))
         peaks = re.findall(r"^(tfmon_peak_bytes\{.*\}) (\d+)$", text, re.MULTILINE)
         # A call that turns out to be none is taken back, which only the earlier file can hide.
         blocks = {key: value for key, value in counters_in(text).items() if "_calls_" not in key}
@@ -96,7 +96,7 @@ def test_an_arena_does_not_pass_through_the_heaps_figures(run, tfmon):
 
 def test_a_block_that_is_found_in_a_tensor_later_lowers_no_counter(run, tfmon, model, textfile):
     def scrape(output):
-        text = output_of(tfmon("export", "--to", "prometheus", "-o", output, live.pid))
+        text = output_of(tfmon("export", "--to", "prometheus", "--per-op", "-o", output, live.pid))
         return counters_in(text or output.read_text())
 
     live = start_script(run, SET_STRINGS_THEN_INVOKE, model("strings", 2))

@@ -134,6 +134,17 @@ std::optional<size_t> Row::Find(std::string_view name) const {
   return std::nullopt;
 }
 
+std::optional<size_t> Row::FindSortColumn(std::string_view name) const {
+  if (name.empty()) return std::nullopt;
+  for (const auto word : {&Cell::alias, &Cell::key, &Cell::heading}) {
+    for (size_t place = 0; place < cells.size(); ++place) {
+      const Cell& cell = cells[place];
+      if (IsSameName(word == &Cell::heading ? cell.BareHeading() : cell.*word, name)) return place;
+    }
+  }
+  return std::nullopt;
+}
+
 void AddOwner(Row& row, const Owner& owner) {
   const bool has_phase =
       owner.IsOp() && (owner.grouping == Grouping::kNone || owner.grouping == Grouping::kPhase);

@@ -84,6 +84,8 @@ struct Cell {
   Cell& BlankIf(bool is_blank) { return is_blank ? ShownAs("") : *this; }
   Cell& BlankIfZero() { return BlankIf(state == State::kKnown && number == 0); }
 
+  // The heading without a remark in brackets: "Part" for "Part (~ is inferred)".
+  std::string_view BareHeading() const { return heading.substr(0, heading.find(" (")); }
   bool IsFigure() const {
     return kind != Kind::kText && kind != Kind::kList && kind != Kind::kObject;
   }
@@ -116,6 +118,8 @@ struct Row {
 
   // Where the cell with this alias stands, or else the one with this key.
   std::optional<size_t> Find(std::string_view name) const;
+  // The same for --sort, which also takes a heading, in any case and without its punctuation.
+  std::optional<size_t> FindSortColumn(std::string_view name) const;
   // The cell must exist.
   const Cell& operator[](std::string_view name) const {
     return cells.at(Find(name).value_or(SIZE_MAX));

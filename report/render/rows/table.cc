@@ -79,7 +79,7 @@ void Sort(const Query& query, DataTable& table) {
     std::erase_if(table.items,
                   [&](size_t item) { return table.row(item)["peak"].number < query.min_bytes; });
   }
-  if (const auto column = query.sort.empty() ? std::nullopt : table.columns.Find(query.sort)) {
+  if (const auto column = table.columns.FindSortColumn(query.sort)) {
     std::vector<std::pair<SortKey, size_t>> keyed;
     keyed.reserve(table.items.size());
     for (const size_t item : table.items)
@@ -111,7 +111,8 @@ std::vector<std::string> UnservedFlags(const Query& query, const Row& columns) {
     if (!condition.column) flags.emplace_back(condition.flag);
   }
   if (query.min_bytes > 0 && !columns.Find("peak")) flags.emplace_back("--min-bytes");
-  if (!query.sort.empty() && !columns.Find(query.sort)) flags.push_back("--sort " + query.sort);
+  if (!query.sort.empty() && !columns.FindSortColumn(query.sort))
+    flags.push_back("--sort " + query.sort);
   return flags;
 }
 

@@ -157,7 +157,7 @@ void WriteTable(const View& view, const DataTable& table, Screen& screen);
 //   --op                        "label", or else "name"
 //   --phase, --model, ...       The column of that name. A list matches if one of its items does
 //   --min-bytes                 "peak", the alias of each table's main size
-//   --sort                      Any
+//   --sort                      Any, and also by its heading
 //
 // A table that lacks the column is left as it is.
 

@@ -23,11 +23,14 @@ TableList AllTables() { return {TFMON_REPORT_TABLES(TFMON_TABLE_ADDRESS)}; }
 
 Row ColumnsOf(const std::vector<std::string>& names) {
   const Report empty{{.owners = {{}, {}}}};
-  const ViewOptions options;
   Row all;
   for (const TableDefinition* definition : Pick(AllTables(), names)) {
-    for (Cell& column : definition->make({empty, options}).columns.cells)
-      all.cells.push_back(std::move(column));
+    for (const Grouping grouping : {Grouping::kNone, Grouping::kType}) {
+      const ViewOptions options{.query = {.grouping = grouping}};
+      for (Cell& column : definition->make({empty, options}).columns.cells)
+        all.cells.push_back(std::move(column));
+      if (!definition->can_group) break;
+    }
   }
   return all;
 }

@@ -76,7 +76,7 @@ DataTable Make(const View& view) {
   };
   std::stable_sort(table.items.begin(), table.items.end(),
                    [&](size_t a, size_t b) { return size_of(a) > size_of(b); });
-  if (!view.options.query.sort.empty() && table.columns.Find(view.options.query.sort))
+  if (table.columns.FindSortColumn(view.options.query.sort))
     table.title = "Layers by " + view.options.query.sort;
   // Unless it is named, this table is left out for a model that has next to no weights.
   constexpr int64_t kLeastBytes = 4096;

@@ -96,10 +96,15 @@ Owner CommonPart(const Owner& op, Grouping grouping) {
   return group;
 }
 
+DataTable OpTable(const Report& report, std::vector<const Owner*> ops, Grouping grouping) {
+  return OwnerTable(report, std::move(ops), grouping,
+                    grouping <= Grouping::kNode ? "Op_node" : "Group");
+}
+
 // Keeps the rows that a step of a query leaves, in its order.
 void Apply(void (*step)(const Query&, DataTable&), const Report& report, const Query& query,
            std::vector<const Owner*>& rows) {
-  DataTable table = OwnerTable(report, rows, query.grouping);
+  DataTable table = OpTable(report, rows, query.grouping);
   step(query, table);
   std::vector<const Owner*> kept;
   kept.reserve(table.items.size());
@@ -198,14 +203,14 @@ std::string TitleOf(const Query& query) {
 DataTable Make(const View& view) {
   Query query = view.options.query;
   // A key of another table's leaves the ops in their usual order.
-  if (!query.sort.empty() && !OwnerTable(view.report, {}, query.grouping).columns.Find(query.sort))
+  if (!query.sort.empty() &&
+      !OpTable(view.report, {}, query.grouping).columns.FindSortColumn(query.sort))
     query.sort.clear();
   const auto ops = std::make_shared<const OpRows>(view.report, query);
   std::vector<const Owner*> rows = ops->rows();
   if (view.IsWholeLog() && !view.options.limit)
     Abridge(rows, query.sort.empty() || query.sort == "peak");
-  DataTable table = OwnerTable(view.report, std::move(rows), query.grouping,
-                               query.grouping <= Grouping::kNode ? "Op_node" : "Group");
+  DataTable table = OpTable(view.report, std::move(rows), query.grouping);
   table.row = [ops, row = std::move(table.row)](size_t item) {
     return row(item);
   };  // Keeps the groups.
