@@ -102,8 +102,11 @@ endif
 install_data('THIRD_PARTY_NOTICES.txt', install_dir: datadir / 'doc/tfmon')
 
 subdir('buffer')
-subdir('report')
 subdir('hooks')
+if not get_option('command').disabled()
+  subdir('inspect')
+endif
+subdir('report')
 subdir('shim')
 if get_option('tests').enabled()
   subdir('tests')

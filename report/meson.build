@@ -42,6 +42,7 @@ report_sources = files(
   'render/measure.cc',
   'render/rows/row.cc',
   'render/rows/table.cc',
+  'render/tables/blocks.cc',
   'render/tables/breakdown.cc',
   'render/tables/catalog.cc',
   'render/tables/findings.cc',

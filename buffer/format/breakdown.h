@@ -57,6 +57,7 @@ enum class Moment : uint32_t {
   kGrowth,
   kLargeFree,
   kModelFound,
+  kSnapshot,
 };
 
 struct PartBytes {
@@ -89,6 +90,21 @@ struct Breakdown {
   PartBytes& operator[](Part part) { return parts[static_cast<size_t>(part)]; }
   const PartBytes& operator[](Part part) const { return parts[static_cast<size_t>(part)]; }
 };
+
+// Adds to a part, and to the detail within it if there is one.
+[[gnu::noinline]] inline void AddToPart(Breakdown& breakdown, Part part, Detail detail,
+                                        PartBytes bytes) {
+  breakdown[part].resident += bytes.resident;
+  breakdown[part].reserved += bytes.reserved;
+  if (detail == Detail::kNone) return;
+  for (DetailBytes& entry : breakdown.details) {
+    if (entry.detail == Detail::kNone) entry = {static_cast<uint32_t>(part), detail};
+    if (entry.detail != detail || entry.part != static_cast<uint32_t>(part)) continue;
+    entry.bytes.resident += bytes.resident;
+    entry.bytes.reserved += bytes.reserved;
+    return;
+  }
+}
 
 // The copy with the higher sequence is current. The other is written and then given a higher one,
 // so that a kill never leaves half of a breakdown.

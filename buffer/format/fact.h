@@ -52,6 +52,9 @@ enum class FactKey : uint32_t {
   // The subject of these two is a model.
   kLargestInput,  // A blob: the Shape of the largest input that its ops were prepared for.
   kBufferOffset,  // Of a model in a buffer, from the start of its page.
+  // The subject of these two is 0. Only a snapshot has them: see snapshot.h.
+  kUnknownParts,  // The bits of the breakdown's parts that could not be measured.
+  kHeldBlocks,    // A blob of HeldBlocks.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

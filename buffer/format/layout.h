@@ -91,6 +91,13 @@ enum class Limitation : uint32_t {
   kZeroPagesUnknown,
   kOwnDelete,
   kWatchedFromOutside,  // It comes with kMallocUnseen.
+  // Only `tfmon inspect` notes these six.
+  kSnapshot,  // It comes with kMallocUnseen.
+  kFromCore,
+  kHeapUnknown,
+  kHeapChanged,
+  kInterpretersUnread,
+  kFilesMissing,
   kCount,  // Not a limitation: new ones go above, and their texts in report/analysis/analyze.cc.
 };
 inline constexpr size_t kLimitationCount = static_cast<size_t>(Limitation::kCount);

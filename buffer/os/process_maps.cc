@@ -45,7 +45,7 @@ void ReadHeading(std::string_view line, Region& region) {
   region.is_writable = permissions.size() > 1 && permissions[1] == 'w';
   region.is_shared = permissions.ends_with("s ");
   next += permissions.size();
-  TakeNumber<16>(next);
+  region.file_offset = TakeNumber<16>(next);
   const auto major = static_cast<unsigned>(TakeNumber<16>(next));
   region.device = makedev(major, static_cast<unsigned>(TakeNumber<16>(next)));
   region.inode = TakeNumber<10>(next);

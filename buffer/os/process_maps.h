@@ -14,6 +14,7 @@ struct Region {
   bool is_accessible = false;
   bool is_writable = false;
   bool is_shared = false;
+  uint64_t file_offset = 0;
   // On overlayfs, these two need not be those that stat gives.
   uint64_t device = 0;
   uint64_t inode = 0;

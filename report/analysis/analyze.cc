@@ -147,6 +147,24 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
      "This process did not record itself: it cannot be preloaded, or never called the allocator "
      "once it was large. 'tfmon run' read the kernel's figures from outside, and nothing else is "
      "known."},
+    {"snapshot",
+     "This is a snapshot from outside, so peaks, counts and sites are unknown. The working set "
+     "assumes that every model is in use. To see what grows, take another and run 'tfmon diff'."},
+    {"from_core",
+     "A core does not say which pages were resident. The figures count its pages that are not all "
+     "zeros, and leave out those of files."},
+    {"heap_unknown",
+     "Only glibc's heap in a 64-bit process can be read from outside. Free memory, blocks and the "
+     "inside of XNNPACK are unknown, and the heap is under Unexplained. 'tfmon run' sees them."},
+    {"heap_changed",
+     "A part of the heap kept changing, or is damaged. It is under Unexplained, and interpreters "
+     "in it may be missing. Take another snapshot, or one of a core from gcore."},
+    {"interpreters_unread",
+     "Interpreters may be missing: they kept changing or are damaged, or the process or tfmon has "
+     "32 bits. Their memory counts as the application's."},
+    {"files_missing",
+     "The file of a model or a runtime is gone or has changed, so names are missing, and models "
+     "may not be told apart. Put the files back at their paths."},
 }};
 
 static_assert(kTexts.back().key != nullptr, "a Limitation has no text");
@@ -174,10 +192,13 @@ void NoteUnreadParts(Report& report) {
          "A subgraph's arena was not recognised: it is missing from the arenas' figures, and if it "
          "came from malloc, it counts as the runtime's heap."});
   }
-  if (report.unread_layers > Unread::kOtherDelegate) {
-    report.notes.push_back({"layers_unknown", "The layers inside an XNNPACK node are unknown: " +
-                                                  std::string(CauseOf(report.unread_layers)) +
-                                                  ". The delegate's own rows hold its memory."});
+  if (report.unread_layers > Unread::kOtherDelegate && !report.Has(Limitation::kHeapUnknown)) {
+    report.notes.push_back(
+        {"layers_unknown",
+         "The layers inside an XNNPACK node are unknown: " +
+             std::string(CauseOf(report.unread_layers)) +
+             (report.IsSnapshot() ? ". Its memory is among the other blocks."
+                                  : ". The delegate's own rows hold its memory.")});
   }
   if (report.is_damaged) {
     report.notes.push_back({"damaged",
@@ -208,6 +229,7 @@ void NoteLimitations(Report& report) {
             ? report.cycles.interpreters_created == report.cycles.interpreters_ended
             : kTexts[index].is_only_without_ops && report.attached != Route::kNone;
     if (report.IsWatched() && limitation != Limitation::kWatchedFromOutside) continue;
+    if (report.IsSnapshot() && limitation == Limitation::kMallocUnseen) continue;
     if (report.Has(limitation) && !is_moot)
       report.notes.push_back({kTexts[index].key, kTexts[index].text});
   }
@@ -237,6 +259,7 @@ void NoteUnwrittenFiles(Report& report) {
 }
 
 const char* WhyNoOps(const Facts& facts) {
+  if (facts.IsSnapshot()) return "No TFLite interpreter was alive. A worker process may have one.";
   if (facts.ancestry.worker_pid != 0) return "No ops in this process.";
   if (facts.ancestry.may_have_spares) {
     return "No ops in this process. One that it started changed its user or root, and has a "
@@ -283,7 +306,8 @@ void NoteMissingOps(Report& report) {
 }
 
 void NoteProcess(Report& report) {
-  if (const auto& breakdown = report.breakdown; breakdown && report.IsBreakdownBelowPeak()) {
+  if (const auto& breakdown = report.breakdown;
+      breakdown && report.IsBreakdownBelowPeak() && !report.IsSnapshot()) {
     report.notes.push_back(
         {"breakdown_below_peak", "The breakdown is of " + FormatBytes(breakdown->rss_bytes) +
                                      " at " + FormatSeconds(breakdown->seconds) +

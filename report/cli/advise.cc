@@ -115,9 +115,11 @@ void WriteWhatIsLeft(const Report& report, Screen& screen) {
                      3);
   }
   if (!report.remedies.empty() || !withheld.empty()) return;
-  const bool is_blind = !report.sees_malloc || report.attached == Route::kHooks ||
-                        report.unread_layers > Unread::kOtherDelegate ||
-                        (report.attached == Route::kNone && !report.LacksOpsUnhindered());
+  const bool is_blind =
+      (report.IsSnapshot() ? report.Has(Limitation::kHeapUnknown) || !report.KnowsInterpreters()
+                           : !report.sees_malloc) ||
+      report.attached == Route::kHooks || report.unread_layers > Unread::kOtherDelegate ||
+      (report.attached == Route::kNone && !report.LacksOpsUnhindered());
   screen.Heading(is_blind ? "tfmon saw too little of the models to tell which remedies apply."
                           : "No remedy that tfmon knows would save 1 MB or more.");
 }
@@ -165,7 +167,7 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
   const report::Needs needs = report.run_needs.value_or(report.needs);
   document.Bytes("footprint_bytes", needs.footprint_bytes);
   document.Bytes("working_set_bytes", needs.working_set_bytes);
-  document.Bytes("rss_bytes", breakdown.rss_bytes);
+  document.Bytes("rss_bytes", breakdown.rss_bytes).KnownIf(breakdown.is_rss_known);
   document.Bytes("anonymous_bytes", breakdown.anonymous_bytes);
   std::vector<Row> models(report.models.size());
   for (size_t index = 0; index < models.size(); ++index) {
@@ -199,7 +201,7 @@ std::string AsJson(const Report& report, const report::RssBreakdown& breakdown,
     row->Bytes("working_set_bytes", budget->working_set_bytes);
     int64_t rss_bytes = breakdown.rss_bytes;
     for (const Remedy* remedy : budget->selection.remedies) rss_bytes -= remedy->RssBytes();
-    row->Bytes("rss_bytes", rss_bytes);
+    row->Bytes("rss_bytes", rss_bytes).KnownIf(breakdown.is_rss_known);
   }
   document.Object("budget", row);
   report::JsonDocument json;

@@ -68,6 +68,14 @@ int ShowTop(const TopOptions& options);
 
 int SetPaused(const std::string& target, bool is_paused);
 
+struct InspectOptions {
+  std::string target;
+  std::string output;
+  Format format = Format::kTable;
+  report::Style style;
+};
+int Inspect(const InspectOptions& options);
+
 struct DiffOptions {
   std::string before;
   std::string after;

@@ -40,6 +40,7 @@ int Main(std::vector<std::string> words) {
   ReportOptions report;
   TopOptions top;
   std::string target;
+  InspectOptions inspect;
   DiffOptions diff;
   AdviseOptions advise;
   TryOptions trial;
@@ -53,6 +54,7 @@ int Main(std::vector<std::string> words) {
        [&] { return SetPaused(target, true); }},
       {&AddPauseOrResume(app, "resume", "Count new blocks again, after a pause", target),
        [&] { return SetPaused(target, false); }},
+      {&AddInspect(app, inspect), [&] { return Inspect(inspect); }},
       {&AddDiff(app, diff), [&] { return PrintDiff(diff); }},
       {&AddAdvise(app, advise), [&] { return PrintAdvice(advise); }},
       {&AddTry(app, trial), [&] { return TryRemedies(trial); }},

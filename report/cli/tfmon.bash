@@ -9,7 +9,7 @@ _tfmon() {
   local tfmon=$1 word=$2 previous=$3 command=${COMP_WORDS[1]} help entry index
   COMPREPLY=()
   if ((COMP_CWORD == 1)); then
-    _tfmon_offer -W "run report top pause resume diff advise try check export library" -- "$word"
+    _tfmon_offer -W "run report top pause resume inspect diff advise try check export library" -- "$word"
     _tfmon_offer -W "--help --version" -- "$word"
     return
   fi
@@ -28,6 +28,8 @@ _tfmon() {
     _tfmon_offer -W "${entry//,/}" -- "$word"
   elif [[ $word == -* ]]; then
     _tfmon_offer -W "$(grep -oE '^  (-.,)?--[a-z-]+' <<<"$help" | sed 's/.*--/--/')" -- "$word"
+  elif [[ -z $entry && $command == inspect && $word == [0-9]* ]]; then
+    _tfmon_offer -W "$(cd /proc && echo [0-9]*)" -- "$word"
   elif [[ -z $entry && $command =~ ^(top|pause|resume)$ ]]; then
     _tfmon_offer -W "$(grep -ls '\.tfmon$' /proc/[0-9]*/maps | cut -d/ -f3)" -- "$word"
   fi

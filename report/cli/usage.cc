@@ -197,6 +197,20 @@ CLI::App& AddPauseOrResume(CLI::App& app, const std::string& name, const char* s
   return flags.app();
 }
 
+CLI::App& AddInspect(CLI::App& app, InspectOptions& options) {
+  Flags flags(
+      app, "inspect", "Read a process that was started without tfmon, or a core",
+      "The process is neither stopped nor changed. The snapshot is an ordinary\n"
+      "capture, so 'tfmon diff' of two says what grew.\n\n"
+      "Example:\n  tfmon inspect 4242 -o before.tfmon");
+  flags.Argument("TARGET", "A process's pid, or a core file", options.target);
+  flags.Value("-o,--output", "FILE", "The capture to write (default: PROGRAM.PID.snapshotN.tfmon)",
+              [&](auto& /*flag*/, auto& text) { options.output = text; });
+  flags.Switch("--json", "Print JSON", [&] { options.format = Format::kJson; });
+  flags.AddStyle(options.style, STDOUT_FILENO);
+  return flags.app();
+}
+
 CLI::App& AddDiff(CLI::App& app, DiffOptions& options) {
   Flags flags(app, "diff", "Compare two runs by category and op, largest change first",
               "Example:\n  tfmon diff builtin/ xnnpack/ --group-by type");

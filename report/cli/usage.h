@@ -14,6 +14,7 @@ CLI::App& AddReport(CLI::App& app, ReportOptions& options);
 CLI::App& AddTop(CLI::App& app, TopOptions& options);
 CLI::App& AddPauseOrResume(CLI::App& app, const std::string& name, const char* summary,
                            std::string& target);
+CLI::App& AddInspect(CLI::App& app, InspectOptions& options);
 CLI::App& AddDiff(CLI::App& app, DiffOptions& options);
 CLI::App& AddAdvise(CLI::App& app, AdviseOptions& options);
 CLI::App& AddTry(CLI::App& app, TryOptions& options);

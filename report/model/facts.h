@@ -20,6 +20,7 @@
 #include "buffer/format/layers.h"
 #include "buffer/format/layout.h"
 #include "buffer/format/model_facts.h"
+#include "buffer/format/snapshot.h"
 #include "buffer/os/memory_usage.h"
 #include "report/model/footprint.h"
 #include "report/model/layers.h"
@@ -164,6 +165,7 @@ struct BreakdownPart {
   int64_t resident_bytes = 0;
   int64_t reserved_bytes = 0;
   bool is_inferred = false;
+  bool is_known = true;  // In a snapshot, an unknown part's bytes are 0, and count in another.
 };
 
 // Some of one part's bytes.
@@ -184,6 +186,7 @@ struct RssBreakdown {
   std::optional<int64_t> pss_bytes;
   std::optional<int64_t> swapped_bytes;
   std::optional<int64_t> private_bytes;
+  bool is_rss_known = true;     // A core has only the anonymous pages.
   int64_t estimated_bytes = 0;  // These were given to parts by the accounts, and not measured.
 
   int64_t ResidentIn(Part part) const { return parts[static_cast<size_t>(part)].resident_bytes; }
@@ -357,12 +360,13 @@ struct Facts {
   TrialSums trial;
 
   std::vector<ModelInfo> models;
-  std::vector<Owner> owners;           // Never empty: 0 is the application and 1 the runtime.
-  std::vector<DynamicTensor> tensors;  // Largest first.
-  std::vector<ArenaInfo> arenas;       // Largest first.
-  std::vector<LayerInfo> layers;       // By model and subgraph, and then as they run.
-  std::vector<PlanInfo> plans;         // Largest first.
-  std::vector<HoldingInfo> holdings;   // Largest first.
+  std::vector<Owner> owners;            // Never empty: 0 is the application and 1 the runtime.
+  std::vector<DynamicTensor> tensors;   // Largest first.
+  std::vector<ArenaInfo> arenas;        // Largest first.
+  std::vector<LayerInfo> layers;        // By model and subgraph, and then as they run.
+  std::vector<PlanInfo> plans;          // Largest first.
+  std::vector<HoldingInfo> holdings;    // Largest first.
+  std::vector<HeldBlocks> held_blocks;  // Only a snapshot has them. Largest first.
   std::vector<NamedTensor> named_tensors;
   MicroTables micro;
   std::optional<RssBreakdown> breakdown;  // Near the peak, with interpreters alive if any ever was.
@@ -392,6 +396,7 @@ struct Facts {
   const Cycles& CyclesOf(int model) const { return model < 0 ? cycles : models[model].cycles; }
   // The hooks do not announce interpreters. Where tfmon saw one built, it has the ops' init.
   bool KnowsInterpreters() const {
+    if (Has(Limitation::kInterpretersUnread)) return false;
     return attached != Route::kHooks ||
            std::any_of(owners.begin(), owners.end(), [](const Owner& owner) {
              return owner.IsOp() && owner.phase == Phase::kInit;
@@ -408,6 +413,7 @@ struct Facts {
     return ended == Ending::kExit && end.exit.value_or(Exit::kNormal) == Exit::kNormal;
   }
   bool Has(Limitation limitation) const { return (limitations & BitOf(limitation)) != 0; }
+  bool IsSnapshot() const { return ended == Ending::kSnapshot; }
   bool IsWatched() const { return Has(Limitation::kWatchedFromOutside); }
   bool HasUnknownLimitation() const { return limitations >> kLimitationCount != 0; }
   // Whether no op was seen although nothing stood in tfmon's way.
@@ -417,6 +423,7 @@ struct Facts {
         kAttachOff,    kHooksOnly, kRuntimeWithoutRtti, kUnknownLayout, kPatchRefused,
         kMallocUnseen, kNewUnseen, kTooManyRuntimes,    kCopiesRefused, kControlFlowIntegrity,
         kHooksLinked};
+    if (IsSnapshot()) return attached == Route::kNone && KnowsInterpreters();
     return attached == Route::kNone && std::none_of(kHindrances.begin(), kHindrances.end(),
                                                     [&](Limitation one) { return Has(one); });
   }
@@ -433,14 +440,14 @@ struct Facts {
   }
   // Where an allocator is not seen, a figure of 0 says only that tfmon could not look.
   bool Sees(Allocator allocator) const {
-    if (allocator == Allocator::kHeap) return sees_malloc;
+    if (allocator == Allocator::kHeap || IsSnapshot()) return sees_malloc;
     return attached == Route::kHooks || (*this)[allocator].allocations > 0 ||
            (attached == Route::kKernels && sees_malloc && !Has(Limitation::kMallocWrapped));
   }
   // A process with no runtime truly has no arenas and no tensors.
   std::optional<int64_t> IfKnown(Allocator allocator, int64_t Figures::* figure) const {
-    const bool has_none =
-        allocator != Allocator::kHeap && LacksOpsUnhindered() && !has_found_runtime;
+    const bool has_none = allocator != Allocator::kHeap && LacksOpsUnhindered() &&
+                          !has_found_runtime && !IsSnapshot();
     return Sees(allocator) || has_none ? std::optional((*this)[allocator].*figure) : std::nullopt;
   }
   // For a figure that includes the heap.

@@ -32,7 +32,9 @@ std::string_view NameOf(Phase phase) { return Pick(phase, "init", "prepare", "in
 
 std::string_view NameOf(Allocator allocator) { return Pick(allocator, "heap", "arena", "dynamic"); }
 
-std::string_view NameOf(Ending ending) { return Pick(ending, "exit", "running", "killed"); }
+std::string_view NameOf(Ending ending) {
+  return Pick(ending, "exit", "running", "killed", "snapshot");
+}
 
 std::string_view NameOf(Route route) { return Pick(route, "none", "hooks", "kernels"); }
 
@@ -110,6 +112,8 @@ bool WasKilledAtItsLimit(const Facts& facts) {
 std::string EndingOf(const Facts& facts) {
   const End& end = facts.end;
   if (facts.ended == Ending::kRunning) return "is running";
+  if (facts.IsSnapshot())
+    return facts.Has(Limitation::kFromCore) ? "was read from a core" : "was read from outside";
   if (end.is_out_of_memory == true) return "ran out of memory";
   if (end.signal) {
     const char* name = SignalName(*end.signal);
@@ -162,6 +166,17 @@ std::string DisplayName(const Facts& facts, const LayerInfo& layer) {
                              .model = layer.model,
                              .subgraph = layer.subgraph,
                              .node = layer.node});
+}
+
+std::string DisplayName(const Facts& facts, const HeldBlocks& held) {
+  if (held.block_bytes != 0) return "blocks of " + FormatCount(held.block_bytes) + " B";
+  std::string name(held.detail != Detail::kNone         ? TitleOf(held.detail)
+                   : held.part == Part::kArenas         ? "arenas"
+                   : held.part == Part::kDynamicTensors ? "dynamic tensors"
+                                                        : "XNNPACK's structures");
+  if (held.model >= facts.models.size()) return name;
+  const std::string& model = facts.models[held.model].name;
+  return name + " of " + (model.empty() ? "model " + std::to_string(held.model) : model);
 }
 
 std::string DisplayName(const Facts& facts, const Finding& finding) {

@@ -40,6 +40,7 @@ std::vector<std::string> QualifiersOf(const Facts& facts, const Owner& owner);
 std::string DisplayName(const Facts& facts, const Owner& owner);
 std::string DisplayName(const Facts& facts, const LayerInfo& layer);
 // The place of its owner, or "the allocator".
+std::string DisplayName(const Facts& facts, const HeldBlocks& held);
 std::string DisplayName(const Facts& facts, const Finding& finding);
 // "leak_per_invoke: 263 kB per invoke in CONV_2D_3".
 std::string HeadlineOf(const Facts& facts, const Finding& finding);

@@ -11,7 +11,8 @@
 
 namespace tfmon::report {
 
-enum class Ending : uint8_t { kExit, kRunning, kKilled };
+// A snapshot was taken from outside by `tfmon inspect`, and knows nothing of the process's past.
+enum class Ending : uint8_t { kExit, kRunning, kKilled, kSnapshot };
 
 struct End {
   std::optional<Exit> exit;  // Set if and only if the ending is kExit.

@@ -61,6 +61,8 @@ bool IsSound(const History& history, uint64_t position);
 
 // Empty for a breakdown that was never taken.
 std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakdown& stored);
+// Reads what only `tfmon inspect` writes, once the models and the breakdowns have been read.
+void ReadSnapshotFacts(Snapshot& snapshot, Facts& facts);
 // How the process ended, its highest RSS and its relatives. The breakdowns must have been read.
 void ReadProcessFacts(Snapshot& snapshot, Facts& facts);
 void ReadFootprint(Snapshot& snapshot, Facts& facts);  // After ReadProcessFacts.

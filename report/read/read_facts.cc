@@ -286,7 +286,9 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
       .pid = static_cast<int>(header.pid),
       .forked_from = static_cast<int>(header.forked_from),
       .started_unix_nanoseconds = header.started_unix_nanoseconds,
-      .ended = header.has_exited != 0 ? Ending::kExit : unfinished,
+      .ended = (header.limitations & BitOf(Limitation::kSnapshot)) != 0 ? Ending::kSnapshot
+               : header.has_exited != 0                                 ? Ending::kExit
+                                                                        : unfinished,
       .attached = header.route,
       .is_paused = header.is_paused != 0,
       .cycles = header.cycles});
@@ -315,6 +317,7 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   ReadRetention(snapshot, facts);
   ReadPython(snapshot, facts);
   ReadAppliedAndTrial(snapshot, facts);
+  if (facts.IsSnapshot()) ReadSnapshotFacts(snapshot, facts);
   // Last, since any part can come upon damage.
   facts.is_damaged = snapshot.is_damaged;
   facts.is_partial = snapshot.is_damaged || facts.Has(Limitation::kFileIncomplete);

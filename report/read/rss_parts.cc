@@ -51,6 +51,8 @@ std::string WhenOf(const Breakdown& stored) {
       return "before a large request" + after;
     case Moment::kRequested:
       return "at a dump" + after;
+    case Moment::kSnapshot:
+      return "at the snapshot";
     case Moment::kExit:
       return "at exit";
     case Moment::kGrowth:
@@ -94,6 +96,25 @@ std::optional<RssBreakdown> DescribeBreakdown(const Header& header, const Breakd
       breakdown.details.begin(), breakdown.details.end(),
       [](const auto& a, const auto& b) { return a.resident_bytes > b.resident_bytes; });
   return breakdown;
+}
+
+void ReadSnapshotFacts(Snapshot& snapshot, Facts& facts) {
+  facts.held_blocks =
+      snapshot.CopyItems<HeldBlocks>(snapshot.FactOf(FactKey::kHeldBlocks).value_or(0));
+  for (HeldBlocks& held : facts.held_blocks) {
+    if (held.model >= facts.models.size()) held.model = kNoModel;
+    if (static_cast<size_t>(held.detail) >= kDetailCount) held.detail = Detail::kNone;
+  }
+  const int64_t unknown = snapshot.FactOf(FactKey::kUnknownParts).value_or(0);
+  const bool is_rss_known = !facts.Has(Limitation::kFromCore);
+  if (!is_rss_known) facts.highest.rss_bytes.reset();
+  for (auto* breakdown : {&facts.breakdown, &facts.latest_breakdown}) {
+    if (!*breakdown) continue;
+    (*breakdown)->is_rss_known = is_rss_known;
+    std::vector<BreakdownPart>& parts = (*breakdown)->parts;
+    for (BreakdownPart& part : parts) part.is_known = (unknown & BitOf(part.part)) == 0;
+    parts[static_cast<size_t>(Part::kApplicationHeap)].title = "Other heap blocks";
+  }
 }
 
 }  // namespace tfmon::report

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "buffer/format/applied.h"
+#include "buffer/format/mapped_files.h"
 
 namespace tfmon {
 namespace {
@@ -34,19 +34,6 @@ int64_t TimesShare(int64_t bytes, double share) {
 }
 
 }  // namespace
-
-void AddToPart(Breakdown& breakdown, Part part, Detail detail, PartBytes bytes) {
-  breakdown[part].resident += bytes.resident;
-  breakdown[part].reserved += bytes.reserved;
-  if (detail == Detail::kNone) return;
-  for (DetailBytes& entry : breakdown.details) {
-    if (entry.detail == Detail::kNone) entry = {static_cast<uint32_t>(part), detail};
-    if (entry.detail != detail || entry.part != static_cast<uint32_t>(part)) continue;
-    entry.bytes.resident += bytes.resident;
-    entry.bytes.reserved += bytes.reserved;
-    return;
-  }
-}
 
 void MemoryScan::Start(Listing listing, bool has_swapped_pages) {
   ResetInPlace(walk_);
@@ -83,18 +70,10 @@ MemoryScan::ListedRegion MemoryScan::Describe(const Region& region) const {
   if (listed.use != Use::kFile) return listed;
   listed.model_path = known_.ModelAt(path);
   if (listed.model_path != 0) return name_it(Part::kModelMappings);
-  if (constexpr std::string_view kDeleted = " (deleted)"; path.ends_with(kDeleted)) {
-    path.remove_suffix(kDeleted.size());
-    if (known_.ModelAt(path) != 0) return name_it(Part::kModelMappings);
-  }
-  if (path.ends_with(".tflite") || path.ends_with(".litertlm"))
+  path = WithoutDeletedMark(path);
+  if (path.size() != region.name.size() && known_.ModelAt(path) != 0)
     return name_it(Part::kModelMappings);
-  // LiteRT-LM maps its cache with a system call of its own.
-  if (path.ends_with(".xnnpack_cache")) return name_it(Part::kDelegateSetup, Detail::kWeightCache);
-  for (const std::string_view suffix : kWeightFileSuffixes) {
-    if (path.ends_with(suffix)) return name_it(Part::kDelegateSetup, Detail::kWeightCache);
-  }
-  if (path.starts_with("/dev/shm/")) return name_it(Part::kOtherFiles, Detail::kSharedMemory);
+  if (const auto use = UseOfMappedFile(path)) return name_it(use->first, use->second);
   return listed;
 }
 

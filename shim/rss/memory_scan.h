@@ -22,9 +22,6 @@
 
 namespace tfmon {
 
-// Adds to a part, and to the detail if there is one.
-void AddToPart(Breakdown& breakdown, Part part, Detail detail, PartBytes bytes);
-
 struct ModelFileUse {
   int64_t mapped_bytes = 0;
   int64_t resident_bytes = 0;

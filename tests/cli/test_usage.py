@@ -9,6 +9,7 @@ from tests.cli.tools import output_of, refusal_of
 from tests.support import ROOT
 
 COMMANDS = ["run", "report", "advise", "try", "top", "pause", "resume", "diff", "check", "export"]
+COMMANDS += ["inspect"]
 
 
 def test_these_are_all_the_commands(tfmon):

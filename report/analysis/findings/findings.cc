@@ -27,7 +27,7 @@ std::vector<Finding> FindAllocatorRetention(const Report& report) {
   const int64_t needless_bytes =
       freed_bytes - std::max<int64_t>(0, working_bytes - interpreters_bytes);
   // Any allocator keeps some. It matters when it is a good part of the process.
-  if (!report.counts_are_whole ||
+  if ((!report.counts_are_whole && !report.IsSnapshot()) ||
       needless_bytes < std::max({kLeastBytes, rss_bytes / 8, working_bytes / 2})) {
     return {};
   }
@@ -91,7 +91,7 @@ std::vector<Finding> FindHighWater(const Report& report) {
 // A program that swaps models has two for a moment, and goes on with one.
 bool IsPassingOverlap(const Report& report, int model) {
   const AxisSeries& invokes = report.AxisOf(model, AxisKind::kInvokes);
-  if (report.models[model].weight_copies != 2) return false;
+  if (report.models[model].weight_copies != 2 || report.IsSnapshot()) return false;
   const TimeSeries& used = invokes[Series::kUsedInterpreters];
   const auto shared = std::count_if(used.windows.begin(), used.windows.end(),
                                     [](const Window& window) { return window.low >= 2; });
@@ -211,7 +211,7 @@ double CostOf(const Finding& finding) {
 }
 
 std::vector<Finding> FindingsOf(const Report& report) {
-  if (!report.sees_malloc) return {};
+  if (!report.sees_malloc && !report.IsSnapshot()) return {};
   std::vector<Finding> all;
   for (const auto& [kind, find] : kDetectors) {
     std::vector<Finding> found = find(report);

@@ -139,6 +139,10 @@ std::optional<Fit> FitOfTotal(const Report& report) {
 }  // namespace
 
 void JudgeLeaks(Report& report) {
+  if (report.IsSnapshot()) {
+    report.leaks = {.reason = "a snapshot has no history"};
+    return;
+  }
   if (report.format_version < 3) {
     report.leaks = {.reason = "this capture has no history, since an older release wrote it"};
     return;

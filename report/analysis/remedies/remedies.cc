@@ -8,7 +8,9 @@
 namespace tfmon::report {
 namespace {
 
-bool CanAdviseOn(const Facts& facts) { return !facts.is_partial && facts.sees_malloc; }
+bool CanAdviseOn(const Facts& facts) {
+  return !facts.is_partial && (facts.sees_malloc || facts.IsSnapshot());
+}
 
 std::optional<Remedy> IfWorthwhile(std::optional<Remedy> remedy) {
   if (remedy && std::max(remedy->RssBytes(), remedy->anonymous_bytes) < advice::kLeastSavedBytes)

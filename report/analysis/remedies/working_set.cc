@@ -23,13 +23,14 @@ int64_t advice::BytesReadByInvokes(const ModelUsage& model) {
 
 // A model that ran only while the program started is not read again.
 bool advice::IsReadInSteadyState(const Facts& facts, const ModelUsage& model) {
+  if (facts.IsSnapshot()) return true;
   const Cycles& cycles = model.info->cycles;
   return cycles.invokes > 1 || (cycles.invokes == 1 && facts.cycles.steady_invokes == 0);
 }
 
 PagesRead PagesReadBy(const Facts& facts) {
   PagesRead pages;
-  if (!facts.breakdown || facts.cycles.invokes == 0) return pages;
+  if (!facts.breakdown || (facts.cycles.invokes == 0 && !facts.IsSnapshot())) return pages;
   const advice::RunUsage run(facts, *facts.breakdown);
   int64_t known_resident = 0;
   int64_t in_buffers = 0;

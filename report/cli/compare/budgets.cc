@@ -154,6 +154,7 @@ std::string WhyMayNeedMore(const RunReports& run, bool allows_unfinished) {
   for (const Report* report : run.all) {
     const std::string who = run.all.size() > 1 ? "pid " + std::to_string(report->pid) : "the run";
     if (report->is_partial) return "the capture is damaged or incomplete";
+    if (report->IsSnapshot()) return "a snapshot does not know the peak";
     if (report->end.is_out_of_memory == true || WasKilledAtItsLimit(*report))
       return who + " was killed for want of memory, so it needs more than it got";
     if (report->refused) return who + " was refused a request, so it needs more than it got";

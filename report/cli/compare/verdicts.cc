@@ -33,6 +33,7 @@ std::string WhyUnattributed(const Report& report) {
 std::string WhyUnusable(const Report& report) {
   if (report.is_partial) return "the capture is damaged or incomplete";
   if (report.was_moving) return "the process was too busy to be read at one instant";
+  if (report.IsSnapshot()) return "a snapshot has no peaks, counts or history";
   if (!report.sees_malloc) return "tfmon did not see the program's malloc";
   return "";
 }

@@ -168,11 +168,14 @@ void AddFigures(Row& row, const Figures& figures, bool is_known) {
   row.Bytes("peak_bytes", figures.peak_bytes).KnownIf(is_known).Alias("peak");
 }
 
-void AddCycles(Row& row, const Cycles& cycles) {
-  row.Count("invokes", cycles.invokes).Alias("calls");
-  row.Count("steady_invokes", cycles.steady_invokes);
-  row.Count("interpreters_created", cycles.interpreters_created);
-  row.Count("interpreters_ended", cycles.interpreters_ended);
+void AddCycles(Row& row, const Report& report, const Cycles& cycles) {
+  const bool has_past = !report.IsSnapshot();
+  row.Count("invokes", cycles.invokes).KnownIf(has_past).Alias("calls");
+  row.Count("steady_invokes", cycles.steady_invokes).KnownIf(has_past);
+  row.Count("interpreters_created", cycles.interpreters_created).KnownIf(has_past);
+  row.Count("interpreters_ended", cycles.interpreters_ended).KnownIf(has_past);
+  row.Count("interpreters_alive", cycles.interpreters_created - cycles.interpreters_ended)
+      .KnownIf(report.KnowsInterpreters());
 }
 
 }  // namespace tfmon::report

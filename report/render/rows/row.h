@@ -136,7 +136,7 @@ void AddOwner(Row& row, const Owner& owner);
 Cell& AddDisplayName(Row& row, const Report& report, const Owner& owner);
 // allocations, frees, allocated_bytes, live_bytes and peak_bytes.
 void AddFigures(Row& row, const Figures& figures, bool is_known = true);
-// invokes, steady_invokes, interpreters_created and interpreters_ended.
-void AddCycles(Row& row, const Cycles& cycles);
+// invokes, steady_invokes, interpreters_created, interpreters_ended and interpreters_alive.
+void AddCycles(Row& row, const Report& report, const Cycles& cycles);
 
 }  // namespace tfmon::report

@@ -73,9 +73,15 @@ DataTable PartsOf(const View& view, const std::optional<RssBreakdown>& reading,
     row.Text("title", part.title)
         .Show(has_inferred ? "Part (~ is inferred)" : "Part")
         .ShownAs(part.title + (part.is_inferred ? " ~" : ""));
-    row.Bytes("resident_bytes", part.resident_bytes).Show("Resident").Alias("peak");
-    row.Share(part.resident_bytes, rss).Show("Share", 1);
-    row.Bytes("reserved_bytes", part.reserved_bytes).Show("Reserved", 2).BlankIfZero();
+    row.Bytes("resident_bytes", part.resident_bytes)
+        .KnownIf(part.is_known)
+        .Show("Resident")
+        .Alias("peak");
+    row.Share(part.resident_bytes, rss).Show("Share", 1).BlankIf(!part.is_known);
+    row.Bytes("reserved_bytes", part.reserved_bytes)
+        .KnownIf(part.is_known || part.reserved_bytes != 0)
+        .Show("Reserved", 2)
+        .BlankIfZero();
     row.Flag("inferred", part.is_inferred);
     row.Text("", BarOf(part.resident_bytes, rss)).Show(" ", 3);
   });
@@ -93,15 +99,17 @@ Row JsonOf(const std::optional<RssBreakdown>& reading, const DataTable& table) {
   if (reading) {
     for (const size_t item : table.items) {
       const BreakdownPart& part = reading->parts[item];
-      resident.Bytes(part.key, part.resident_bytes);
-      reserved.Bytes(part.key, part.reserved_bytes);
+      resident.Bytes(part.key, part.resident_bytes).KnownIf(part.is_known);
+      reserved.Bytes(part.key, part.reserved_bytes)
+          .KnownIf(part.is_known || part.reserved_bytes != 0);
       if (part.is_inferred) inferred.push_back(part.key);
     }
   } else {
     resident.Bytes("unexplained", 0);
   }
   Row row;
-  row.Bytes("rss_bytes", reading ? reading->rss_bytes : 0);
+  row.Bytes("rss_bytes", reading ? reading->rss_bytes : 0)
+      .KnownIf(!reading || reading->is_rss_known);
   row.Object("parts", resident);
   row.Object("reserved", reserved);
   row.Object("details", DetailsOf(reading));

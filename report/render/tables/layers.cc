@@ -179,12 +179,14 @@ DataTable Make(const View& view) {
         .Position(3)
         .Alias("name");
     row.Text("fingerprint", model.fingerprint == 0 ? "" : FormatHex(model.fingerprint));
-    AddCycles(row, model.cycles);
+    AddCycles(row, report, model.cycles);
     row.Text("name", model.name);
     row.Bytes("file_bytes", model.file_bytes).Show("Size", 2).Position(2).Alias("peak");
     row.Count("versions", model.versions);
-    row["invokes"].Show("Invokes").Position(1);
-    Cell& interpreters = row["interpreters_created"].Show("Interpreters", 1);
+    row["invokes"].Show("Invokes").Position(1).BlankIf(report.IsSnapshot());
+    Cell& interpreters =
+        row[report.IsSnapshot() ? "interpreters_alive" : "interpreters_created"].Show(
+            "Interpreters", 1);
     // The hooks count an interpreter only when it ends.
     if (!report.KnowsInterpreters()) interpreters.ShownAs("unknown");
   });

@@ -79,6 +79,10 @@ void Describe(const Report& report, const Layout& layout, const Owner& owner, Ro
       .Help("Heap, arenas and dynamic tensors held at that moment");
   row.Bytes("", HeldNow(owner)).KnownIf(sees_heap).Alias("live");
   row.Bytes("", PeakOf(owner)).KnownIf(sees_heap).Alias("peak");
+  if (!report.IsSnapshot()) return;
+  for (Cell& cell : row.cells) {
+    if (cell.kind == Cell::Kind::kBytes || cell.kind == Cell::Kind::kCount) cell.KnownIf(false);
+  }
 }
 
 // What the ops of one group have in common.
@@ -208,6 +212,7 @@ DataTable Make(const View& view) {
     query.sort.clear();
   const auto ops = std::make_shared<const OpRows>(view.report, query);
   std::vector<const Owner*> rows = ops->rows();
+  if (view.report.IsSnapshot() && view.medium != Medium::kMachine) rows.clear();
   if (view.IsWholeLog() && !view.options.limit)
     Abridge(rows, query.sort.empty() || query.sort == "peak");
   DataTable table = OpTable(view.report, std::move(rows), query.grouping);
@@ -240,6 +245,7 @@ bool IsWorthALine(const Owner& owner) {
 DataTable Make(const View& view) {
   std::vector<const Owner*> rows;
   for (const Owner& owner : view.report.owners) {
+    if (view.report.IsSnapshot() && view.medium != Medium::kMachine) break;
     if (!owner.IsOp() && (view.medium != Medium::kLog || IsWorthALine(owner)))
       rows.push_back(&owner);
   }
@@ -277,11 +283,13 @@ DataTable Make(const View& view) {
   items.reserve(kAllocators.size() + 1);
   for (const Allocator allocator : kAllocators) {
     // For machines the three add up to the total: what was not told apart is in the heap's figures.
-    const bool is_known = (view.medium == Medium::kMachine && allocator != Allocator::kHeap) ||
+    const bool is_known = (view.medium == Medium::kMachine && allocator != Allocator::kHeap &&
+                           !report.IsSnapshot()) ||
                           report.IfKnown(allocator, &Figures::live_bytes).has_value();
     items.push_back({NameOf(allocator), report[allocator], is_known});
   }
   items.push_back({"total", report.total, report.sees_malloc});
+  if (report.IsSnapshot() && view.medium != Medium::kMachine) items.clear();
   DataTable table = TableOf(std::move(items), [](const Item& item, Row& row) {
     row.Text("allocator", item.name).Show("Allocator").Alias("name");
     AddFigures(row, item.figures, item.is_known);
@@ -326,7 +334,8 @@ constexpr size_t kLeastRows = 4;
 DataTable Make(const View& view) {
   const Report& report = view.report;
   std::vector<const Owner*> holders = Ranked(report.owners, HeldAtPeak);
-  if (view.medium != Medium::kMachine && !report.sees_malloc) holders.clear();
+  if ((view.medium != Medium::kMachine && !report.sees_malloc) || report.IsSnapshot())
+    holders.clear();
   const size_t all = holders.size();
   while (view.IsWholeLog() && !view.options.limit && holders.size() > kLeastRows &&
          HeldAtPeak(*holders.back()) < HeldAtPeak(*holders[0]) / 1000) {

@@ -158,11 +158,14 @@ DataTable Make(const View& view) {
 }
 
 std::string HistoryOf(const Report& report, const ArenaInfo& arena, const Screen& screen) {
-  std::string text = arena.head_bytes_before == 0
+  std::string text = report.IsSnapshot() ? "It has this size now"
+                     : arena.head_bytes_before == 0
                          ? "The first plan set this size"
                          : "It grew from " + screen.Bytes(arena.head_bytes_before) + " after " +
                                FormatCountOf(arena.grew_after_invokes, "invoke");
-  if (arena.input_shape.rank >= 0) text += ", for an input of " + TextOf(arena.input_shape);
+  if (arena.input_shape.rank >= 0)
+    text += (report.IsSnapshot() ? ", with an input of " : ", for an input of ") +
+            TextOf(arena.input_shape);
   for (const PlanInfo& plan : report.plans) {
     if (plan.owner == arena.owner && plan.kind == ListingKind::kArena &&
         plan.bytes == arena.head_bytes) {
@@ -231,12 +234,14 @@ DataTable Make(const View& view) {
     row.Index("subgraph", subgraph.subgraph);
     AddDisplayName(row, report, subgraph).Show("Subgraph").Alias("label");
     row.Text("name", subgraph.name).Show("Name", 1);
-    row.Count("", subgraph.calls).Show("Invokes").Alias("calls");
+    row.Count("", subgraph.calls).Show("Invokes").Alias("calls").BlankIf(report.IsSnapshot());
     row.Bytes("total_bytes", arena.total_bytes).Show("Arena").BlankIf(has_none).Alias("peak");
     row.Bytes("head_bytes", arena.head_bytes).Show("Head", 2).BlankIf(has_none);
     row.Bytes("tail_bytes", arena.tail_bytes).Show("Tail", 3).BlankIf(has_none);
-    row.Bytes("head_bytes_before", arena.head_bytes_before).KnownIf(knows_plan);
-    row.Count("grew_after_invokes", arena.grew_after_invokes).KnownIf(knows_plan);
+    row.Bytes("head_bytes_before", arena.head_bytes_before)
+        .KnownIf(knows_plan && !report.IsSnapshot());
+    row.Count("grew_after_invokes", arena.grew_after_invokes)
+        .KnownIf(knows_plan && !report.IsSnapshot());
     row.Text("input_shape", TextOf(arena.input_shape));
     row.Index("fullest_node", arena.fullest_node).ShowOnPage("Fullest at node");
     row.Count("tensors_alive", arena.tensors_alive)
@@ -277,6 +282,11 @@ DataTable Make(const View& view) {
         .BlankIfZero()
         .Alias("at-peak")
         .Help("Held at the run's peak");
+    if (!report.IsSnapshot()) return;
+    for (const char* key : {"largest_bytes", "allocations", "frees", "allocated_bytes",
+                            "peak_bytes", "bytes_at_peak"})
+      row[key].KnownIf(false).Show("");
+    row["live_bytes"].Show("Size");
   });
   table.title = "Largest dynamic tensors";
   table.noun = "tensor";

@@ -145,7 +145,7 @@ DataTable Make(const View& view) {
     row.Flag("counts_are_whole", report.counts_are_whole);
     row.Bytes("peak_uncertainty_bytes", report.peak_uncertainty_bytes);
     row.Index("stack_min_bytes", report.stack_min_bytes.value_or(-1));
-    AddCycles(row, report.cycles);
+    AddCycles(row, report, report.cycles);
     row.Text("leaks", NameOf(report.leaks.answer));
     const End& end = report.end;
     row.Text("ended_by", NameOf(end.exit.value_or(Exit::kNormal))).KnownIf(end.exit.has_value());

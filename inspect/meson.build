@@ -1,0 +1,21 @@
+# These read a target and trust nothing in it, so a fuzzer links them too.
+target_sources = files(
+  'heap/breakdown.cc',
+  'heap/heap_index.cc',
+  'heap/heap_walk.cc',
+  'target/core.cc',
+  'target/process.cc',
+  'target/target.cc',
+)
+libelf_dep = dependency('libelf')
+target_lib = static_library('target', target_sources, dependencies: [buffer_dep, libelf_dep])
+
+inspect_lib = static_library('inspect',
+  'capture.cc',
+  'snapshot.cc',
+  dependencies: buffer_dep, override_options: for_size)
+# The command takes only those functions of hooks/ that read a runtime.
+inspect_dep = declare_dependency(
+  link_with: [inspect_lib, target_lib, hooks_lib],
+  link_args: '-Wl,--gc-sections',
+  dependencies: [buffer_dep, libelf_dep, cpp.find_library('dl', required: false)])
