@@ -125,12 +125,11 @@ int PrintReport(const ReportOptions& options) {
   std::vector<Run> runs = RunsOf(std::exchange(processes, {}));
   for (Run& run : runs) {
     Report& lead = run.processes[run.lead].report;
-    // In text, the table of a run's processes comes first, and only once.
+    // In text, the whole run's first screen and its table of processes come first, and only once.
     if (!lead.workers.empty() && options.format == Format::kTable && options.view.tables.empty()) {
-      Print(RenderLog(
-                lead,
-                {.tables = {"workers"}, .limit = options.view.limit, .style = options.view.style}) +
-            "\n");
+      ReportOptions of_run = options;
+      of_run.view.tables = {"summary", "workers"};
+      Print(Render(run.processes[run.lead], of_run) + "\n");
       lead.workers.clear();
     }
     std::move(run.processes.begin(), run.processes.end(), std::back_inserter(processes));

@@ -53,22 +53,10 @@ void Summarize(std::vector<Process> processes, int child, const report::Style& s
   const fs::path best_path = run->processes[run->lead].path;
 
   report::Symbolizer symbolizer(*best);
-  std::string text =
-      "\n" +
-      RenderLog(*best, {.tables = {"workers", "summary", "findings", "remedies", "breakdown"},
-                        .style = style,
-                        .resolve_frame = ResolverOf(symbolizer, style.width),
-                        .omits_empty_tables = true});
-  const bool has_delegated_layers =
-      std::any_of(best->layers.begin(), best->layers.end(),
-                  [](const report::LayerInfo& layer) { return layer.packed_bytes > 0; });
-  if (has_delegated_layers) {
-    text += "\n" + RenderLog(*best, {.tables = {"layers"}, .limit = 5, .style = style});
-  } else if (std::any_of(best->owners.begin(), best->owners.end(),
-                         std::mem_fn(&report::Owner::IsOp))) {
-    text += "\n" + RenderLog(*best, {.tables = {"ops"}, .limit = 5, .style = style});
-  }
-  std::fputs((text + "\n").c_str(), stderr);
+  const std::string text = RenderLog(*best, {.tables = {"summary"},
+                                             .style = style,
+                                             .resolve_frame = ResolverOf(symbolizer, style.width)});
+  std::fputs(("\n" + text + "\n").c_str(), stderr);
   if (!is_saved) return Tell("the results are not saved");
   Tell("for the rest: tfmon report " + ForCopying(best_path));
   if (count > 1) {

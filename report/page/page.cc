@@ -15,9 +15,9 @@
 #include "report/render/rows/table.h"
 #include "report/render/tables/breakdown.h"
 #include "report/render/tables/findings.h"
+#include "report/render/tables/first_screen.h"
 #include "report/render/tables/plans.h"
 #include "report/render/tables/sites.h"
-#include "report/render/tables/summary.h"
 #include "report/render/views.h"
 #include "report/strings/units.h"
 #include "report/symbols/symbolizer.h"
@@ -112,10 +112,13 @@ Json NoticesOf(const View& view) {
   const auto add = [&](Tone tone, std::string_view text) {
     notices.push_back({{"isBad", tone == Tone::kBad}, {"text", PageText(text, kLongestText)}});
   };
-  if (view.report.is_partial) add(Tone::kBad, tables::summary::kPartial);
   if (view.report.ended == Ending::kRunning)
     add(Tone::kWarning, "The process was still running when this page was made.");
-  for (const auto& [tone, text] : tables::summary::NoticesOf(view)) add(tone, text);
+  for (const auto& answer :
+       {first_screen::IntroductionOf(view.report), first_screen::HowMuchIsNeeded(view, 8)}) {
+    for (const first_screen::Statement& statement : answer.statements)
+      if (statement.tone >= Tone::kWarning) add(statement.tone, statement.text);
+  }
   for (const Note& note : view.report.notes) add(Tone::kWarning, note.text);
   return notices;
 }

@@ -17,7 +17,7 @@ std::string RenderLog(const Report& report, const ViewOptions& options, const Ta
     const size_t before = screen.size();
     const auto write = definition->write_log != nullptr ? definition->write_log : WriteTable;
     write(view, Build(*definition, view), screen);
-    if (screen.size() > before || view.IsWholeLog() || options.omits_empty_tables) continue;
+    if (screen.size() > before || view.IsWholeLog()) continue;
     const bool is_filtered = options.query.HasFilter() || options.query.min_bytes > 0;
     screen.Gap();
     screen.Paragraph(std::string(is_filtered ? "No row matches in" : "This capture has nothing for")
@@ -29,21 +29,14 @@ std::string RenderLog(const Report& report, const ViewOptions& options, const Ta
 }
 
 std::string RenderOneLine(const Report& report) {
-  std::string line = "peak unknown (malloc was not seen)";
-  if (report.sees_malloc) {
-    line = "peak " + FormatBytes(report.total.peak_bytes);
-    const auto holders = Ranked(report.owners, HeldAtPeak);
-    const auto top_op = std::find_if(holders.begin(), holders.end(),
-                                     [](const Owner* owner) { return owner->IsOp(); });
-    if (!holders.empty()) {
-      const Owner& top = top_op != holders.end() ? **top_op : *holders[0];
-      line += ", " + FormatBytes(HeldAtPeak(top)) + " of it in " +
-              Shorten(ForTerminal(DisplayName(report, top)), 60);
-    }
-  }
+  const bool is_whole = report.footprint.is_measured && !report.Has(Limitation::kProcUnreadable);
+  std::string line = !report.needs.footprint_bytes
+                         ? "footprint unknown"
+                         : (is_whole ? "needs " : "needs at least ") +
+                               FormatBytes(report.needs.footprint_bytes.value_or(0));
+  if (!report.sees_malloc) line += "; malloc was not seen";
   if (report.attached == Route::kNone) line += "; no ops seen";
-  if (report.findings.empty()) return line + "; no findings";
-  return line + "; " + FormatCountOf(std::ssize(report.findings), "finding");
+  return line + "; leaks: " + std::string(NameOf(report.leaks.answer));
 }
 
 // Tables as CSV.

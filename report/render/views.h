@@ -16,7 +16,7 @@ std::string RenderCsv(const Report& report, const ViewOptions& options = {},
                       const TableList& catalog = AllTables());
 std::string RenderJson(const Report& report, const ViewOptions& options = {},
                        const TableList& catalog = AllTables());
-// "peak 22.1 MB, 14.0 MB of it in CONV_2D_3; 2 findings". Escaped, and with no newline.
+// "needs 22.1 MB; leaks: none", with no newline.
 std::string RenderOneLine(const Report& report);
 
 // An object with a line for each member and for each row, which grep and diff can work with.

@@ -397,7 +397,7 @@ void AnnounceTrouble() {
       Say(LogLevel::kWarning, std::string(report::TextOf(limitation)));
     }
   }
-  if (!g_recorder.events.HasFilled() ||
+  if (!g_results->settings.has_event_settings || !g_recorder.events.HasFilled() ||
       __atomic_exchange_n(&g_results->has_announced_full_buffer, true, __ATOMIC_RELAXED)) {
     return;
   }

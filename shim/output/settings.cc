@@ -118,16 +118,19 @@ bool ReadBufferEvents(std::string_view text, Settings& settings) {
   const auto count = Lowered(text) == "off" ? 0 : report::ParseSize(text);
   if (!count || *count > Settings::kMaxBufferEvents) return false;
   settings.buffer_events = *count;
+  settings.has_event_settings = true;
   return true;
 }
 
 bool ReadWhenFull(std::string_view text, Settings& settings) {
+  settings.has_event_settings = true;
   using enum WhenFull;
   return Choose(text, settings.when_full,
                 {{"overwrite", kOverwrite}, {"drop", kDrop}, {"grow", kGrow}});
 }
 
 bool ReadEventMinBytes(std::string_view text, Settings& settings) {
+  settings.has_event_settings = true;
   const auto bytes = report::ParseSize(text);
   settings.event_min_bytes = bytes.value_or(settings.event_min_bytes);
   return bytes.has_value();

@@ -30,6 +30,7 @@ struct Settings {
   AttachMode attach = AttachMode::kAuto;
   bool starts_paused = false;
   bool runs_host_on_mimalloc = false;
+  bool has_event_settings = false;  // Only then is a full buffer worth a warning.
   uint64_t buffer_events = 8192;
   WhenFull when_full = WhenFull::kOverwrite;
   uint64_t event_min_bytes = 8192;

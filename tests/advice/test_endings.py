@@ -69,7 +69,8 @@ def test_a_kill_at_a_cgroups_limit(launch, cgroup):
     report = one(run.reports, attached="kernels")
     assert end_of(report) == ("killed", None, None, 9, True)
     assert report["beyond_rss"]["cgroup"]["limit_bytes"] == 120 << 20
-    assert "out of memory; its cgroup's limit is 126 MB. Growing: leak_per_invoke" in run.summary
+    assert "out of memory; its cgroup's limit is 126 MB." in run.summary
+    assert "It needs more than" in run.summary and "Yes. It grows by" in run.summary
     assert one(report["findings"], kind="leak_per_invoke")["bytes"] == pytest.approx(
         500_000, rel=0.1
     )

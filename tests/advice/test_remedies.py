@@ -89,4 +89,4 @@ def test_a_budget_counts_no_byte_twice(serve, tfmon):
 
 
 def test_the_first_screen_has_the_top_remedy(serve):
-    assert "Back the weights with files" in "\n".join(serve().log.splitlines()[:24])
+    assert "Back the weights with files" in serve().first_screen

@@ -25,8 +25,9 @@ def test_a_pool_is_one_run_with_every_workers_verdict(launch, tfmon, method):
     assert (parent["depth"], {worker["depth"] for worker in workers}) == (0, {1})
     assert [one(workers, pid=pid)["leaks"] for pid in pids] == ["none", "found", "none"]
     assert {report["ended"] for report in run.reports} == {"exit"}
-    assert "One run of 4 processes" in run.summary and f"Pid {pids[1]}: leak_per" in run.summary
-    assert tfmon("report", run.output).stdout.startswith("One run of 4 processes")
+    assert "Its 4 processes together need" in run.summary and "Yes. It grows by" in run.summary
+    assert f"screen is about python (pid {pids[1]})" in run.summary
+    assert f"Pid {pids[1]}: leak_per" in tfmon("report", run.output).stdout
 
     [log] = run.output.glob(f"*.{parent['pid']}.log")
     assert any(f"pid {pid}, has a capture" in " ".join(log.read_text().split()) for pid in pids)

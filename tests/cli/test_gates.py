@@ -103,7 +103,7 @@ def test_invoke_allocations_name_the_op(check, where):
 def test_leaks_fail_and_a_clean_loop_passes(check, where, run):
     status, text = check(where, "--no-leaks")
     assert status == 0
-    assert re.match(r"PASS --no-leaks: no leak of .*B per invoke, or more, in 30 invokes", text)
+    assert re.match(r"PASS --no-leaks: the run had 30 invokes, .* small as .*B per invoke", text)
     status, text = check(run(*SERVICE, 100_000, stdin="\n\n\n", env=ONE_THREAD), "--no-leaks")
     assert status == 1
     assert re.search(r"leak_per_invoke: 10\d kB per invoke in application, outside TFLite", text)
@@ -122,7 +122,7 @@ def test_baseline_names_the_op_that_grew(check, run, two_ops):
 @pytest.mark.parametrize("limit", [["--no-leaks"], ["--max-invoke-allocations", 10**6]])
 @pytest.mark.parametrize(
     ("invokes", "env", "cause"),
-    [(1, {}, "too few invokes"), (30, {"TFMON_ATTACH": "off"}, "no ops were seen")],
+    [(1, {}, "had only 1 invoke"), (30, {"TFMON_ATTACH": "off"}, "no ops were seen")],
 )
 def test_never_passes_without_ops_or_invokes(check, run, limit, invokes, env, cause):
     status, text = check(run(*INFER, WHERE, "--invokes", invokes, env=env), *limit)

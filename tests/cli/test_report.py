@@ -30,21 +30,26 @@ def test_figures_are_the_programs(tfmon, run, two_ops):
         ["FIRST_0", "1", "1", "2500000", "2500000", "2500000"],
         ["BRIEF_1", "1", "3", "3000", "0", "1000"],
     ]
-    assert re.search(r"BRIEF_1 +1 +3 +3.00 kB +1.00 kB +0 B\n", output_of(tfmon("report", capture)))
+    ops = output_of(tfmon("report", "--table", "ops", capture))
+    assert re.search(r"BRIEF_1 +1 +3 +3.00 kB +1.00 kB +0 B\n", ops)
+    assert "BRIEF_1" not in output_of(tfmon("report", capture))
     assert "2,500,000 B" in output_of(tfmon("report", "--bytes", capture))
 
 
 def test_the_first_screen_answers(xnnpack):
-    screen = "\n".join(xnnpack.log.splitlines()[:45])
-    for text in (
-        "Peak ",
-        "Findings",
-        "Remedies",
-        "Largest layers",
-        "Resident memory",
-        "Unexplained",
-    ):
-        assert text in screen
+    screen = xnnpack.log.split("\nFindings")[0]
+    assert len(screen.splitlines()) <= 45
+    assert re.findall(r"^\w.*\?$", screen, re.M) == [
+        "How much memory does it need?",
+        "Where does that go?",
+        "Does it grow?",
+        "What should I do?",
+    ]
+    footprint = xnnpack.report["footprint_bytes"] / 1e6
+    assert f"It needs {footprint:.1f} MB." in screen
+    parts = re.findall(r" ([\d.]+) ([kM])B +[\d.]+%", screen)
+    total = sum(float(size) / (1000 if unit == "k" else 1) for size, unit in parts)
+    assert total == pytest.approx(footprint, rel=0.02)
     assert max(map(len, xnnpack.log.splitlines())) <= 100
 
 
@@ -192,10 +197,11 @@ def test_shows_subgraphs_apart(run):
 
 
 def test_takes_a_process_tree_even_with_a_bad_capture(tfmon, run, two_ops):
-    tree = run("sh", "-c", '"$0" FIRST 100; "$0" SECOND 200; exit', two_ops).output
+    tree = run("sh", "-c", '"$0" FIRST 10000; "$0" SECOND 20000; exit', two_ops).output
     text = output_of(tfmon("report", tree))
-    assert text.startswith("One run of 3 processes") and "3 captures" in text
-    assert text.index("FIRST_0") < text.index("SECOND_0")
+    answers, each = text.split("3 captures")
+    assert "Its 3 processes together need" in answers and "One run of 3 processes" in answers
+    assert each.index("FIRST_0") < each.index("SECOND_0")
     reports = json.loads(output_of(tfmon("report", "--json", tree)))
     rows = rows_of(tfmon("report", "--csv", "-t", "ops", tree))
     assert {int(row["pid"]) for row in rows} == {report["pid"] for report in reports[1:]}

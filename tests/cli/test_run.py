@@ -33,7 +33,7 @@ def launch(build, run):
 def test_prints_the_summary_apart_from_the_programs_output(launch, run):
     result = launch("--", *INFER, WHERE, "--builtin")
     assert result.stdout == run(*INFER, WHERE, "--builtin", preload=[]).stdout
-    for text in ("exited after", "20 invokes", "Resident memory", "UNIQUE_6", "tfmon report"):
+    for text in ("exited after", "20 invokes", "Where does that go?", "UNIQUE_6", "tfmon report"):
         assert text in result.stderr
 
 
@@ -159,7 +159,7 @@ def test_keeps_the_signal_state_that_it_was_given(launch):
 def test_refuses_a_static_program_unless_forced(build, tfmon, launch, two_ops, tmp_path):
     static = build.file("tests/cli/static_launcher")
     assert "statically linked" in refusal_of(tfmon("run", static, cwd=tmp_path))
-    assert "FIRST_0" in launch("--force", static, two_ops, "FIRST", 100).stderr
+    assert "FIRST_0" in launch("--force", static, two_ops, "FIRST", 100_000).stderr
 
 
 def test_refuses_another_architecture(tfmon, two_ops, tmp_path):
@@ -189,5 +189,5 @@ def test_copes_with_spaces_in_the_librarys_path(tfmon, launch, library, two_ops,
         os.mkdir(tmp_path / name)
         return Path(shutil.copy(library, tmp_path / name))
 
-    assert "FIRST_0" in launch("--library", copy_into("my tools"), two_ops, "FIRST", 100).stderr
+    assert "FIRST_0" in launch("--library", copy_into("my tools"), two_ops, "FIRST", 100_000).stderr
     assert "':'" in refusal_of(tfmon("run", "--library", copy_into("a:b"), "true", cwd=tmp_path))

@@ -68,7 +68,7 @@ def test_ops_that_yield_are_counted_once(case, scheduler):
 
 
 def test_ops_without_invokes_are_explained(case):
-    assert "No invokes" in "".join(case("never_invoked").log.splitlines()[:12])
+    assert "No invokes" in case("never_invoked").first_screen
 
 
 def test_a_subgraph_that_is_not_listed_is_left_alone(case):

@@ -46,7 +46,8 @@ def test_a_fraction_of_a_byte_an_invoke_in_every_view(growth, tfmon):
     fitted = leak["history"]["fit"]["bytes_per_unit"]
     assert [leak["bytes"], fitted] == pytest.approx([24 / 1000] * 2, rel=0.05)
     rate = str(leak["bytes"])
-    assert f"leak_per_invoke: {rate} B per invoke" in run.log and f"fitted {fitted} B" in run.log
+    assert f"leak_per_invoke: {rate} B per invoke" in run.log
+    assert f"It grows by {rate} B per invoke" in run.first_screen
     assert f",{rate}," in tfmon("report", "--csv", "--table", "findings", run.capture).stdout
     for kind, text in {"prometheus": f"}} {rate}\n", "html": f'"{rate} B"'}.items():
         assert text in tfmon("export", "--to", kind, "-o", "-", run.capture).stdout
@@ -156,7 +157,7 @@ def test_the_history_survives_a_kill(start, model, tfmon):
     leak = one(run.report["findings"], kind="leak_per_invoke")
     assert leak["bytes"] == pytest.approx(200_000, rel=0.01)
     assert leak["site"]
-    assert "fitted 200 kB per invoke" in tfmon("top", run.capture).stdout
+    assert "leak_per_invoke: 200 kB per invoke" in tfmon("top", run.capture).stdout
 
 
 def test_swapping_models_is_retention_and_no_copy(growth):

@@ -104,15 +104,20 @@ def test_the_time_left_under_a_limit(program, model):
 @pytest.mark.parametrize(
     ("pattern", "invokes", "status", "line"),
     [
-        ("leak_1k", 2000, 1, "Leaks: found."),
-        ("ok_lru_fixed", 2000, 0, "Leaks: none; no leak of 7 B per invoke"),
+        ("leak_1k", 2000, 1, "Does it grow? Yes. It grows by 1.0"),
+        (
+            "ok_lru_fixed",
+            2000,
+            0,
+            "No. The run had 2,000 invokes, and would have shown a leak as small as 7 B",
+        ),
         ("ok_long_warmup", 800, 2, "a run of about 2,400 invokes would tell"),
-        ("ok_none", 11, 2, "Leaks: unknown; too few invokes"),
+        ("ok_none", 11, 2, "That is unknown: the run had only 11 invokes"),
     ],
 )
 def test_the_first_screen_and_the_gate_give_the_verdict(
     grow, tfmon, pattern, invokes, status, line
 ):
     run = grow(pattern, "app", invokes)
-    assert line in " ".join(" ".join(run.log.splitlines()[:12]).split())
+    assert line in run.first_screen
     assert tfmon("check", "--no-leaks", run.capture).returncode == status

@@ -35,7 +35,8 @@ def test_the_site_leads_with_the_users_line(python, write, model, kept, invokes,
     site = one(result.report["findings"], kind="leak_per_invoke")["site"]
     at = site.index("classify (app.py:7)")
     assert site[at + 1] == "serve (app.py:10)"
-    (first,) = (line for line in result.log.splitlines()[:24] if "Site: " in line)
+    assert "at classify (app.py:7)" in result.first_screen
+    (first,) = (line for line in result.log.splitlines() if "Site: " in line)
     assert first.endswith("(app.py:7)")
 
 

@@ -26,6 +26,11 @@ def test_a_full_buffer_warns_once_and_counts_what_it_lost(play, policy):
     assert len(messages(result)) == 1 and "TFMON_BUFFER" in result.stderr
 
 
+def test_a_buffer_that_nobody_has_set_fills_without_a_warning(play):
+    result = play("malloc 1 10000; free 1;" * 5 * BLOCKS, env={"TFMON_LOG_LEVEL": "warn"})
+    assert result.report["events"]["lost"] > 0 and not messages(result)
+
+
 def test_grow_doubles_and_loses_nothing(play):
     _, events = record(play, TFMON_BUFFER_EVENTS=256, TFMON_BUFFER_FULL="grow")
     assert (events["capacity"], events["lost"]) == (2048, 0)

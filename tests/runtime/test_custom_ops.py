@@ -48,7 +48,7 @@ def test_leak_per_invoke(probe, size):
     assert (leak["name"], leak["node"], leak["bytes"]) == ("Probe", 1, size)
     assert not leak["outside_tflite"]
     assert op(run.report, "Probe")["live_bytes"] == 500 * size
-    assert "Probe" in "".join(run.log.splitlines()[:24])
+    assert "Probe" in run.first_screen
 
 
 def test_leak_per_interpreter(probe):

@@ -190,7 +190,7 @@ def test_a_model_beside_another_form_of_it(loop, tfmon):
 
 def test_the_first_screen_names_the_largest_layer_and_flags_choose_rows(loop, tfmon):
     run = loop("mobilenet_v2")
-    first_screen = "\n".join(run.log.splitlines()[:24])
+    first_screen = run.first_screen
     assert "FULLY_CONNECTED_63" in first_screen and f"{XNNPACK}Init" not in first_screen
 
     def nodes(*flags):

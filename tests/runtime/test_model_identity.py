@@ -41,7 +41,7 @@ def test_ten_thousand_models_add_under_ten_megabytes(reloading, changed):
     assert many.report["invokes"] == 20_000
     assert sum(model["versions"] for model in many.report["models"]) == 10_000
     assert many.report["highest_rss_bytes"] - one.report["highest_rss_bytes"] < 10e6
-    assert "10,000 models, 10,000 interpreters" in many.log
+    assert "10,000 models, built 10,000 interpreters" in many.log
     assert many.capture.stat().st_size < 10e6
     assert ("many_models" in note_keys(many.report)) == (changed == "NAME")
 

@@ -67,8 +67,8 @@ def test_a_large_peak_stands_before_a_small_leak(app, tfmon):
     assert peak["bytes"] == pytest.approx(500 * 16 * (4000 + 8000), rel=0.01)
     assert (leak["kind"], leak["line"]) == ("leak_per_invoke", "<module> (app.py:8)")
     summary = " ".join(tfmon("report", "--table", "summary", run.capture).stdout.split())
-    assert "96.0 MB at widen (app.py:10)" in summary
-    assert "It then held 64.0 MB at widen (app.py:10)" in summary
+    assert "1. Large peak: 96.0 MB outside TFLite, at widen (app.py:10)" in summary
+    assert "widen (app.py:10) 96.0 MB" in summary
     advice = " ".join(tfmon("advise", run.capture).stdout.split())
     assert advice.index("widen (app.py:10)") < advice.index("makes up for a leak")
 

@@ -56,6 +56,11 @@ class Run:
     def log(self):
         return self.capture.with_suffix(".log").read_text()
 
+    @property
+    def first_screen(self):
+        """The four answers and the notes of the log, on one line."""
+        return " ".join(self.log.split("\nFindings")[0].split())
+
     @cached_property
     def report(self):
         """`tfmon report --json` of the capture, read once."""

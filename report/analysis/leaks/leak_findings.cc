@@ -27,7 +27,7 @@ int64_t ThreadsOf(const AccountTrend& one) {
   return one.account->kind == AccountKind::kThreadStacks ? Rounded(one.trend.blocks) : 0;
 }
 
-// "Live bytes rose by 20.0 MB in 2,000 blocks over 2,000 invokes."
+// "The heap grew by 20.0 MB in 2,000 blocks over 2,000 invokes."
 std::string RiseText(const AccountTrend& one) {
   const Trend& trend = one.trend;
   const AxisKind axis = one.axis->kind;
@@ -41,7 +41,7 @@ std::string RiseText(const AccountTrend& one) {
   const bool is_heap = one.account->kind == AccountKind::kHeap;
   const int64_t blocks = Rounded(trend.blocks);
   const bool is_in_new_blocks = blocks > 0 && trend.shape != Shape::kDoubling;
-  return (is_heap ? "Live bytes rose by " : "Mapped bytes rose by ") +
+  return (is_heap ? "The heap grew by " : "Mapped memory grew by ") +
          std::string(one.is_part ? "about " : "") + bytes +
          (is_in_new_blocks ? " in " + FormatCountOf(blocks, is_heap ? "block" : "mapping")
                            : " in blocks that keep growing") +

@@ -16,9 +16,12 @@ using leaks::AccountTrend;
 using leaks::FootprintTrend;
 using leaks::RunTrends;
 
+// A model's one interpreter is destroyed at any exit, which says nothing of its loads.
 std::string TextOf(const Cycles& cycles) {
-  return FormatCountOf(cycles.invokes, "invoke") + " and " +
-         FormatCountOf(cycles.interpreters_ended, "ended interpreter");
+  const std::string invokes = FormatCountOf(cycles.invokes, "invoke");
+  return cycles.interpreters_ended < 2
+             ? invokes
+             : invokes + " and " + FormatCountOf(cycles.interpreters_ended, "load") + " of a model";
 }
 
 bool HasEnough(const Cycles& cycles) {
@@ -39,8 +42,9 @@ std::string WhyUnproven(const Report& report) {
 std::string WhyTooFewCycles(const Report& report) {
   if (std::string reason = WhyOpsAreUnseen(report); !reason.empty()) return reason;
   if (HasEnough(report.cycles)) return "";
-  return "too few invokes: the run had " + TextOf(report.cycles) + ", and it takes " +
-         std::to_string(kCyclesToJudgeLeaks) + " of either";
+  const std::string enough = std::to_string(kCyclesToJudgeLeaks);
+  return "the run had only " + TextOf(report.cycles) + ", and a verdict takes " + enough +
+         " invokes or " + enough + " loads";
 }
 
 // An op's growth is measured over its own model's cycles. A model that has hardly run can have kept
@@ -82,14 +86,15 @@ LeakVerdict VerdictOfNone(const Report& report, const RunTrends& trends,
     rates.push_back(FormatBytes(*figure) + " per " + unit);
   };
   rule_out(trends.ruled_out_per_invoke, verdict.ruled_out_per_invoke, "invoke");
-  rule_out(trends.ruled_out_per_load, verdict.ruled_out_per_interpreter, "interpreter");
+  rule_out(trends.ruled_out_per_load, verdict.ruled_out_per_interpreter, "load");
   if (rates.empty())
     return {.reason = "the interpreters were alive together, and few were invoked"};
-  verdict.reason = "no leak of " + Join(rates, " or ") + ", or more, in " + TextOf(report.cycles);
+  verdict.reason = "the run had " + TextOf(report.cycles) +
+                   ", and would have shown a leak as small as " + Join(rates, " or ");
   if (footprint.axis == AxisKind::kInvokes && footprint.ruled_out > 0) {
     verdict.ruled_out_outside_blocks = RoundedUp(footprint.ruled_out);
-    verdict.reason += "; outside the heap's blocks, none of " +
-                      FormatBytes(*verdict.ruled_out_outside_blocks) + " per invoke";
+    verdict.reason +=
+        " (outside the heap, " + FormatBytes(*verdict.ruled_out_outside_blocks) + " per invoke)";
   }
   verdict.reason += RemarkOnRareModels(report);
   return verdict;
@@ -117,9 +122,9 @@ LeakVerdict VerdictBesidesLeaks(const Report& report, const RunTrends& trends,
   });
   const std::vector<AccountTrend>& doubts = backlogs.empty() ? trends.doubts : backlogs;
   if (doubts.empty() && goes_by_time) {
-    return {Leaks::kNone,
-            "the footprint did not grow by " + FormatBytes(RoundedUp(footprint.ruled_out)) +
-                " a second, or more, in " + FormatSeconds(report.footprint.over_time.span)};
+    return {Leaks::kNone, "the run took " + FormatSeconds(report.footprint.over_time.span) +
+                              ", and would have shown a leak as small as " +
+                              FormatBytes(RoundedUp(footprint.ruled_out)) + " a second"};
   }
   if (doubts.empty()) return VerdictOfNone(report, trends, footprint);
   return VerdictOfDoubt(report, *std::max_element(doubts.begin(), doubts.end(),
@@ -183,8 +188,8 @@ LeakVerdict LeakVerdictOf(const Measure& measure) {
   const leaks::Trend trend = leaks::FindTrend(TimeSeriesOf(measure.over_invokes, 1),
                                               {leaks::kLeastBytes, leaks::kLeastInvokes});
   if (trend.outcome == Outcome::kLevel)
-    return {Leaks::kNone, "no leak of " + FormatBytes(RoundedUp(trend.ruled_out)) +
-                              " per invoke, or more, in " + invokes};
+    return {Leaks::kNone, invokes + " would have shown a leak as small as " +
+                              FormatBytes(RoundedUp(trend.ruled_out)) + " per invoke"};
   const bool was_freed = static_cast<double>(measure.heap_bytes) < leaks::kFreedShare * trend.bytes;
   const std::string grew =
       "the heap grew by " + FormatBytes(Rounded(trend.bytes)) + " in " + invokes;

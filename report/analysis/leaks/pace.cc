@@ -67,7 +67,7 @@ void AddPaceOf(const Facts& facts, Finding& finding) {
     finding.seconds_left = seconds;
     first = &room;
   }
-  if (first != nullptr) {
+  if (first != nullptr && facts.end.is_out_of_memory != true) {
     const double seconds = finding.seconds_left.value_or(0);
     finding.evidence += ", which fills " + TextOf(*first) + " in about " +
                         (seconds < 2 * kDay ? FormatSeconds(seconds)

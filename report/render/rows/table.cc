@@ -141,6 +141,25 @@ std::vector<size_t> ShownColumns(const DataTable& table, Medium medium) {
   return shown;
 }
 
+void LeaveOutSmallRows(const View& view, DataTable& table,
+                       const std::function<int64_t(size_t item)>& bytes_of) {
+  constexpr int64_t kLeastBytes = 1000;
+  constexpr size_t kRowsOfAToy = 4;
+  const Query& query = view.options.query;
+  if (!view.IsWholeLog() || view.options.limit || query.HasFilter() || !query.sort.empty() ||
+      query.is_reversed)
+    return;
+  int64_t largest = 0;
+  for (const size_t item : table.items) largest = std::max(largest, bytes_of(item));
+  if (largest < kLeastBytes) {
+    table.rows_in_log = std::min(table.rows_in_log, kRowsOfAToy);
+    return;
+  }
+  const int64_t least = std::max(kLeastBytes, largest / 1000);
+  table.rows_left_out +=
+      std::erase_if(table.items, [&](size_t item) { return bytes_of(item) < least; });
+}
+
 void WriteRows(const DataTable& table, std::span<const size_t> items, Screen& screen) {
   const std::vector<size_t> shown = ShownColumns(table, Medium::kLog);
   TextTable text;

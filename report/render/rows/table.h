@@ -58,7 +58,6 @@ struct ViewOptions {
   std::optional<size_t> limit;  // Rows of a table. Unset: a few in the log, and all elsewhere.
   Style style;
   FrameResolver resolve_frame;
-  bool omits_empty_tables = false;  // Even those that were named.
   // For several captures in one CSV.
   bool has_process_columns = false;
   bool has_header = true;
@@ -75,10 +74,6 @@ struct View {
 
   // A log for which no table was named shows only what is worth its lines.
   bool IsWholeLog() const { return medium == Medium::kLog && options.tables.empty(); }
-  bool HasSummary() const {
-    return options.tables.empty() ||
-           std::count(options.tables.begin(), options.tables.end(), "summary") != 0;
-  }
   size_t RowsShown(size_t available, size_t by_default) const {
     return std::min(available, options.limit.value_or(by_default));
   }
@@ -146,6 +141,10 @@ using TableList = std::vector<const TableDefinition*>;
 TableList Pick(const TableList& catalog, const std::vector<std::string>& names);
 // The places of the columns that people see, from left to right.
 std::vector<size_t> ShownColumns(const DataTable& table, Medium medium);
+// In a whole log with no query, leaves out the rows that are under a kilobyte or a thousandth of
+// the largest. Where all are under a kilobyte, a few stay, so that a toy model has its table too.
+void LeaveOutSmallRows(const View& view, DataTable& table,
+                       const std::function<int64_t(size_t item)>& bytes_of);
 // The headings and these rows, in columns.
 void WriteRows(const DataTable& table, std::span<const size_t> items, Screen& screen);
 // The title, the first rows, and how many more there are. Nothing if it is empty.

@@ -31,14 +31,6 @@ void SetVariablesApart(RssBreakdown& breakdown) {
                            variables);
 }
 
-std::string BarOf(int64_t part, int64_t whole) {
-  constexpr double kWidth = 20;
-  const double share = static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
-  // Rounded without lround, which would make every host load libm.
-  std::string bar(static_cast<size_t>(std::clamp(share, 0.0, 1.0) * 2 * kWidth + 1) / 2, '#');
-  return bar;
-}
-
 // Sums each kind of detail, whichever parts it lies in.
 Row DetailsOf(const std::optional<RssBreakdown>& reading) {
   Row sums;
@@ -57,6 +49,14 @@ void AddJson(const View& view, const DataTable& table, Row& document) {
 }
 
 }  // namespace
+
+std::string BarOf(int64_t part, int64_t whole) {
+  constexpr double kWidth = 20;
+  const double share = static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
+  // Rounded without lround, which would make every host load libm.
+  std::string bar(static_cast<size_t>(std::clamp(share, 0.0, 1.0) * 2 * kWidth + 1) / 2, '#');
+  return bar;
+}
 
 DataTable PartsOf(const View& view, const std::optional<RssBreakdown>& reading,
                   const std::string& title) {

@@ -6,7 +6,8 @@ namespace tfmon::report {
 // In the log's order. Each name is a namespace that defines a kTable, in a file of this folder.
 // clang-format off
 #define TFMON_REPORT_TABLES(X)                                                                  \
-  X(workers) X(summary) X(findings) X(remedies) X(layers) X(breakdown) X(details) X(blocks) X(ops)        \
+  X(summary) X(workers) X(findings) X(remedies) X(layers) X(breakdown) X(details) X(blocks)     \
+  X(ops)                                                                                        \
   X(owners) X(allocators) X(peak) X(sites) X(tensors) X(subgraphs) X(plans) X(arena_tensors)    \
   X(holdings) X(delegates) X(arena) X(allocations) X(call_sites) X(models) X(latest_breakdown)  \
   X(process)

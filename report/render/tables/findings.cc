@@ -41,15 +41,13 @@ std::string HistoryText(const Fit& fit, const Style& style) {
   const auto [lowest, highest] = std::minmax_element(floors.begin(), floors.end());
   // A level that barely moves must not look like a mountain.
   const double range = std::max({*highest - *lowest, fit.to > fit.from ? 0 : *highest / 10, 1.0});
-  std::string text = "Floor: " + style.Bytes(Rounded(windows.front().low)) + ' ';
+  std::string text = "Memory held: " + style.Bytes(Rounded(windows.front().low)) + ' ';
   for (const double floor : floors) {
     text += kHeights[std::min(kHeights.size() - 1,
                               static_cast<size_t>((floor - *lowest) / range * kHeights.size()))];
   }
-  text += ' ' + style.Bytes(Rounded(windows.back().low)) + ", over " +
-          leaks::SpanText(fit.axis, fit.series.span);
-  const std::string rate = RateText(fit, style);
-  return rate.empty() ? text : text + "; " + rate;
+  return text + ' ' + style.Bytes(Rounded(windows.back().low)) + ", over " +
+         leaks::SpanText(fit.axis, fit.series.span);
 }
 
 std::optional<Row> HistoryRow(const std::optional<Fit>& fit) {
@@ -165,9 +163,7 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   const size_t shown = view.RowsShown(groups.size(), table.rows_in_log);
   for (size_t index = 0; index < shown; ++index) WriteAlike(view, groups[index], screen);
   screen.More(shown, groups.size(), "finding");
-  // Where there is a summary, that gives the verdict.
-  if (!view.HasSummary() && report.leaks.answer != Leaks::kFound)
-    screen.Paragraph(VerdictText(report.leaks), 2, Tone::kFaint);
+  screen.Paragraph(VerdictText(report.leaks), 2, Tone::kFaint);
 }
 
 }  // namespace
@@ -205,16 +201,6 @@ DataTable Make(const View& view) {
   table.title = "Remedies ('tfmon advise' shows how)";
   table.noun = "change";
   table.rows_in_log = SIZE_MAX;
-  if (view.medium != Medium::kLog || !view.HasSummary()) return table;
-  // The first screen has only those that are likely to make a difference.
-  constexpr size_t kMostRows = 3;
-  const int64_t least =
-      view.report.run_needs.value_or(view.report.needs).footprint_bytes.value_or(0) / 20;
-  std::erase_if(table.items, [&](size_t item) {
-    const Remedy& remedy = view.report.remedies[item];
-    return remedy.is_last_resort || remedy.footprint_bytes <= least;
-  });
-  table.items.resize(std::min(table.items.size(), kMostRows));
   return table;
 }
 

@@ -12,10 +12,11 @@
 
 namespace tfmon::report::tables {
 
-// "Leaks: none; no leak of 12 B per invoke, or more, in ...".
+// "Leaks: none; the run had 2,000 invokes, and would have shown ...".
 std::string VerdictText(const LeakVerdict& verdict);
 
-// "Floor: 1.20 MB __..::--==++**## 21.2 MB, over 2,000 invokes; fitted 10.0 kB per invoke".
+// "Memory held: 1.20 MB __..::--==++**## 21.2 MB, over 2,000 invokes". Each mark is the lowest
+// level in its part of the run.
 std::string HistoryText(const Fit& fit, const Style& style);
 
 // "fitted 10.0 kB per invoke", or nothing if no line was fitted.

@@ -55,11 +55,11 @@ void Describe(const Report& report, const LayerInfo& layer, Row& row) {
       .Alias("peak")
       .Help("The sum of the known figures to its left.");
   row.Bytes("alive_bytes", layer.alive_bytes)
-      .Show("Alive", 3)
+      .Show("In use", 3)
       .BlankIfZero()
       .Alias("tensors")
       .Help(
-          "Planned tensors alive at this step: in the workspace if it is delegated, else in the "
+          "Planned tensors in use at this step: in the workspace if it is delegated, else in the "
           "arena.");
 }
 
@@ -82,6 +82,7 @@ DataTable Make(const View& view) {
   constexpr int64_t kLeastBytes = 4096;
   if (view.IsWholeLog() && !table.items.empty() && size_of(table.items[0]).first < kLeastBytes)
     table.items.clear();
+  LeaveOutSmallRows(view, table, [&](size_t item) { return size_of(item).first; });
   return table;
 }
 

@@ -8,6 +8,7 @@
 #include "report/model/names.h"
 #include "report/render/rows/row.h"
 #include "report/render/rows/table.h"
+#include "report/strings/units.h"
 
 // The columns of an owner's row, and the summing of ops into groups.
 namespace tfmon::report {
@@ -184,16 +185,9 @@ bool HasAllocated(const Owner* op) {
          op->mappings.allocations != 0;
 }
 
-void Abridge(std::vector<const Owner*>& rows, bool is_by_peak) {
-  constexpr ptrdiff_t kLeastRows = 8;
-  // Ops that never allocate are the majority. They fill a table only where nothing else would.
-  if (std::any_of(rows.begin(), rows.end(), HasAllocated))
-    std::erase_if(rows, std::not_fn(HasAllocated));
-  if (!is_by_peak || std::ssize(rows) <= kLeastRows) return;
-  const auto is_minor = [least = PeakOf(*rows[0]) / 1000](const Owner* op) {
-    return PeakOf(*op) < least && op->steady_allocations == 0 && op->mappings.allocations == 0;
-  };
-  rows.erase(std::remove_if(rows.begin() + kLeastRows, rows.end(), is_minor), rows.end());
+// What an op allocates and frees in each invoke counts too, since that takes time.
+int64_t BytesThatMatter(const Owner& op) {
+  return std::max({PeakOf(op), op.mappings.peak_bytes, op.steady_bytes});
 }
 
 std::string TitleOf(const Query& query) {
@@ -213,15 +207,17 @@ DataTable Make(const View& view) {
   const auto ops = std::make_shared<const OpRows>(view.report, query);
   std::vector<const Owner*> rows = ops->rows();
   if (view.report.IsSnapshot() && view.medium != Medium::kMachine) rows.clear();
-  if (view.IsWholeLog() && !view.options.limit)
-    Abridge(rows, query.sort.empty() || query.sort == "peak");
-  DataTable table = OpTable(view.report, std::move(rows), query.grouping);
+  // Ops that never allocate are the majority. They fill a table only where nothing else would.
+  if (view.IsWholeLog() && !view.options.limit && std::ranges::any_of(rows, HasAllocated))
+    std::erase_if(rows, std::not_fn(HasAllocated));
+  DataTable table = OpTable(view.report, rows, query.grouping);
   table.row = [ops, row = std::move(table.row)](size_t item) {
     return row(item);
   };  // Keeps the groups.
   table.title = view.medium == Medium::kPage ? "Ops" : TitleOf(query);
   table.rows_in_log = 15;
   table.rows_left_out = ops->rows().size() - table.items.size();
+  LeaveOutSmallRows(view, table, [&](size_t item) { return BytesThatMatter(*rows[item]); });
   table.is_queried = true;
   return table;
 }
@@ -329,19 +325,21 @@ extern const TableDefinition kTable{
 namespace tfmon::report::tables::peak {
 namespace {
 
-constexpr size_t kLeastRows = 4;
+std::string TitleOfPeak(const Report& report, const Style& style) {
+  std::string title = "Who held the peak of " + style.Bytes(report.total.peak_bytes) + " in blocks";
+  if (report.peak_uncertainty_bytes > 0)
+    title += " (within " + style.Bytes(report.peak_uncertainty_bytes) + ')';
+  title += ", reached in " + DisplayName(report, report.owners[report.owner_at_peak]);
+  if (report.cycles.invokes == 0) return title;
+  return title + " after " + FormatCountOf(report.invokes_at_peak, "invoke");
+}
 
 DataTable Make(const View& view) {
   const Report& report = view.report;
   std::vector<const Owner*> holders = Ranked(report.owners, HeldAtPeak);
   if ((view.medium != Medium::kMachine && !report.sees_malloc) || report.IsSnapshot())
     holders.clear();
-  const size_t all = holders.size();
-  while (view.IsWholeLog() && !view.options.limit && holders.size() > kLeastRows &&
-         HeldAtPeak(*holders.back()) < HeldAtPeak(*holders[0]) / 1000) {
-    holders.pop_back();
-  }
-  DataTable table = TableOf(std::move(holders), [&report](const Owner* holder, Row& row) {
+  DataTable table = TableOf(std::vector(holders), [&report](const Owner* holder, Row& row) {
     const Owner& owner = holder != nullptr ? *holder : report.owners[0];
     AddOwner(row, owner);
     AddDisplayName(row, report, owner).Show("Owner");
@@ -358,9 +356,9 @@ DataTable Make(const View& view) {
         .Alias("tensors");
     row.Bytes("arena_bytes_at_peak", owner.arenas.bytes_at_peak).Show("Arena", 2).BlankIfZero();
   });
-  table.title = "Who holds the peak of " + view.options.style.Bytes(report.total.peak_bytes);
+  table.title = TitleOfPeak(report, view.options.style);
   table.noun = "owner";
-  table.rows_left_out = all - table.items.size();
+  LeaveOutSmallRows(view, table, [&](size_t item) { return HeldAtPeak(*holders[item]); });
   return table;
 }
 

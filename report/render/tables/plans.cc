@@ -68,10 +68,12 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
     const PlanInfo& plan = report.plans[item];
     screen.Heading("What sets the " + TitleOf(report, plan) + ": " + screen.Bytes(plan.bytes));
     screen.Paragraph(Explanation(report, plan, screen.style()), 2);
-    const DataTable tensors = TensorsOf(plan);
+    DataTable tensors = TensorsOf(plan);
+    LeaveOutSmallRows(view, tensors,
+                      [alive = AliveAtFullest(plan)](size_t one) { return alive[one].bytes; });
     const size_t rows = view.RowsShown(tensors.items.size(), 5);
     WriteRows(tensors, std::span(tensors.items).first(rows), screen);
-    screen.More(rows, tensors.items.size(), "tensor");
+    screen.More(rows, tensors.items.size() + tensors.rows_left_out, "tensor");
   }
   if (!view.IsWholeLog()) screen.More(shown, items.size(), "plan");
 }
@@ -81,6 +83,15 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
 std::string TitleOf(const Report& report, const PlanInfo& plan) {
   return std::string(report::TitleOf(plan.kind)) + " of " +
          DisplayName(report, report.owners[plan.owner]);
+}
+
+const LayerInfo* FullestLayerOf(const Report& report, const PlanInfo& plan) {
+  const Owner& subgraph = report.owners[plan.owner];
+  const auto layer = std::ranges::find_if(report.layers, [&](const LayerInfo& one) {
+    return one.model == subgraph.model && one.subgraph == subgraph.subgraph &&
+           one.node == plan.FullestNode();
+  });
+  return layer != report.layers.end() ? &*layer : nullptr;
 }
 
 std::string Explanation(const Report& report, const PlanInfo& plan, const Style& style) {
@@ -96,15 +107,10 @@ std::string Explanation(const Report& report, const PlanInfo& plan, const Style&
     return "No tensor's place is used again, as with preserve_all_tensors: it holds " + held +
            ", and " + rest + " is unused.";
   }
-  const Owner& subgraph = report.owners[plan.owner];
-  const auto layer = std::find_if(report.layers.begin(), report.layers.end(), [&](const auto& one) {
-    return one.model == subgraph.model && one.subgraph == subgraph.subgraph &&
-           one.node == plan.FullestNode();
-  });
-  std::string place =
-      layer != report.layers.end() ? layer->Label() : "node " + std::to_string(plan.FullestNode());
-  if (layer == report.layers.end() && plan.FullestNode() < 0)
-    place = "a step of the delegate's own";
+  const LayerInfo* layer = FullestLayerOf(report, plan);
+  const std::string place = layer != nullptr         ? layer->Label()
+                            : plan.FullestNode() < 0 ? "a step of the delegate's own"
+                                                     : "node " + std::to_string(plan.FullestNode());
   return "It is fullest at " + place + ", with " + held + "; the other " + rest +
          " is the planner's waste.";
 }
@@ -192,9 +198,10 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
     screen.Heading("What sets the arena of " + DisplayName(report, report.owners[arena->owner]) +
                    ": " + screen.Bytes(arena->head_bytes));
     screen.Paragraph(HistoryOf(report, *arena, screen), 2);
-    const std::span<const size_t> own = by_subgraph[arena->owner];
-    if (!own.empty())
-      WriteRows(table, own.first(view.RowsShown(own.size(), table.rows_in_log)), screen);
+    DataTable own{.items = by_subgraph[arena->owner]};
+    LeaveOutSmallRows(view, own, [&](size_t item) { return items[item].tensor.bytes; });
+    own.items.resize(view.RowsShown(own.items.size(), table.rows_in_log));
+    if (!own.items.empty()) WriteRows(table, own.items, screen);
   }
 }
 
@@ -288,6 +295,7 @@ DataTable Make(const View& view) {
       row[key].KnownIf(false).Show("");
     row["live_bytes"].Show("Size");
   });
+  LeaveOutSmallRows(view, table, [&](size_t item) { return report.tensors[item].largest_bytes; });
   table.title = "Largest dynamic tensors";
   table.noun = "tensor";
   return table;
@@ -316,6 +324,7 @@ DataTable Make(const View& view) {
         .ShownAs(std::string(TitleOf(holding.detail)));
     AddDisplayName(row, report, subgraph).Show("First used by", 2);
   });
+  LeaveOutSmallRows(view, table, [&](size_t item) { return report.holdings[item].bytes; });
   table.title = "Variables and tensor buffers";
   return table;
 }

@@ -32,6 +32,8 @@ std::vector<std::string> LinesOfNativeStack(const View& view, std::span<const ui
   return lines;
 }
 
+}  // namespace
+
 std::string BytesText(const Site& site, int64_t bytes, const Style& style) {
   return (site.is_estimate && bytes != 0 ? "~" : "") + style.Bytes(bytes);
 }
@@ -41,8 +43,6 @@ std::string RemarkOn(const Report& report, const Site& site) {
     return std::to_string(Rounded(100 * *share)) + "% untouched";
   return site.IsMapped() ? "mapped" : "";
 }
-
-}  // namespace
 
 std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t> stack,
                                       size_t most) {
@@ -83,30 +83,6 @@ void AddLine(Row& row, const SiteName& name) {
       .AbsentIf(name.frames.empty());
   row.Text("source", name.Source()).AbsentIf(name.Source().empty());
   row.Text("library", name.library).AbsentIf(name.library.empty());
-}
-
-std::string LargestSitesText(const View& view, int64_t Figures::* figure) {
-  constexpr size_t kMostNamed = 3;
-  constexpr int64_t kLeastBytes = 1'000'000;
-  const Report& report = view.report;
-  std::vector<const Site*> sites = ListedSites(report);
-  // An op is better known by its own name.
-  std::erase_if(sites, [&](const Site* site) {
-    return site->figures.*figure < std::max(report.total.*figure / 10, kLeastBytes) ||
-           report.owners[site->owner].model >= 0 || site->IsRough();
-  });
-  std::stable_sort(sites.begin(), sites.end(), [&](const Site* a, const Site* b) {
-    return a->figures.*figure > b->figures.*figure;
-  });
-  std::vector<std::string> texts;
-  for (const Site* site : std::span(sites).first(std::min(sites.size(), kMostNamed))) {
-    const std::string remark = RemarkOn(report, *site);
-    texts.push_back(BytesText(*site, site->figures.*figure, view.options.style) +
-                    (remark.empty() ? "" : " (" + remark + ")") +
-                    (site->IsPythonsPools() ? " in " : " at ") +
-                    NameSite(report, *site, view.options.resolve_frame).Text());
-  }
-  return Join(texts, "; ");
 }
 
 void WriteCommand(const std::string& command, Screen& screen, size_t indent) {

@@ -18,9 +18,10 @@ std::vector<std::string> LinesOfStack(const View& view, std::span<const uint64_t
 // line, source and library.
 void AddLine(Row& row, const SiteName& name);
 
-// "balance (app.py:38) (393 MB) and load (app.py:9) (~16.4 MB)", for the sites that hold a tenth or
-// more of the whole. Empty if none does.
-std::string LargestSitesText(const View& view, int64_t Figures::* figure);
+// A size of the site's, with "~" before an estimate.
+std::string BytesText(const Site& site, int64_t bytes, const Style& style);
+// "90% untouched", "mapped", or nothing.
+std::string RemarkOn(const Report& report, const Site& site);
 
 // On one line, so that it can be copied. It writes nothing for an empty command.
 void WriteCommand(const std::string& command, Screen& screen, size_t indent);

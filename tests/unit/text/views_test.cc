@@ -93,9 +93,11 @@ TEST(Views, ASumOfPeaksIsLabelledAsABound) {
   EXPECT_THAT(RenderJson(SampleReport(), grouped), HasSubstr("\"peak_bytes_at_most\": 79000"));
 }
 
-TEST(Views, OneLineNamesTheLargestOp) {
-  EXPECT_EQ(RenderOneLine(SampleReport()),
-            "peak 100 kB, 50.0 kB of it in CONV_2DPrepare_3; no findings");
+TEST(Views, OneLineLeadsWithTheFootprint) {
+  Report report = SampleReport();
+  report.needs.footprint_bytes = 180'000'000;
+  report.footprint.is_measured = true;
+  EXPECT_EQ(RenderOneLine(report), "needs 180 MB; leaks: unknown");
 }
 
 TEST(Views, MicroTablesLookLikeTfliteMicros) {
@@ -123,14 +125,15 @@ TEST(Views, AnUnseenHeapIsUnknownAndNotZero) {
   EXPECT_THAT(RenderLog(report), Not(HasSubstr("100 kB")));
   EXPECT_THAT(RenderJson(report), HasSubstr(R"("heap": {"allocations": null)"));
   EXPECT_THAT(RenderCsv(report), HasSubstr(R"("op",20,unknown,unknown)"));
-  EXPECT_THAT(RenderOneLine(report), HasSubstr("peak unknown"));
+  EXPECT_THAT(RenderOneLine(report), HasSubstr("malloc was not seen"));
 }
 
 TEST(Views, TheHooksDoNotCountInterpreters) {
   Report report = SampleReport();
-  EXPECT_THAT(RenderLog(report), HasSubstr("  1 model, 1 interpreter, 21 invokes, seen through"));
+  EXPECT_THAT(RenderLog(report),
+              HasSubstr("It loaded 1 model, built 1 interpreter and ran 21 invokes."));
   report.attached = Route::kHooks;
-  EXPECT_THAT(RenderLog(report), HasSubstr("  21 invokes, seen through the hooks."));
+  EXPECT_THAT(RenderLog(report), HasSubstr("It ran 21 invokes."));
   EXPECT_THAT(RenderLog(report, {.tables = {"models"}}), ContainsRegex("0 +unknown +21"));
 }
 
@@ -168,9 +171,52 @@ TEST(Views, AnAddressThatTwoLibrariesHadIsGivenToNeither) {
               ElementsAre("first.so+0x10", "0x2010", "second.so+0x2000", "0x4001"));
 }
 
-TEST(Views, TheFirstScreenReachesTheEndOfTheBreakdown) {
-  const std::string log = RenderLog(FullReport("X", 5'000'000));
-  EXPECT_LE(LinesOf(log.substr(0, log.find("Top ops"))).size(), 45);
+TEST(Views, TheFirstScreenStaysShortHoweverMuchThereIsToSay) {
+  constexpr FindingKind kLeak{"leak_per_invoke", "Leak", Cycle::kInvoke, true};
+  Report report = FullReport("X", 5'000'000);
+  report.needs = {100'000'000, 120'000'000};
+  report.run_needs = {300'000'000, 320'000'000};
+  for (int count = 0; count < 100; ++count) {
+    report.workers.push_back(
+        {.program = "worker", .pid = count + 1, .own_bytes = 1000, .leaks = "found"});
+    report.in_flight.push_back({count, kUnique, 1});
+    report.findings.push_back(
+        {&kLeak, 1000, kUnique, false, "Seen.", "Do " + std::to_string(count)});
+    report.remedies.push_back({.title = "Change", .footprint_bytes = 50'000'000});
+  }
+  const std::string screen = RenderLog(report, {.tables = {"summary"}});
+  EXPECT_LE(LinesOf(screen).size(), 45);
+  EXPECT_THAT(screen, ContainsRegex("does it need.*Where does.*Does it grow.*should I do"));
+}
+
+TEST(Views, ThePartsOfTheFirstScreenSumToTheFootprint) {
+  Report report = SampleReport();
+  report.needs = {100'000'000, 100'000'000};
+  report.breakdown = {.rss_bytes = 150'000'000, .anonymous_bytes = 60'000'000};
+  for (size_t part = 0; part < kPartCount; ++part)
+    report.breakdown->parts.push_back({static_cast<Part>(part)});
+  const auto set = [&](Part part, int64_t bytes) {
+    report.breakdown->parts[static_cast<size_t>(part)].resident_bytes = bytes;
+  };
+  set(Part::kModelMappings, 30'000'000);
+  set(Part::kCode, 45'000'000);
+  set(Part::kDelegateSetup, 45'000'000);
+  set(Part::kApplicationHeap, 30'000'000);
+  report.breakdown->details = {{Part::kDelegateSetup, Detail::kWeightCache, 20'000'000},
+                               {Part::kApplicationHeap, Detail::kModelBuffer, 12'000'000}};
+  EXPECT_THAT(RenderLog(report, {.tables = {"summary"}}),
+              ContainsRegex("More at the peak[^0-9]*40.0 MB +40.0%.*packed weights[^0-9]*25.0 MB.*"
+                            "own heap +18.0 MB.*into memory +12.0 MB.*Everything else +5.00 MB"));
+}
+
+TEST(Views, AFindingThatIsSmallForItsRunIsBelowTheFirstScreen) {
+  Report report = SampleReport();
+  report.findings.push_back({&kKind, 33'000, kUnique, false, "Seen.", "Reuse the buffer."});
+  report.needs = {180'000'000, 180'000'000};
+  EXPECT_THAT(RenderLog(report, {.tables = {"summary"}}), Not(HasSubstr("Reuse the buffer.")));
+  EXPECT_THAT(RenderLog(report), HasSubstr("Reuse the buffer."));
+  report.needs = {300'000, 300'000};
+  EXPECT_THAT(RenderLog(report, {.tables = {"summary"}}), HasSubstr("Reuse the buffer."));
 }
 
 TEST(Views, AnyReportFitsAnyWidthAndStaysText) {
