@@ -1,5 +1,4 @@
 // tfmon advise: prints the remedies that apply to a run.
-#include <span>
 #include <sstream>
 
 #include "report/analysis/remedies/remedies.h"
@@ -7,6 +6,7 @@
 #include "report/cli/commands.h"
 #include "report/cli/runs.h"
 #include "report/cli/terminal.h"
+#include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/model/sites.h"
 #include "report/render/tables/findings.h"
@@ -61,22 +61,11 @@ Budget PlanBudget(const RunReports& run, const report::RssBreakdown& breakdown,
   return budget;
 }
 
-std::string NameOfModel(const Report& report, int index) {
-  const report::ModelInfo& model = report.models[index];
-  const std::string& name = model.path.empty() ? model.name : model.path;
-  return "model " + std::to_string(index) + (name.empty() ? "" : ": " + name);
-}
-
 void WriteRemedy(const Report& report, const Remedy& remedy, size_t number, Screen& screen) {
-  constexpr size_t kMostNamedModels = 8;
   screen.Heading(std::to_string(number) + ". " + std::string(remedy.title) + " (" +
                  std::string(remedy.key) + ")");
   screen.Paragraph(report::tables::remedies::SavingsOf(remedy, screen.style()), 3, Tone::kGood);
-  const size_t named = std::min(remedy.models.size(), kMostNamedModels);
-  for (const int model : std::span(remedy.models).first(named))
-    screen.Paragraph("For " + NameOfModel(report, model), 3);
-  if (named < remedy.models.size())
-    screen.Paragraph(report::AndMore(remedy.models.size() - named, "model"), 3);
+  for (const std::string& line : ModelLinesOf(report, remedy)) screen.Paragraph(line, 3);
   screen.Paragraph(remedy.how, 3);
   std::istringstream code(remedy.code);
   for (std::string line; std::getline(code, line);) screen.Verbatim("       " + line + '\n');
@@ -105,23 +94,21 @@ void WriteBudget(const Report& report, const Budget& budget, Screen& screen) {
   }
 }
 
-void WriteWhatIsLeft(const Report& report, Screen& screen) {
-  const std::vector<report::WithheldRemedy> withheld = WithheldRemediesOf(report);
-  if (!withheld.empty()) screen.Heading("Remedies that this program cannot have");
-  for (const report::WithheldRemedy& remedy : withheld) {
-    screen.Paragraph(std::string(remedy.key) + ", for " + screen.Bytes(remedy.bytes) + " of " +
-                         std::string(report::TitleOf(remedy.detail)) + ": " +
-                         std::string(remedy.reason) + '.',
-                     3);
-  }
-  if (!report.remedies.empty() || !withheld.empty()) return;
+std::string WhyNoRemedy(const Report& report) {
   const bool is_blind =
       (report.IsSnapshot() ? report.Has(Limitation::kHeapUnknown) || !report.KnowsInterpreters()
                            : !report.sees_malloc) ||
       report.attached == Route::kHooks || report.unread_layers > Unread::kOtherDelegate ||
       (report.attached == Route::kNone && !report.LacksOpsUnhindered());
-  screen.Heading(is_blind ? "tfmon saw too little of the models to tell which remedies apply."
-                          : "No remedy that tfmon knows would save 1 MB or more.");
+  return is_blind ? "tfmon saw too little of the models to tell which remedies apply."
+                  : "No remedy that tfmon knows would save 1 MB or more.";
+}
+
+void WriteWhatIsLeft(const Report& report, Screen& screen) {
+  const std::vector<std::string> withheld = WithheldLinesOf(report, screen.style());
+  if (!withheld.empty()) screen.Heading("Remedies that this program cannot have");
+  for (const std::string& line : withheld) screen.Paragraph(line, 3);
+  if (report.remedies.empty() && withheld.empty()) screen.Heading(WhyNoRemedy(report));
 }
 
 std::string AsText(const Report& report, const std::optional<Budget>& budget,

@@ -21,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Prometheus differs from the other formats: it has no timeline, and can have many processes.
+// These two differ from the other formats in that they can have many processes.
+constexpr std::string_view kHtml = "html";
 constexpr std::string_view kPrometheus = "prometheus";
 
 bool IsFolder(const std::string& target) {
@@ -37,6 +38,17 @@ void WriteTo(const std::string& output, const Writer& write) {
   if (!std::cout.flush()) ThrowErrno("cannot write the output");
 }
 
+// No progress is shown on a terminal that the export itself goes to.
+void WriteWithProgress(
+    const std::string& output,
+    const std::function<void(std::ostream&, const report::ProgressCallback&)>& write) {
+  WriteTo(output, [&](std::ostream& out) {
+    Progress progress;
+    const bool is_shown = !IsStdout(output) || isatty(STDOUT_FILENO) == 0;
+    write(out, is_shown ? std::bind_front(&Progress::Show, &progress) : report::ProgressCallback());
+  });
+}
+
 void TellResult(const report::Caveats& caveats, std::string_view opener,
                 const std::string& output) {
   for (const std::string& caveat : caveats) Tell(caveat);
@@ -44,36 +56,34 @@ void TellResult(const report::Caveats& caveats, std::string_view opener,
     Tell("to open it: " + std::string(opener) + ShellWord(output));
 }
 
-report::Caveats ExportHtml(const report::OpenCapture& capture, std::ostream& out,
-                           const report::ExportOptions& options) {
-  WritePage(capture, out, options.progress);
-  return {};
+// A pid stands for that process and its descendants.
+Run RunForPage(const std::string& target) {
+  if (!AsPid(target)) return OneRun(target);
+  std::vector<Process> processes;
+  for (const std::string& path : CapturesOf(target)) processes.push_back({path, Open(path).report});
+  return std::move(RunsOf(std::move(processes)).front());
 }
 
-// Of these formats, only the page can show several processes.
-report::OpenCapture OpenFor(const ExportRequest& request) {
-  if (request.format != "html" || !IsFolder(request.capture))
-    return Open(CaptureOf(request.capture));
-  Run run = OneRun(request.capture);
-  Process& lead = run.processes[run.lead];
-  report::OpenCapture capture = Open(lead.path);
-  capture.report.workers = std::move(lead.report.workers);
-  capture.report.run_needs = lead.report.run_needs;
-  capture.report.remedies = std::move(lead.report.remedies);
-  return capture;
-}
-
-std::vector<report::ExportFormat> Formats() {
-  std::vector<report::ExportFormat> formats = {{"html", "xdg-open ", ExportHtml}};
-  formats.insert(formats.end(), report::kExportFormats.begin(), report::kExportFormats.end());
-  return formats;
+void ExportPage(const ExportRequest& request) {
+  const Run run = RunForPage(request.capture);
+  const auto open = [&](size_t index) {
+    const Process& process = run.processes[index];
+    report::OpenCapture capture = Open(process.path);
+    capture.report.workers = process.report.workers;
+    capture.report.run_needs = process.report.run_needs;
+    capture.report.remedies = process.report.remedies;
+    return capture;
+  };
+  WriteWithProgress(request.output,
+                    [&](std::ostream& out, const report::ProgressCallback& progress) {
+                      report::WritePage({run.processes.size(), run.lead, open}, out, progress);
+                    });
+  TellResult({}, "xdg-open ", request.output);
 }
 
 void ExportCapture(const ExportRequest& request) {
-  const std::vector<report::ExportFormat> formats = Formats();
   const report::ExportFormat format =
-      *std::find_if(formats.begin(), formats.end(),
-                    [&](const auto& known) { return known.name == request.format; });
+      *std::ranges::find(report::kExportFormats, request.format, &report::ExportFormat::name);
   const bool is_stdout = IsStdout(request.output);
   if (is_stdout && format.name == "xprof")
     throw Error("xprof is written to a directory, not to stdout");
@@ -81,7 +91,7 @@ void ExportCapture(const ExportRequest& request) {
     throw Error("pprof is a binary format; name a file with -o, or use a pipe");
   }
 
-  const report::OpenCapture capture = OpenFor(request);
+  const report::OpenCapture capture = Open(CaptureOf(request.capture));
   fs::path file = request.output;
   if (format.name == "xprof") {
     file = fs::absolute(XprofFileUnder(request.output, capture.report));
@@ -90,12 +100,8 @@ void ExportCapture(const ExportRequest& request) {
     if (error) throw Error("cannot write " + request.output + ": " + error.message());
   }
   report::Caveats caveats;
-  WriteTo(file, [&](std::ostream& out) {
-    Progress progress;
-    report::ExportOptions options{.model = request.model};
-    if (!is_stdout || isatty(STDOUT_FILENO) == 0)
-      options.progress = std::bind_front(&Progress::Show, &progress);
-    caveats = format.write(capture, out, options);
+  WriteWithProgress(file, [&](std::ostream& out, const report::ProgressCallback& progress) {
+    caveats = format.write(capture, out, {.progress = progress, .model = request.model});
   });
   TellResult(caveats, format.opener, request.output);
 }
@@ -183,8 +189,8 @@ void KeepMetricsCurrent(const ExportRequest& request, double seconds) {
 }  // namespace
 
 std::vector<std::string> ExportFormatNames() {
-  std::vector<std::string> names;
-  for (const report::ExportFormat& format : Formats()) names.emplace_back(format.name);
+  std::vector<std::string> names = {std::string(kHtml)};
+  for (const report::ExportFormat& format : report::kExportFormats) names.emplace_back(format.name);
   names.emplace_back(kPrometheus);
   return names;
 }
@@ -201,6 +207,8 @@ int WriteExport(const ExportRequest& request) {
     KeepMetricsCurrent(request, *request.interval_seconds);
   } else if (request.format == kPrometheus) {
     ExportMetrics(request);
+  } else if (request.format == kHtml) {
+    ExportPage(request);
   } else {
     ExportCapture(request);
   }

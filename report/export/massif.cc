@@ -101,12 +101,12 @@ class Tree {
   std::vector<Node> nodes_{1};
 };
 
-enum class Detail : uint8_t { kNone, kPeak, kEnd };
+enum class TreeKind : uint8_t { kNone, kPeak, kEnd };
 
 struct MassifSnapshot {
   int64_t nanoseconds = 0;
   int64_t bytes = 0;
-  Detail detail = Detail::kNone;
+  TreeKind tree = TreeKind::kNone;
 };
 
 // Keeps each interval's highest total, and its last so that a spike is not drawn as a plateau.
@@ -144,7 +144,7 @@ class Curve {
       return left.nanoseconds == right.nanoseconds && left.bytes == right.bytes;
     };
     snapshots_.erase(std::unique(snapshots_.begin(), snapshots_.end(), is_same), snapshots_.end());
-    snapshots_.push_back({window_.end, report.total.live_bytes, Detail::kEnd});
+    snapshots_.push_back({window_.end, report.total.live_bytes, TreeKind::kEnd});
     const auto end = snapshots_.end() - 1;
     auto place =
         end->bytes >= peak_bytes_ ? end : std::max_element(snapshots_.begin(), end + 1, IsLower);
@@ -161,7 +161,7 @@ class Curve {
       caveats.push_back(
           fmt::format("No event shows when the peak was, so its snapshot stands {}.", where));
     }
-    const MassifSnapshot peak = {place->nanoseconds, peak_bytes_, Detail::kPeak};
+    const MassifSnapshot peak = {place->nanoseconds, peak_bytes_, TreeKind::kPeak};
     if (is_on_curve && place != end) {
       *place = peak;
     } else {
@@ -229,9 +229,9 @@ Caveats ExportMassif(const OpenCapture& capture, std::ostream& out, const Export
         "#-----------\nsnapshot={}\n#-----------\n"
         "time={}\nmem_heap_B={}\nmem_heap_extra_B=0\nmem_stacks_B=0\nheap_tree={}\n",
         number++, snapshot.nanoseconds / 1'000'000, bytes,
-        kTreeKinds[static_cast<size_t>(snapshot.detail)]);
-    if (snapshot.detail == Detail::kPeak) at_peak.Write(out, bytes);
-    if (snapshot.detail == Detail::kEnd) at_end.Write(out, bytes);
+        kTreeKinds[static_cast<size_t>(snapshot.tree)]);
+    if (snapshot.tree == TreeKind::kPeak) at_peak.Write(out, bytes);
+    if (snapshot.tree == TreeKind::kEnd) at_end.Write(out, bytes);
   }
   return caveats;
 }

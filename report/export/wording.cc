@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "report/analysis/remedies/withheld.h"
 #include "report/model/names.h"
 #include "report/strings/escape.h"
 #include "report/strings/units.h"
@@ -32,6 +33,28 @@ std::string ModelLabel(const Report& report, int model) {
 std::string ProcessLabel(const Report& report) {
   return ForTerminal(report.label.empty() ? report.program
                                           : report.program + " (" + report.label + ")");
+}
+
+std::vector<std::string> ModelLinesOf(const Report& report, const Remedy& remedy) {
+  constexpr size_t kMostNamedModels = 8;
+  const size_t named = std::min(remedy.models.size(), kMostNamedModels);
+  std::vector<std::string> lines;
+  for (const int index : std::span(remedy.models).first(named)) {
+    const ModelInfo& model = report.models[index];
+    const std::string& name = model.path.empty() ? model.name : model.path;
+    lines.push_back(fmt::format("For model {}{}{}", index, name.empty() ? "" : ": ", name));
+  }
+  if (named < remedy.models.size()) lines.push_back(AndMore(remedy.models.size() - named, "model"));
+  return lines;
+}
+
+std::vector<std::string> WithheldLinesOf(const Report& report, const Style& style) {
+  std::vector<std::string> lines;
+  for (const WithheldRemedy& remedy : WithheldRemediesOf(report)) {
+    lines.push_back(fmt::format("{}, for {} of {}: {}.", remedy.key, style.Bytes(remedy.bytes),
+                                TitleOf(remedy.detail), remedy.reason));
+  }
+  return lines;
 }
 
 Caveats FigureCaveats(const Report& report) {

@@ -8,6 +8,7 @@
 
 #include "report/export/exports.h"
 #include "report/model/report.h"
+#include "report/strings/screen.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
@@ -19,6 +20,12 @@ std::vector<std::string> DistinctLabels(const Report& report);
 std::string ModelLabel(const Report& report, int model);
 // "python (checkout)", with TFMON_LABEL. All three labels are escaped.
 std::string ProcessLabel(const Report& report);
+
+// These two are for `advise` and the page, and are not escaped.
+// "For model 0: detector.tflite", for each of a remedy's first few models.
+std::vector<std::string> ModelLinesOf(const Report& report, const Remedy& remedy);
+// A sentence for each remedy that would save memory, but that this program cannot have.
+std::vector<std::string> WithheldLinesOf(const Report& report, const Style& style);
 
 inline constexpr std::string_view kGapCaveat =
     "The timeline has gaps, in which its curves are flat: after 30 s it keeps a few invokes in "

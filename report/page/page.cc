@@ -3,60 +3,42 @@
 #include "report/page/page.h"
 
 #include <map>
-#include <nlohmann/json.hpp>
 #include <ostream>
 #include <tuple>
+#include <utility>
 
 #include "report/export/wording.h"
 #include "report/model/names.h"
 #include "report/page/call_tree.h"
+#include "report/page/conclusions.h"
+#include "report/page/json.h"
 #include "report/page/reduced_timeline.h"
 #include "report/page/tables.h"
 #include "report/render/rows/table.h"
 #include "report/render/tables/breakdown.h"
-#include "report/render/tables/findings.h"
-#include "report/render/tables/first_screen.h"
 #include "report/render/tables/plans.h"
-#include "report/render/tables/sites.h"
 #include "report/render/views.h"
-#include "report/strings/units.h"
 #include "report/symbols/symbolizer.h"
 
 namespace tfmon::report {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr size_t kLongestText = 2000;
-constexpr size_t kMostNamedInAFinding = 6;
-
-template <class Value>
-Json OrNull(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class Items, class Convert>
-Json ListOf(const Items& items, Convert convert) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(convert(item));
-  return list;
-}
-
-// The members of one JSON object, written as they come so that a long table is never in memory.
+// One process's JSON object. Its members are written as they come, so that a long table is never
+// in memory.
 class DataWriter {
  public:
-  explicit DataWriter(std::ostream& out) : out_(out) { out_ << kPageBeforeData << '{'; }
+  explicit DataWriter(std::ostream& out) : out_(out) { out_ << '{'; }
 
   void Add(std::string_view key, const Json& value) {
-    out_ << '"' << key << "\":";
+    BeginMember(key);
     Write(value);
-    out_ << ",\n";
   }
 
   // A list of lists: the column names, then the rows. A row leaves out its trailing zeros.
   template <class Items, class RowOf>
   void AddTable(std::string_view key, const Json& columns, const Items& items, RowOf row_of) {
-    out_ << '"' << key << "\":[";
+    BeginMember(key);
+    out_ << '[';
     Write(columns);
     for (const auto& item : items) {
       Json row = row_of(item);
@@ -64,17 +46,21 @@ class DataWriter {
       out_ << ",\n";
       Write(row);
     }
-    out_ << "],\n";
+    out_ << ']';
   }
 
-  void AddReportTables(const Report& report) {
-    WritePageTables(report, out_ << "\"tables\":");
-    out_ << ",\n";
+  void AddReportTables(const View& view) {
+    BeginMember("tables");
+    WritePageTables(view.report, out_, AllTables(), view.options.resolve_frame);
   }
 
-  void Finish() { out_ << "\"version\":\"" TFMON_VERSION "\"}" << kPageAfterData; }
+  void Finish() { out_ << '}'; }
 
  private:
+  void BeginMember(std::string_view key) {
+    out_ << std::exchange(separator_, ",\n") << '"' << key << "\":";
+  }
+
   // Without '<', no name can end the <script> element that holds the data.
   void Write(const Json& value) {
     const std::string text = value.dump();
@@ -86,6 +72,7 @@ class DataWriter {
   }
 
   std::ostream& out_;
+  const char* separator_ = "";
 };
 
 // "Command: ...", and the process's other facts.
@@ -102,83 +89,40 @@ Json LinesOfProcess(const View& view) {
 Json WordsOf(const View& view) {
   const Report& report = view.report;
   return {{"program", PageText(report.program)},
+          {"label", PageText(report.label)},
+          {"introduction", IntroductionText(report)},
           {"process", LinesOfProcess(view)},
-          {"ending", EndingOf(report)},
-          {"ownerAtPeak", PageText(DisplayName(report, report.owners[report.owner_at_peak]))}};
+          {"ending", EndingOf(report)}};
 }
 
-Json NoticesOf(const View& view) {
-  Json notices = Json::array();
-  const auto add = [&](Tone tone, std::string_view text) {
-    notices.push_back({{"isBad", tone == Tone::kBad}, {"text", PageText(text, kLongestText)}});
+// A series over time as steps, each [nanoseconds, bytes], to the end of the run. `highest` is the
+// run's figure, which is above the series if the peak came after the last reading.
+Json LevelsOf(const Report& report, const TimeSeries& series, std::optional<int64_t> highest) {
+  Json levels = Json::array();
+  if (series.windows.empty()) return levels;
+  const auto add = [&](double seconds, double bytes) {
+    levels.push_back({Rounded(seconds * 1e9), ClampedSize(Rounded(bytes))});
   };
-  if (view.report.ended == Ending::kRunning)
-    add(Tone::kWarning, "The process was still running when this page was made.");
-  for (const auto& answer :
-       {first_screen::IntroductionOf(view.report), first_screen::HowMuchIsNeeded(view, 8)}) {
-    for (const first_screen::Statement& statement : answer.statements)
-      if (statement.tone >= Tone::kWarning) add(statement.tone, statement.text);
+  const double born = report.ancestry.born_seconds;
+  const auto peak = static_cast<double>(highest.value_or(0));
+  const double unseen_peak = peak > series.Highest() ? peak : 0;
+  for (size_t index = 0; index < series.windows.size(); ++index) {
+    add(born + static_cast<double>(index) * series.window_span,
+        std::max(series.windows[index].high, index + 1 == series.windows.size() ? unseen_peak : 0));
   }
-  for (const Note& note : view.report.notes) add(Tone::kWarning, note.text);
-  return notices;
-}
-
-// A history as the report's JSON has it, and the words for its line.
-Json HistoryOf(const std::optional<Fit>& fit) {
-  if (!fit || fit->series.windows.empty()) return {};
-  JsonDocument document;
-  document.AddMembers(tables::HistoryRow(fit).value_or(Row()));
-  Json history = Json::parse(document.Finish());
-  history["rateText"] = tables::RateText(*fit, {});
-  return history;
-}
-
-Json FindingsOf(const Report& report) {
-  Symbolizer symbolizer(report);
-  const ViewOptions options{.resolve_frame = ResolverOf(symbolizer)};
-  const auto site_of = [&](const Finding& finding) {
-    return ListOf(tables::LinesOfStack({report, options}, finding.site, kMostNamedInAFinding),
-                  [](const std::string& line) { return PageText(line); });
-  };
-  const auto name = [&](const Finding* finding) {
-    Json named = {{"amount", FormatAmountInUnits(finding->bytes)},
-                  {"place", PageText(DisplayName(report, *finding))}};
-    if (!finding->site.empty())
-      named["line"] = PageText(NameSite(report, finding->site, options.resolve_frame).Text());
-    if (!finding->owner) return named;
-    // The finding links to its owner's row, which the page finds by these cells.
-    const Owner& owner = report.owners[*finding->owner];
-    const auto index = [](int number) { return number < 0 ? Json("") : Json(number); };
-    named["owner"] = {{"label", PageText(LabelOf(owner))},
-                      {"model", index(owner.model)},
-                      {"subgraph", index(owner.subgraph)}};
-    return named;
-  };
-  const auto describe = [&](const std::vector<const Finding*>& alike) -> Json {
-    const Finding& first = *alike[0];
-    const size_t named = std::min(alike.size(), kMostNamedInAFinding);
-    return {{"title", first.kind->title},
-            {"cycle", NameOf(first.kind->cycle)},
-            {"isLeak", first.kind->is_leak},
-            {"isOutsideTflite", first.is_outside_tflite},
-            {"evidence", first.evidence},
-            {"advice", first.advice},
-            {"history", HistoryOf(first.fit)},
-            {"site", site_of(first)},
-            {"command", PageText(first.command, kLongestText)},
-            {"named", ListOf(std::span(alike).first(named), name)},
-            {"unnamed", alike.size() - named}};
-  };
-  std::vector<size_t> all(report.findings.size());
-  std::iota(all.begin(), all.end(), 0);
-  return {{"groups", ListOf(tables::findings::GroupAlike(report, all), describe)},
-          {"verdict", PageText(tables::VerdictText(report.leaks), kLongestText)},
-          {"history", HistoryOf(report.leaks.fit)}};
+  const double last = std::max(series.latest, unseen_peak);
+  add(born + series.span, last);
+  add(std::max(born + series.span, report.seconds), last);
+  return levels;
 }
 
 Json BreakdownOf(const View& view, const std::optional<RssBreakdown>& reading) {
   if (!reading) return {};
   const DataTable table = tables::breakdown::PartsOf(view, reading, "");
+  std::vector<size_t> known = table.items;
+  std::erase_if(known, [&](size_t item) {
+    return table.row(item)["resident_bytes"].state != Cell::State::kKnown;
+  });
   const auto part_of = [&](size_t item) {
     Json part;
     for (const Cell& cell : table.row(item).cells) {
@@ -190,31 +134,26 @@ Json BreakdownOf(const View& view, const std::optional<RssBreakdown>& reading) {
   return {{"moment", PageText(reading->moment)},
           {"seconds", reading->seconds},
           {"rss", reading->rss_bytes},
-          {"parts", ListOf(table.items, part_of)}};
+          {"parts", ListOf(known, part_of)}};
 }
 
 using Layers = std::map<std::tuple<int, int, int>, const LayerInfo*>;
 
 constexpr size_t kMostPlans = 64;
 
-// Each is [label, output, weights, packed and copied weights, alive].
+// Each is [label, output, bytes of tensors in use].
 Json StepsOf(const PlanInfo& plan, const Owner& subgraph, const Layers& layers) {
   Json steps = Json::array();
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     const int node = plan.steps[step];
-    const auto found = layers.find({subgraph.model, subgraph.subgraph, node});
-    if (found == layers.end()) {
+    if (const auto found = layers.find({subgraph.model, subgraph.subgraph, node});
+        found != layers.end()) {
+      const LayerInfo& layer = *found->second;
+      steps.push_back({PageText(layer.Label()), PageText(layer.output), plan.alive_bytes[step]});
+    } else {
       const std::string label = node < 0 ? "(no layer)" : "Delegate node " + std::to_string(node);
-      steps.push_back({label, "", 0, 0, plan.alive_bytes[step]});
-      continue;
+      steps.push_back({label, "", plan.alive_bytes[step]});
     }
-    const LayerInfo& layer = *found->second;
-    // A layer of several steps has its weights at the last.
-    const bool is_last = step + 1 == plan.steps.size() || plan.steps[step + 1] != node;
-    steps.push_back({PageText(layer.Label()), PageText(layer.output),
-                     is_last ? layer.weights_bytes : 0,
-                     is_last ? layer.packed_bytes.value_or(0) + layer.copy_bytes.value_or(0) : 0,
-                     plan.alive_bytes[step]});
   }
   return steps;
 }
@@ -249,8 +188,36 @@ Json PlansOf(const Report& report) {
   return {{"drawn", drawn}, {"count", report.plans.size()}};
 }
 
-void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTimeline& timeline) {
+// The heaviest model comes first. Each layer is [label, output, weights, packed and copied
+// weights].
+Json WeightsOf(const Report& report) {
+  // A smaller constant is a shape or an axis, and would only crowd the picture.
+  constexpr int64_t kLeastBytes = 1000;
+  std::vector<Json> layers(report.models.size());
+  std::vector<int64_t> sums(report.models.size());
+  for (const LayerInfo& layer : report.layers) {
+    const int64_t stored = ClampedSize(layer.weights_bytes);
+    const int64_t packed =
+        ClampedSize(layer.packed_bytes.value_or(0)) + ClampedSize(layer.copy_bytes.value_or(0));
+    if (layer.model < 0 || std::max(stored, packed) < kLeastBytes) continue;
+    layers[layer.model].push_back(
+        {PageText(DisplayName(report, layer)), PageText(layer.output), stored, packed});
+    sums[layer.model] += std::max(stored, packed);
+  }
+  const auto describe = [&](const int64_t* sum) -> Json {
+    const auto model = static_cast<int>(sum - sums.data());
+    return {{"title", ModelLabel(report, model)}, {"layers", layers[model]}};
+  };
+  return {{"leastBytes", kLeastBytes}, {"models", ListOf(Ranked(sums, std::identity()), describe)}};
+}
+
+void AddTimeline(DataWriter& data, const OpenCapture& capture, bool has_events,
+                 const ProgressCallback& progress) {
   const Report& report = capture.report;
+  data.Add("lines",
+           {{"footprint", LevelsOf(report, report.footprint.over_time, report.footprint.bytes)},
+            {"rss", LevelsOf(report, report.footprint.rss_over_time, report.highest.rss_bytes)}});
+  const ReducedTimeline timeline = has_events ? Reduce(capture, progress) : ReducedTimeline();
   const EventSummary& events = report.events;
   // The page gets only the owners that the timeline names.
   std::vector<size_t> owners;
@@ -267,6 +234,7 @@ void AddTimeline(DataWriter& data, const OpenCapture& capture, const ReducedTime
                         {"allSpans", timeline.all_spans},
                         {"unreadable", timeline.unreadable},
                         {"capacity", events.capacity},
+                        {"isLeftOut", !has_events},
                         {"lost", events.lost},
                         {"gapNotice", events.has_gaps ? kGapCaveat : ""},
                         {"lostOldest", events.LacksOldest()},
@@ -324,25 +292,42 @@ void AddStacks(DataWriter& data, const Report& report) {
                 });
 }
 
+void WriteProcess(const OpenCapture& capture, bool has_events, std::ostream& out,
+                  const ProgressCallback& progress) {
+  DataWriter data(out);
+  const Report& report = capture.report;
+  Symbolizer symbolizer(report);
+  const ViewOptions options{.resolve_frame = ResolverOf(symbolizer)};
+  const View view{report, options, Medium::kPage};
+  data.Add("report", Json::parse(RenderJson(report, {.tables = {"summary", "allocators"}})));
+  data.Add("words", WordsOf(view));
+  data.Add("warnings", PageWarnings(report));
+  data.Add("answers", PageAnswers(view));
+  data.Add("notes", PageNotes(report));
+  data.Add("findings", PageFindings(view));
+  data.Add("remedies", PageRemedies(report));
+  data.Add("breakdown", BreakdownOf(view, report.breakdown));
+  data.Add("latestBreakdown", BreakdownOf(view, report.latest_breakdown));
+  data.Add("weights", WeightsOf(report));
+  data.Add("plans", PlansOf(report));
+  data.AddReportTables(view);
+  AddTimeline(data, capture, has_events, progress);
+  AddStacks(data, report);
+  data.Finish();
+}
+
 }  // namespace
 
-void WritePage(const OpenCapture& capture, std::ostream& out, const ProgressCallback& progress) {
-  const ReducedTimeline timeline = Reduce(capture, progress);
-  DataWriter data(out);
-  const ViewOptions options;
-  const View view{capture.report, options, Medium::kPage};
-  data.Add("report", Json::parse(RenderJson(capture.report,
-                                            {.tables = {"summary", "allocators", "breakdown"}})));
-  data.Add("words", WordsOf(view));
-  data.Add("notices", NoticesOf(view));
-  data.Add("findings", FindingsOf(capture.report));
-  data.Add("breakdown", BreakdownOf(view, capture.report.breakdown));
-  data.Add("latestBreakdown", BreakdownOf(view, capture.report.latest_breakdown));
-  data.Add("plans", PlansOf(capture.report));
-  data.AddReportTables(capture.report);
-  AddTimeline(data, capture, timeline);
-  AddStacks(data, capture.report);
-  data.Finish();
+void WritePage(const PageSources& sources, std::ostream& out, const ProgressCallback& progress) {
+  // Events are most of a page's size, so in a run of many processes only the first have them.
+  constexpr size_t kMostWithEvents = 32;
+  out << kPageBeforeData << R"({"version":")" TFMON_VERSION R"(","lead":)" << sources.lead
+      << R"(,"processes":[)";
+  for (size_t index = 0; index < sources.count && out; ++index) {
+    WriteProcess(sources.open(index), index < kMostWithEvents || index == sources.lead,
+                 out << (index == 0 ? "" : ",\n"), progress);
+  }
+  out << "]}" << kPageAfterData;
 }
 
 }  // namespace tfmon::report

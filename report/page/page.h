@@ -1,6 +1,7 @@
-// A capture as one HTML page that needs nothing else, not even a network.
+// A run as one HTML page that needs nothing else, not even a network.
 #pragma once
 
+#include <functional>
 #include <iosfwd>
 #include <string_view>
 
@@ -8,8 +9,15 @@
 
 namespace tfmon::report {
 
+// The processes of one run. Their captures are opened one at a time.
+struct PageSources {
+  size_t count = 1;
+  size_t lead = 0;  // The process that the page opens with, whose report has the run's figures.
+  std::function<OpenCapture(size_t index)> open;
+};
+
 // Takes time linear in the events, and memory that does not depend on their number.
-void WritePage(const OpenCapture& capture, std::ostream& out, const ProgressCallback& progress);
+void WritePage(const PageSources& sources, std::ostream& out, const ProgressCallback& progress);
 
 // The page, less its data. embed.py makes these two from web/. Between them goes one JSON object,
 // in which no '<' may appear.

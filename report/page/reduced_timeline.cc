@@ -151,7 +151,8 @@ ReducedTimeline Reduce(const OpenCapture& capture, const ProgressCallback& progr
   out.unreadable = capture.timeline->Size() - out.all_spans - out.all_points;
 
   // The curves reach the run's two ends only where no event is missing.
-  out.begin = report.events.LacksOldest() ? std::min(out.begin, out.end) : 0;
+  const int64_t birth = Sane(Rounded(report.ancestry.born_seconds * 1e9));
+  out.begin = std::min({out.begin, out.end, report.events.LacksOldest() ? kLatest : birth});
   if (const double last = report.seconds * 1e9;
       !report.events.LacksNewest() && last > 0 && last < double{kLatest}) {
     out.end = std::max(out.end, static_cast<int64_t>(last));

@@ -57,12 +57,13 @@ std::string PageText(std::string_view raw, size_t width) {
   return Shorten(ForTerminal(raw), width);
 }
 
-void WritePageTables(const Report& report, std::ostream& out, const TableList& catalog) {
+void WritePageTables(const Report& report, std::ostream& out, const TableList& catalog,
+                     const FrameResolver& resolve_frame) {
   const char* separator = "";
   out << "[";
   for (const TableDefinition* definition : catalog) {
     if (!definition->is_page_table) continue;
-    ViewOptions options;
+    ViewOptions options{.resolve_frame = resolve_frame};
     const View view{report, options, Medium::kPage};
     const DataTable table = Build(*definition, view);
     if (table.items.empty()) continue;

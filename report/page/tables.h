@@ -14,6 +14,7 @@ std::string PageText(std::string_view raw, size_t width = 300);
 
 // One JSON array, which is safe inside a <script> element.
 void WritePageTables(const Report& report, std::ostream& out,
-                     const TableList& catalog = AllTables());
+                     const TableList& catalog = AllTables(),
+                     const FrameResolver& resolve_frame = {});
 
 }  // namespace tfmon::report

@@ -1,7 +1,6 @@
 """A headless Chromium that has no network, and pages made by the real command."""
 
 import pytest
-from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.page.page import Page
 from tests.support import INFER
@@ -27,8 +26,7 @@ def open_page(browser, tfmon, tmp_path):
         browser.get("about:blank")
         browser.get(path.as_uri())
         page = Page(browser, path)
-        # The footer is the last thing drawn. A script that failed is in the log.
-        WebDriverWait(browser, 60, poll_frequency=0.05).until(lambda _: page.text("footer"))
+        page.wait_until_drawn()
         return page
 
     yield open_page

@@ -9,13 +9,20 @@ from selenium.webdriver import ActionChains, Chrome
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 SCALES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
+
+CLOSED_TAB_OF = """
+  const panel = arguments[0].startsWith("#") && document.querySelector(arguments[0])?.closest(".panel");
+  const tabs = [...document.querySelectorAll("nav button")];
+  return panel?.hidden && tabs.find((tab) => tab.textContent === panel.ariaLabel);
+"""
 
 
 def figure(text):
     """The first size in the text in bytes, or the first time in nanoseconds."""
-    number, unit = re.search(rf"(-?[\d.]+) ({'|'.join(SCALES)})\b", text).groups()
+    number, unit = re.search(rf"(-?[\d.]+)\s({'|'.join(SCALES)})\b", text).groups()
     return float(number) * SCALES[unit]
 
 
@@ -29,16 +36,33 @@ class Page:
     browser: Chrome
     path: Path
 
+    def wait_until_drawn(self):
+        """A script that failed is in the browser's log."""
+        script = (
+            "return document.querySelector('footer') && !document.querySelector('[aria-busy=true]')"
+        )
+        wait = WebDriverWait(self.browser, 60, poll_frequency=0.05)
+        wait.until(lambda browser: browser.execute_script(script))
+
+    def open_tab_of(self, selector):
+        """Opens the tab that has the section with which the selector begins, if it is closed."""
+        if tab := self.browser.execute_script(CLOSED_TAB_OF, selector.split()[0]):
+            self.point_at(tab).click().perform()
+            self.wait_until_drawn()
+
     def find(self, selector):
+        self.open_tab_of(selector)
         return self.browser.find_element(By.CSS_SELECTOR, selector)
 
     def find_all(self, selector):
+        self.open_tab_of(selector)
         return self.browser.find_elements(By.CSS_SELECTOR, selector)
 
     def text(self, selector):
         return self.find(selector).text
 
     def texts(self, selector):
+        self.open_tab_of(selector)
         script = "return [...document.querySelectorAll(arguments[0])].map(one => one.textContent)"
         return self.browser.execute_script(script, selector)
 
@@ -71,6 +95,13 @@ class Page:
         titles, cells = self.texts(f"{section} th"), self.texts(f"{section} td")
         starts = range(0, len(cells), len(titles))
         return [dict(zip(titles, cells[start:], strict=False)) for start in starts]
+
+    def answer(self, question):
+        return self.find_all(".answer")[self.texts(".answer h2").index(question)]
+
+    def hide_lines(self):
+        for line in ("Footprint", "RSS"):
+            self.press("#timeline", line)
 
     @property
     def time_in_view(self):

@@ -11,13 +11,15 @@ def invokes(count, kept_bytes):
 
 def test_a_leak_has_its_chart_its_rate_and_its_site(open_page, play):
     page = open_page(play(invokes(200, lambda _: 5000)).capture)
-    assert "Leaks: found" in page.text("#findings")
-    assert "the line is fitted 5.00 kB per invoke" in page.text("#findings .finding")
-    assert page.text("#findings .site").startswith("Site:\n")
+    answer = page.answer("Does it grow?").text
+    assert "Yes. It grows by 5.00 kB per invoke" in answer
+    assert "its trend, 5.00 kB per invoke" in answer
+    assert len(page.find_all(".answer .history .bk-Figure")) == 1
+    assert page.text("#findings .site").startswith("Allocated at:\n")
     assert len(page.find_all("#findings .finding .history .bk-Figure")) == 1
 
 
 def test_a_doubt_has_its_chart(open_page, play):
     page = open_page(play(invokes(200, lambda block: 20_000 if block < 120 else 0)).capture)
-    assert "Leaks: unknown; ADD_0 grew by" in page.text("#findings")
-    assert len(page.find_all("#findings > .history .bk-Figure")) == 1
+    assert "That is unknown: ADD_0 grew by" in page.answer("Does it grow?").text
+    assert len(page.find_all(".answer .history .bk-Figure")) == 1

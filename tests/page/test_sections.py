@@ -6,6 +6,8 @@ import signal
 import sys
 
 import pytest
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 
 from tests.page.page import figure, shown_as
 from tests.support import ROOT
@@ -15,22 +17,44 @@ def count(text):
     return int(text.replace(",", ""))
 
 
-def test_header_and_findings_come_first(open_page, where_run):
-    page, report = open_page(where_run.capture), where_run.report
-    assert page.text("#ended") == "exited"
-    assert "1 interpreter · 20 invokes" in page.text("#facts")
-    footprint, working_set, peak, live, allocations = page.texts(".tile b")[:5]
-    assert figure(footprint) == shown_as(report["footprint_bytes"])
-    assert figure(working_set) == shown_as(report["working_set_bytes"])
-    assert figure(peak) == shown_as(report["total"]["peak_bytes"])
-    assert figure(live) == shown_as(report["total"]["live_bytes"])
-    assert count(allocations) == report["total"]["allocations"]
+def words_of(text):
+    """Without the bars and the curves that the log draws with characters."""
+    return re.sub(r"#+|Memory held: .*", "", text).split()
 
-    assert page.find("section").get_attribute("id") == "findings"
+
+def test_the_logs_four_answers_are_on_top_of_a_short_page(open_page, where_run, tfmon):
+    page = open_page(where_run.capture)
+    assert page.text("#ended") == "exited"
+    assert "built 1 interpreter and ran 20 invokes" in page.text("#facts")
+    log = tfmon("report", "--table", "summary", "--width", 400, where_run.capture).stdout
+    questions = re.findall(r"^\w.*\?$", log, re.MULTILINE)
+    assert page.texts(".answer h2") == questions and len(questions) == 4
+    shown = log[log.index(questions[0]) :].split("\nNote:")[0]
+    shown = shown.replace("'tfmon advise'", "The tab Advice")
+    assert words_of(page.text("#answers")) == words_of(shown)
+    assert figure(page.text(".answer p")) == shown_as(where_run.report["footprint_bytes"])
+    assert page.find("nav").rect["y"] < 750
+    assert page.find("body").rect["height"] < 1600
+
+
+def test_one_tab_shows_at_a_time_and_arrows_move_between_them(open_page, where_run):
+    page = open_page(where_run.capture)
+    titles = page.texts("nav button")
+    assert titles == ["Timeline", "Advice", "Memory", "Your code", "Models", "Ops"]
+    for title in titles[1:] + titles[:1]:
+        page.find("nav [aria-selected=true]").send_keys(Keys.ARROW_RIGHT)
+        page.wait_until_drawn()
+        panels = [panel for panel in page.find_all(".panel") if panel.is_displayed()]
+        assert [panel.get_attribute("aria-label") for panel in panels] == [title]
+
+
+def test_a_finding_links_to_its_op(open_page, where_run):
+    page, report = open_page(where_run.capture), where_run.report
     finding = report["findings"][0]
-    assert figure(page.text(".finding h3")) == shown_as(finding["bytes"])
+    assert figure(page.text("#findings h3")) == shown_as(finding["bytes"])
     label = f"{finding['name']}_{finding['node']}"
     page.press("#findings", label)
+    assert page.text("nav [aria-selected=true]") == "Ops"
     assert [row["Op_node"] for row in page.rows("#ops")] == [label]
 
 
@@ -134,13 +158,13 @@ def test_flame_graph(open_page, spike):
 def test_killed_run(open_page, spike):
     page = open_page(spike(10, "kill", status=-signal.SIGKILL))
     assert page.text("#ended") == "killed or ended unseen"
-    assert re.search(r"Thread \d+ was in doomed", page.text("#notices"))
-    assert "Leaks: unknown" in page.text("#findings")
+    assert re.search(r"Thread \d+ was in doomed", page.text(".answer"))
+    assert "That is unknown" in page.answer("Does it grow?").text
 
 
 def test_the_hooks_do_not_count_interpreters(open_page, play):
     page = open_page(play("subgraph_begin 0 main; op_begin ADD 0 0; op_end; subgraph_end").capture)
-    assert page.text("#facts").split(" · ")[2:] == ["1 invoke"]
+    assert page.text("#facts").split(" · ")[2:] == ["It ran 1 invoke."]
 
 
 def test_running_process(open_page, run):
@@ -148,24 +172,22 @@ def test_running_process(open_page, run):
     assert process.process.stdout.readline() == "ready\n"
     page = open_page(process.capture)
     assert page.text("#ended") == "running"
-    assert "Live now" in page.text("#tiles")
+    assert "still running" in page.text("#warnings")
 
 
 def test_truncated_capture(open_page, where_run, tmp_path):
     whole, half = where_run.capture.read_bytes(), tmp_path / "half.tfmon"
     half.write_bytes(whole[: len(whole) // 2])
     page = open_page(half)
-    assert "Partial report" in page.text("#notices")
-    assert "Page by tfmon" in page.text("footer")  # The last thing drawn.
+    assert "Partial report" in page.text("#warnings")
+    assert "Page by tfmon" in page.text("footer")
 
 
 def test_notes_are_shown(open_page, infer):
     run = infer("tiny_ops", env={"TFMON_ATTACH": "off"})
     page = open_page(run.capture)
     assert run.report["notes"]
-    # What other processes do to the cgroup can bring this one at any time.
-    shown = [text for text in page.texts("#notices p") if not text.startswith("Beyond the RSS")]
-    assert shown == [note["text"] for note in run.report["notes"]]
+    assert page.texts("#notes p") == [note["text"] for note in run.report["notes"]]
 
 
 def test_hostile_names_stay_text(open_page, infer, spike):
@@ -212,7 +234,10 @@ TEXT_COLOURS = """
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_is_legible(open_page, where_run, scheme):
     page = open_page(where_run.capture, scheme)
-    page.press("#timeline", "Highest")
+    page.press("#timeline", "Peak")
+    for title in page.texts("nav button"):
+        page.press("nav", title)
+        page.wait_until_drawn()
 
     def is_dark():
         return luminance(page.find("body").value_of_css_property("background-color")) < 0.5
@@ -223,14 +248,52 @@ def test_text_is_legible(open_page, where_run, scheme):
     for colours in pairs:
         darker, lighter = sorted(map(luminance, colours))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, colours
-    page.press("nav", "Light / dark")
+    page.press("header", "Light / dark")
     assert is_dark() != (scheme == "dark")
 
 
-def test_a_folder_leads_with_its_workers_and_has_the_remedies(open_page, run, model):
+def test_remedies_have_their_code_or_flag_and_their_whole_cost(open_page, infer, tfmon):
+    run = infer("mobilenet_v2", "--invokes", 1)
+    remedies = json.loads(tfmon("advise", "--json", run.capture).stdout)["remedies"]
+    assert {remedy["is_flag"] for remedy in remedies} == {True, False}
+    cards = open_page(run.capture).texts("#remedies .remedy")
+    for remedy, card in zip(remedies, cards, strict=True):
+        how, _, code = remedy["how"].partition("\n")
+        assert how in card and code in card and f"Cost: {remedy['cost']}" in card
+        if remedy["is_flag"]:
+            assert re.search(rf"tfmon run --apply {remedy['key']} .*\n.*infer.py", card)
+        if remedy["saves_footprint_bytes"]:
+            assert figure(card.split(remedy["key"])[1]) == shown_as(remedy["saves_footprint_bytes"])
+
+
+def test_a_folder_has_the_whole_run_and_each_process(open_page, run, model, tfmon):
     arguments = json.dumps({"model": model("dense"), "count": 2, "is_shared": False})
     program = ROOT / "tests/runtime/programs/main.py"
-    page = open_page(run(sys.executable, program, "remedies.workers", arguments).output)
-    assert page.texts("main > section h2")[0].startswith("One run of 3 processes")
-    assert len(page.rows("#workers")) == 3
+    folder = run(sys.executable, program, "remedies.workers", arguments).output
+    page = open_page(folder)
+    assert "3 processes together" in page.text(".answer p")
     assert "Pack the weights once for all the workers" in page.text("#remedies")
+    reports = {one["pid"]: one for one in json.loads(tfmon("report", "--json", folder).stdout)}
+    for place, pid in enumerate(int(row["Pid"]) for row in page.rows("#workers")):
+        page.point_at(page.find_all("#workers td button")[place]).click().perform()
+        page.wait_until_drawn()
+        assert page.text("#facts").startswith(f"pid {pid} ")
+        footprint = page.find("#timeline .legend button").get_attribute("data-peak")
+        assert figure(footprint) == shown_as(reports.pop(pid)["footprint_bytes"])
+    assert not reports
+
+    choice = Select(page.find("#process-choice"))
+    choice.select_by_index(0)
+    page.wait_until_drawn()
+    assert re.search(r"pid \d+", choice.options[0].text)[0] in page.text("#facts")
+
+
+def test_a_snapshot_has_no_tab_for_what_it_cannot_know(open_page, run, tfmon, tmp_path):
+    script = "kept = b'x' * 40_000_000; print('ready', flush=True); input()"
+    process = run.start(sys.executable, "-c", script, preload=[])
+    assert process.process.stdout.readline() == "ready\n"
+    assert tfmon("inspect", process.pid, "-o", tmp_path / "now.tfmon").returncode == 0
+    page = open_page(tmp_path / "now.tfmon")
+    assert len(page.texts(".answer")) == 4
+    assert {"Timeline", "Your code", "Ops"}.isdisjoint(page.texts("nav button"))
+    assert figure(page.rows("#blocks")[0]["Size"]) == shown_as(40e6)

@@ -6,6 +6,7 @@ import {
   addChoice,
   addSwatch,
   addTooltip,
+  data,
   formatBytes,
   formatShare,
   groupBy,
@@ -55,15 +56,17 @@ function drawParts(body, { rss, parts }) {
       },
     );
   }
-  if (parts.some((part) => part.inferred)) addCaption(body, "~ marks a figure that is inferred.");
+  if (parts.some((part) => part.inferred)) {
+    addCaption(body, "~ marks a figure that is inferred, and not measured.");
+  }
 }
 
-export function drawBreakdown(section, nearPeak, latest) {
+export function drawBreakdown(section) {
+  const { breakdown: nearPeak, latestBreakdown: latest } = data;
   const moments = [
     { title: "Near the peak", reading: nearPeak },
     { title: "Latest", reading: latest },
   ].filter(({ reading }) => reading);
-  if (!moments.length) return addCaption(section, "The capture holds no reading of the RSS.");
   const subtitle = add(section.querySelector("h2"), "small");
   const body = add(section, "div");
   const show = ({ reading }) => {

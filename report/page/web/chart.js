@@ -1,10 +1,27 @@
-// The allocators' live bytes as stacked steps, and a strip that shows the whole run.
+// The allocators' live bytes as stacked steps under the lines of the footprint and the RSS, and a
+// strip that shows the whole run.
 
-import { add, addTooltip, data, formatBytes, maxOf, setStyle, sumOf } from "./common.js";
+import {
+  add,
+  addTooltip,
+  data,
+  formatBytes,
+  formatRoundBytes,
+  maxOf,
+  setStyle,
+  sumOf,
+} from "./common.js";
 import { Bokeh, formatTicks, makePlot, MARGINS, useColors } from "./plot.js";
 
-const CHART = { top: 20, height: 190 };
+const CHART = { top: 20, height: 230 };
 const STRIP = { top: 8, height: 26 };
+
+// Each has its length in nanoseconds, and the least time for which it is used.
+const TIME_UNITS = [["h", 3600e9, 3 * 3600e9], ["min", 60e9, 600e9], ["s", 1e9, 1e9], [
+  "ms",
+  1e6,
+  0,
+]];
 
 export const totalOf = (point, allocators) => sumOf(allocators, ({ key }) => point[key]);
 export const highestOf = (points, allocators) =>
@@ -57,9 +74,22 @@ function addArea(plot, color, alpha) {
   };
 }
 
+// A line's highest level between two times.
+function highestOfLine({ levels }, begin, end) {
+  const first = Math.max(pointsUpTo(levels, begin) - 1, 0);
+  return maxOf(levels.slice(first, pointsUpTo(levels, end)), (level) => level.bytes);
+}
+
+function addLine(plot, { key, levels }) {
+  const [x, y] = [levels.map((level) => level.time), levels.map((level) => level.bytes)];
+  const line = plot.step({ x, y, mode: "after", line_width: 2 });
+  useColors(line.glyph, { line_color: key });
+  return line;
+}
+
 // With the digits that tell times apart that are `step` from each other.
 function formatMoment(time, step, latest) {
-  const [unit, scale] = latest < 1e9 ? ["ms", 1e6] : ["s", 1e9];
+  const [unit, scale] = TIME_UNITS.find(([, , least]) => latest >= least) ?? TIME_UNITS.at(-1);
   const decimals = Math.min(Math.max(Math.ceil(Math.log10(scale / step) - 0.01), 0), 9);
   return `${(time / scale).toFixed(decimals)} ${unit}`;
 }
@@ -70,7 +100,7 @@ function addFrame(holder, { top, height }) {
   return setStyle(add(holder, "div.frame"), { inset, height: `${height}px` });
 }
 
-// `view` holds the points, the allocators that are shown, the Bokeh range `x`, and its `width`.
+// `view` holds the points, the allocators and lines that are shown, the Bokeh range `x`, and its `width`.
 export class Chart {
   constructor(parent, view) {
     this.view = view;
@@ -94,9 +124,10 @@ export class Chart {
     plot.toolbar.active_scroll = wheel;
     const [[timeAxis], [byteAxis]] = [plot.xaxes, plot.yaxes];
     byteAxis.ticker.desired_num_ticks = 4;
-    formatTicks(byteAxis, (bytes) => formatBytes(bytes).replace(/\.0+ /, " "));
+    formatTicks(byteAxis, formatRoundBytes);
     formatTicks(timeAxis, (time, step) => formatMoment(time, step, view.x.end));
     this.areas = new Map(view.allocators.map((one) => [one, addArea(plot, one.key, 0.85)]));
+    this.lines = new Map(view.lines.map((one) => [one, addLine(plot, one)]));
 
     const holder = add(parent, "div.plot", "", { ondblclick: () => view.zoom(view.whole) });
     this.shown = Bokeh.Plotting.show(plot, add(holder, "div"));
@@ -108,7 +139,7 @@ export class Chart {
   }
 
   draw() {
-    const { x, allocators, width } = this.view;
+    const { x, allocators, lines, width } = this.view;
     this.steps = stepsOf(this.view, [x.start, x.end]);
     for (const [allocator, fill] of this.areas) {
       const rank = allocators.indexOf(allocator);
@@ -117,19 +148,43 @@ export class Chart {
     const bytes = maxOf(this.steps, (step) => totalOf(step.point, allocators));
     const { pixel = 0 } = this.steps.find((step) => totalOf(step.point, allocators) === bytes) ??
       {};
-    this.y.end = Math.max(bytes, 10) * 1.03;
+    for (const [line, drawn] of this.lines) drawn.visible = lines.includes(line);
+    const highestLine = maxOf(lines, (line) => highestOfLine(line, x.start, x.end));
+    this.y.end = Math.max(bytes, highestLine, 10) * 1.03;
 
     this.frame.replaceChildren();
+    this.markTimesWithoutEvents();
+    if (!bytes) return;
     const mark = add(this.frame, pixel > width / 2 ? "div.peak.late" : "div.peak");
+    // The footprint's line is usually just above the allocations, so the words go below.
+    mark.classList.toggle("high", bytes > this.y.end / 8);
     setStyle(mark, { bottom: `${100 * bytes / this.y.end}%`, "--left": `${pixel}px` });
     const isPeak = formatBytes(bytes) === formatBytes(data.report.total.peak_bytes);
     add(mark, "i");
-    add(mark, "span", `${isPeak ? "peak" : "highest in view"} ${formatBytes(bytes)}`);
+    add(
+      mark,
+      "span",
+      `${isPeak ? "allocations peak at" : "allocations in view reach"} ${formatBytes(bytes)}`,
+    );
+  }
+
+  markTimesWithoutEvents() {
+    const { x, withoutEvents } = this.view;
+    const shareAt = (time) => Math.min(Math.max((time - x.start) / (x.end - x.start), 0), 1);
+    for (const [begin, end] of withoutEvents) {
+      const [left, right] = [shareAt(begin), shareAt(end)];
+      if (left === right) continue;
+      const text = right - left > 0.25 ? "Single allocations were not kept for this time" : "";
+      setStyle(add(this.frame, "div.unknown", text), {
+        left: `${100 * left}%`,
+        width: `${100 * (right - left)}%`,
+      });
+    }
   }
 
   // Snaps to the highest event within a few pixels, because a spike is hard to hit.
   describe(offset) {
-    const { x, allocators, width } = this.view;
+    const { x, allocators, lines, width } = this.view;
     const mouse = Math.max(0, Math.min(offset, width));
     const near = this.steps.filter((step) => step.isEvent && Math.abs(step.pixel - mouse) <= 3);
     const point = near.length
@@ -139,9 +194,14 @@ export class Chart {
     const time = near.length ? point.time : x.start + mouse * perPixel;
     const verb = point.change > 0 ? "Allocated by" : "Freed, from";
     const what = formatBytes(Math.abs(point.change)) + (point.tensor ? ` for ${point.tensor}` : "");
+    const parts = point.isUnknown ? [] : allocators;
+    const moment = formatMoment(time, perPixel, x.end);
     return [
-      `${formatBytes(totalOf(point, allocators))} at ${formatMoment(time, perPixel, x.end)}`,
-      ...allocators.map(({ key, title }) => `${title}: ${formatBytes(point[key])}`),
+      parts.length
+        ? `${formatBytes(totalOf(point, parts))} allocated at ${moment}`
+        : `At ${moment}`,
+      ...parts.map(({ key, title }) => `${title}: ${formatBytes(point[key])}`),
+      ...lines.map((line) => `${line.title}: ${formatBytes(highestOfLine(line, time, time))}`),
       near.length && point.change && `${verb} ${data.owners[point.owner].place}: ${what}`,
     ];
   }
@@ -168,14 +228,17 @@ export class Strip {
     this.fill = addArea(plot, "system", 0.45);
     const holder = add(parent, "div.strip");
     this.shown = Bokeh.Plotting.show(plot, add(holder, "div"));
-    add(addFrame(holder, STRIP), "span", "overview");
+    add(addFrame(holder, STRIP), "span", "whole run");
   }
 
   draw() {
-    const { x: { start, end }, allocators, whole } = this.view;
+    const { x: { start, end }, allocators, lines: [line], whole } = this.view;
     this.window.setv({ start, end });
-    const steps = stepsOf(this.view, whole);
-    this.y.end = maxOf(steps, (step) => totalOf(step.point, allocators)) || 1;
-    this.fill(steps, [], allocators);
+    // Only a line is sure to cover the whole run.
+    const parts = line ? [{ key: "bytes" }] : allocators;
+    const steps = line?.levels.map((point) => ({ time: point.time, point })) ??
+      stepsOf(this.view, whole);
+    this.y.end = maxOf(steps, (step) => totalOf(step.point, parts)) || 1;
+    this.fill(steps, [], parts);
   }
 }

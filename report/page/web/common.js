@@ -3,15 +3,31 @@
 export const { document } = globalThis;
 export const find = (selector) => document.querySelector(selector);
 
-export const data = JSON.parse(find("#data").textContent);
-for (const key of ["owners", "points", "spans", "frames"]) {
-  const columns = data[key].shift();
-  data[key] = data[key].map((cells) => {
+// `processes` has the data of each process, and `lead` is the index of the one that did the most.
+export const run = JSON.parse(find("#data").textContent);
+// That of the process which is shown.
+export let data;
+let listeners = new AbortController();
+
+// The long lists come as their column names, and then rows that leave out their last zeros.
+function objectsOf([columns, ...rows]) {
+  return rows.map((cells) => {
     const row = {};
     columns.forEach((column, index) => (row[column] = index < cells.length ? cells[index] : 0));
     return row;
   });
 }
+
+export function selectProcess(index) {
+  listeners.abort();
+  listeners = new AbortController();
+  data = { ...run.processes[index] };
+  for (const key of ["owners", "points", "spans", "frames"]) data[key] = objectsOf(data[key]);
+}
+
+// Listens to the window until another process is selected.
+export const listen = (event, listener) =>
+  addEventListener(event, listener, { signal: listeners.signal });
 
 const BOX_PITCH = 19;
 
@@ -29,7 +45,13 @@ function formatScaled(value, units) {
 }
 export const formatBytes = (bytes) =>
   formatScaled(bytes, ["B", "kB", "MB", "GB", "TB", "PB", "EB"]);
-export const formatTime = (nanoseconds) => formatScaled(nanoseconds, ["ns", "µs", "ms", "s"]);
+// For a scale: "10 MB", and not "10.0 MB".
+export const formatRoundBytes = (bytes) => formatBytes(bytes).replace(/\.0+ /, " ");
+export function formatTime(nanoseconds) {
+  const minutes = nanoseconds / 60e9;
+  if (minutes < 10) return formatScaled(nanoseconds, ["ns", "µs", "ms", "s"]);
+  return minutes < 180 ? `${minutes.toFixed(1)} min` : `${(minutes / 60).toFixed(1)} h`;
+}
 
 export const sumOf = (items, figureOf) => items.reduce((sum, item) => sum + figureOf(item), 0);
 export const maxOf = (items, figureOf) =>
@@ -77,6 +99,25 @@ export const addNotice = (parent, tone, text) => add(parent, `p.notice.${tone}`,
 export const addButton = (parent, text, onclick) => add(parent, "button", text, { onclick });
 export const addSwatch = (parent, color) =>
   setStyle(add(parent, "span.swatch"), { background: `var(--${color})` });
+
+// Says what each colour of a picture stands for.
+export function addKey(parent, entries) {
+  const key = addCaption(parent, "");
+  for (const { color, title } of entries) {
+    addSwatch(key, color);
+    key.append(`${title}\u2003`);
+  }
+}
+
+export function addCode(parent, code) {
+  const holder = add(parent, "div.code");
+  const text = add(holder, "pre", code, { tabIndex: 0 });
+  const button = addButton(holder, "Copy", () => {
+    // A page that is served without HTTPS has no navigator.clipboard.
+    globalThis.getSelection().selectAllChildren(text);
+    if (document.execCommand("copy")) button.textContent = "Copied";
+  });
+}
 
 export function addSearch(parent, hint, onInput) {
   const input = add(parent, "input", "", { type: "search", placeholder: hint });

@@ -81,7 +81,8 @@ function boxesOfFrames(focus, key, pixels) {
   return boxes;
 }
 
-export function drawFlame(section, stacks) {
+export function drawFlame(section) {
+  const { stacks } = data;
   if (stacks.minBytes === null && !stacks.isSampled) {
     return addCaption(
       section,
@@ -131,7 +132,11 @@ export function drawFlame(section, stacks) {
     query = text;
     draw();
   });
-  addCaption(section, "Click a frame to zoom, and a frame above it to go back.");
+  addCaption(
+    section,
+    "Each box is a function, as wide as its share of the memory. Click a box to zoom in, and one " +
+      "above it to go back.",
+  );
   if (stacks.folded) {
     addCaption(
       section,

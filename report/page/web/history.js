@@ -1,21 +1,22 @@
 // The history behind a verdict: each window's lowest and highest level, and the fitted line.
 
-import { add, addCaption, formatBytes, formatCount, formatTime } from "./common.js";
+import { add, addCaption, formatCount, formatRoundBytes, formatTime } from "./common.js";
 import { Bokeh, formatTicks, makePlot, useColors } from "./plot.js";
 
+// Gives a promise of the finished chart, if there is one.
 export function drawHistory(parent, history) {
   if (!history) return;
-  const { unit, span, low_bytes: lows, high_bytes: highs, fit, rateText } = history;
+  const { unit, span, low_bytes: lows, high_bytes: highs, fit, rate: rateText } = history;
   const holder = add(parent, "div.history");
-  const axis = unit === "second" ? "time with no invoke" : `${unit}s`;
-  const caption = `Lowest and highest level by ${axis}`;
-  addCaption(parent, rateText ? `${caption}; the line is ${rateText}.` : `${caption}.`);
+  const axis = unit === "second" ? "the time with no invoke" : `the run's ${unit}s`;
+  const caption = `The band shows the least and the most that was held, over ${axis}.`;
+  addCaption(parent, rateText ? `${caption} The dashed line is its trend, ${rateText}.` : caption);
   if (!Bokeh) return;
 
   const top = Math.max(...highs, 1) * 1.05;
   const plot = makePlot({ height: 120, tools: [], x_range: [0, span], y_range: [0, top] });
   formatTicks(plot.xaxes[0], (x) => (unit === "second" ? formatTime(x * 1e9) : formatCount(x)));
-  formatTicks(plot.yaxes[0], (bytes) => formatBytes(bytes));
+  formatTicks(plot.yaxes[0], formatRoundBytes);
   plot.yaxes[0].ticker.desired_num_ticks = 3;
   const x = [...lows.map((_, index) => index * history.window_span), span];
   const [y1, y2] = [lows, highs].map((levels) => [...levels, levels.at(-1)]);
@@ -28,5 +29,5 @@ export function drawHistory(parent, history) {
     const line = plot.line({ x: [from, to], y, line_width: 2, line_dash: "dashed" });
     useColors(line.glyph, { line_color: "bad" });
   }
-  Bokeh.Plotting.show(plot, holder);
+  return Bokeh.Plotting.show(plot, holder);
 }

@@ -1,29 +1,27 @@
-// Each plan as blocks: steps from left to right, offsets from bottom to top, and below them the
-// weights of each step's layer. A canvas, because a plan can have tens of thousands of tensors.
+// Each plan as blocks: steps from left to right, and offsets from bottom to top. It is a canvas,
+// because a plan can have tens of thousands of tensors.
 
 import {
   add,
   addCaption,
+  addKey,
   addSearch,
-  addSwatch,
   addTooltip,
   countOf,
-  find,
+  data,
   formatBytes,
   formatCount,
+  listen,
   matcherOf,
-  maxOf,
 } from "./common.js";
-import { colorOf, MARGINS } from "./plot.js";
+import { colorOf, MARGINS, penFor } from "./plot.js";
 
 // In pixels from the top.
-const PLAN_ROWS = { top: 20, bottom: 320, weightsTop: 336, weightsBottom: 396, height: 414 };
-const PLAN_LEGEND = [
-  ["arena", "Alive at the fullest step"],
-  ["heap", "Other tensors"],
-  ["dynamic", "Scratch"],
-  ["system", "Stored weights"],
-  ["tflite", "Packed and copied weights"],
+const PLAN_ROWS = { top: 20, bottom: 280, height: 298 };
+const PLAN_KEY = [
+  { color: "arena", title: "In use at the peak" },
+  { color: "heap", title: "Other tensors" },
+  { color: "dynamic", title: "An op's scratch memory" },
 ];
 
 class PlanPicture {
@@ -34,14 +32,11 @@ class PlanPicture {
   }
 
   show({ steps, tensors, bytes, fullest }) {
-    this.steps = steps.map(([label, output, stored, packed, alive]) => (
-      { label, output, stored, packed, alive }
-    ));
+    this.steps = steps.map(([label, output, alive]) => ({ label, output, alive }));
     this.tensors = tensors.map(([name, first, last, offset, bytes, isScratch]) => (
       { name, first, last, offset, bytes, isScratch }
     ));
     Object.assign(this, { bytes: Math.max(bytes, 1), fullest });
-    this.heaviest = maxOf(this.steps, ({ stored, packed }) => stored + packed);
     this.zoom(0, steps.length);
   }
 
@@ -56,34 +51,26 @@ class PlanPicture {
   stepAt = (x) => this.from + Math.floor((x - MARGINS.left) / this.pitch);
 
   draw() {
-    const width = this.canvas.clientWidth;
-    const scale = globalThis.devicePixelRatio;
-    Object.assign(this.canvas, { width: width * scale, height: PLAN_ROWS.height * scale });
-    this.canvas.style.height = `${PLAN_ROWS.height}px`;
-    this.pitch = (width - MARGINS.left - MARGINS.right) / this.count;
-    const pen = this.canvas.getContext("2d");
-    pen.scale(scale, scale);
-    pen.font = "11px system-ui";
+    const pen = penFor(this.canvas, PLAN_ROWS.height);
+    if (!pen) return;
+    this.pitch = (this.canvas.clientWidth - MARGINS.left - MARGINS.right) / this.count;
     this.drawAxes(pen);
     pen.beginPath();
     pen.rect(MARGINS.left, 0, this.count * this.pitch, PLAN_ROWS.height);
     pen.clip();
     this.drawTensors(pen);
-    this.drawWeights(pen);
     if (this.fullest !== null) this.drawPeak(pen);
   }
 
   drawAxes(pen) {
-    const { top, bottom, weightsTop, weightsBottom, height } = PLAN_ROWS;
+    const { top, bottom, height } = PLAN_ROWS;
     pen.fillStyle = colorOf("hover");
     pen.fillRect(MARGINS.left, top, this.count * this.pitch, bottom - top);
-    Object.assign(pen, { fillStyle: colorOf("faint"), textAlign: "right", textBaseline: "middle" });
+    Object.assign(pen, { fillStyle: colorOf("faint"), textAlign: "right" });
     const left = MARGINS.left - 6;
     for (const share of [0, 0.25, 0.5, 0.75, 1]) {
       pen.fillText(formatBytes(share * this.bytes), left, this.yOf(share * this.bytes));
     }
-    pen.fillText(formatBytes(this.heaviest), left, weightsTop + 4);
-    pen.fillText("weights", left, weightsBottom - 4);
     const end = this.from + this.count;
     pen.fillText(this.steps[end - 1].label, this.xOf(end), height - 7);
     pen.textAlign = "left";
@@ -104,21 +91,6 @@ class PlanPicture {
       pen.fillRect(this.xOf(first), top, inset(width), inset(this.yOf(offset) - top));
     }
     pen.globalAlpha = 1;
-  }
-
-  drawWeights(pen) {
-    const { weightsTop, weightsBottom } = PLAN_ROWS;
-    const perByte = (weightsBottom - weightsTop) / Math.max(this.heaviest, 1);
-    const width = Math.max(this.pitch - 1, 1);
-    const colors = ["system", "tflite"].map(colorOf);
-    for (let step = this.from; step < this.from + this.count; ++step) {
-      let base = weightsBottom;
-      [this.steps[step].stored, this.steps[step].packed].forEach((bytes, index) => {
-        pen.fillStyle = colors[index];
-        base -= bytes * perByte;
-        pen.fillRect(this.xOf(step), base, width, bytes * perByte);
-      });
-    }
   }
 
   drawPeak(pen) {
@@ -146,30 +118,23 @@ class PlanPicture {
         `From ${this.steps[tensor.first].label} to ${this.steps[tensor.last].label}`,
       ];
     }
-    return [
-      step.label,
-      step.output,
-      `${formatBytes(step.alive)} alive`,
-      step.stored && `${formatBytes(step.stored)} of stored weights`,
-      step.packed && `${formatBytes(step.packed)} packed or copied`,
-    ];
+    return [step.label, step.output, `${formatBytes(step.alive)} of tensors in use`];
   }
 }
 
-export function drawPlans(section, { drawn, count }) {
-  section.hidden = find('nav [href="#plans"]').hidden = !drawn.length;
-  if (section.hidden) return;
+export function drawPlans(section) {
+  const { drawn, count } = data.plans;
   const bar = section.querySelector(".bar");
   const explanation = add(section, "p.explanation");
   const canvas = add(section, "canvas");
   canvas.setAttribute("role", "img");
   const picture = new PlanPicture(canvas);
-  const legend = addCaption(section, "");
-  for (const [color, title] of PLAN_LEGEND) {
-    addSwatch(legend, color);
-    legend.append(`${title}\u2003`);
-  }
-  addCaption(section, "Click to zoom in on the steps there, and Shift-click to see them all.");
+  addKey(section, PLAN_KEY);
+  addCaption(
+    section,
+    "The layers run from left to right. Each box is a tensor, as high as its size and as wide as " +
+      "its life, at its place in the runtime's buffer. Click to zoom in, and Shift-click to zoom out.",
+  );
   if (count > drawn.length) {
     addCaption(section, `These are the ${drawn.length} largest of ${countOf(count, "plan")}.`);
   }
@@ -193,5 +158,5 @@ export function drawPlans(section, { drawn, count }) {
     picture.zoom(shiftKey ? 0 : picture.stepAt(offsetX) - count / 2, count);
   };
   choice.onchange();
-  for (const event of ["resize", "theme"]) addEventListener(event, () => picture.draw());
+  for (const event of ["resize", "theme"]) listen(event, () => picture.draw());
 }

@@ -1,6 +1,6 @@
-// Bokeh plots in the page's colours.
+// Bokeh plots and canvases in the page's colours.
 
-import { document } from "./common.js";
+import { document, listen } from "./common.js";
 
 // Undefined if the build could not download it.
 export const { Bokeh } = globalThis;
@@ -15,8 +15,19 @@ export const colorOf = (name) =>
 export function useColors(model, names) {
   const paint = () => Object.entries(names).forEach(([key, name]) => (model[key] = colorOf(name)));
   paint();
-  addEventListener("theme", paint);
+  listen("theme", paint);
   return model;
+}
+
+// Clears a canvas, and gives it this height and the screen's sharpness. Null if it is hidden.
+export function penFor(canvas, height) {
+  const [width, scale] = [canvas.clientWidth, globalThis.devicePixelRatio];
+  if (!width) return null;
+  Object.assign(canvas, { width: width * scale, height: height * scale });
+  canvas.style.height = `${height}px`;
+  const pen = canvas.getContext("2d");
+  pen.scale(scale, scale);
+  return Object.assign(pen, { font: "11px system-ui", textBaseline: "middle" });
 }
 
 // The page's security policy forbids the code strings that Bokeh's own custom formatter takes.

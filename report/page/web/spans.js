@@ -34,7 +34,7 @@ function boxesOfLane(spans, { x: { start: begin, end }, width }) {
     const last = boxes[boxes.length - 1];
     if (isNarrow && last?.isNarrow && span.begin - last.end < narrowest) {
       Object.assign(last, { end: spanEnd, count: last.count + 1, hue: null });
-      last.label = `${formatCount(last.count)} short spans`;
+      last.label = `${formatCount(last.count)} short calls`;
     } else {
       boxes.push({ ...boxOfSpan(span), begin: span.begin, end: spanEnd, count: 1, isNarrow });
     }

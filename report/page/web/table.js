@@ -3,6 +3,7 @@
 import {
   add,
   addButton,
+  addCaption,
   addChoice,
   addSearch,
   countOf,
@@ -15,7 +16,7 @@ import {
 } from "./common.js";
 
 // In columns of figures, of which a column of text takes two.
-const HALF_WIDTH = 7;
+const HALF_WIDTH = 6;
 const FORMATS = { bytes: formatBytes, count: formatCount, index: String };
 const compareTexts = new Intl.Collator("en", { numeric: true }).compare;
 
@@ -27,13 +28,12 @@ function textOf(cell, column) {
   return Array.isArray(cell) ? cell[1] : cell;
 }
 
-class Table {
-  // A variant has the columns and rows of one grouping.
-  constructor(parent, { name, title, variants }) {
-    this.query = "";
-    this.section = add(parent, "section", "", { id: name });
-    const bar = add(this.section, "div.bar");
-    add(bar, "h2", title);
+export class Table {
+  // A variant has the columns and rows of one grouping. With a link, the cells of the column at
+  // `link.place` are buttons that call `link.open(row)`.
+  constructor(section, { variants, link }) {
+    Object.assign(this, { section, link, query: "" });
+    const bar = section.querySelector(".bar");
     const table = add(add(this.section, "div.scroll"), "table");
     this.head = add(add(table, "thead"), "tr");
     this.body = add(table, "tbody");
@@ -43,7 +43,7 @@ class Table {
     this.next = addButton(this.pager, "Next", () => this.showPage(this.page + 1));
 
     this.variants = variants;
-    this.rowsPerPage = variants.length > 1 ? 15 : 8;
+    this.rowsPerPage = variants.length > 1 || link ? 15 : 8;
     this.choose = variants.length > 1
       ? addChoice(bar, variants, (variant) => this.show(variant))
       : () => this.show(variants[0]);
@@ -51,6 +51,7 @@ class Table {
       this.input = addSearch(bar, "Search", (query) => this.search(query));
     }
     this.choose(0);
+    if (link) addCaption(section, "Click a process to see this page for that process.");
     this.section.classList.toggle(
       "half",
       sumOf(this.columns, ({ isText }) => isText ? 2 : 1) <= HALF_WIDTH,
@@ -103,7 +104,7 @@ class Table {
     this.body.replaceChildren();
     for (const row of shown) {
       const line = add(this.body, "tr");
-      for (const column of this.columns) this.addCell(line, column, cellOf(row, column));
+      for (const column of this.columns) this.addCell(line, column, row);
     }
     const [last, all] = [first + shown.length, this.found.length];
     const range = all > shown.length ? `${formatCount(first + 1)} to ${formatCount(last)} of ` : "";
@@ -113,7 +114,11 @@ class Table {
     Object.assign(this.next, { disabled: last === all, hidden: !range });
   }
 
-  addCell(line, column, cell) {
+  addCell(line, column, row) {
+    const cell = cellOf(row, column);
+    if (column.place === this.link?.place) {
+      return addButton(add(line, "td.text"), cell, () => this.link.open(row)).classList.add("link");
+    }
     if (column.isText) return add(line, "td.text", cell, { title: cell });
     const element = add(line, cell === 0 ? "td.zero" : "td", textOf(cell, column));
     if (column.format === "bytes" && typeof cell === "number") {
@@ -126,8 +131,8 @@ class Table {
     }
   }
 
-  // Scrolls to the row that has this owner's label, model and subgraph. False if there is none.
-  reveal(owner) {
+  // Turns to the row that has this owner's label, model and subgraph. False if there is none.
+  turnTo(owner) {
     const { columns, rows } = this.variants[0];
     const keys = columns.map((column) => column.key);
     const isOwners = (row) =>
@@ -137,13 +142,6 @@ class Table {
     this.choose(0);
     if (this.input) this.search(this.input.value = owner.label);
     this.showPage(Math.floor(this.found.indexOf(row) / this.rowsPerPage));
-    this.section.scrollIntoView();
     return true;
   }
-}
-
-// Gives a function that scrolls to one owner's row.
-export function drawTables(parent, definitions) {
-  const tables = definitions.map((definition) => new Table(parent, definition));
-  return (owner) => tables.some((table) => table.reveal(owner));
 }

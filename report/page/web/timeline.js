@@ -12,84 +12,93 @@ import {
   formatBytes,
   formatCount,
   formatTime,
+  listen,
   maxOf,
 } from "./common.js";
 import { Bokeh, MARGINS } from "./plot.js";
 import { padded, Spans } from "./spans.js";
 
 const ALLOCATORS = [
-  { key: "heap", title: "Heap" },
-  { key: "arena", title: "Arenas" },
-  { key: "dynamic", title: "Dynamic tensors" },
+  { key: "heap", title: "Heap", help: "Blocks from malloc and new." },
+  { key: "arena", title: "Arenas", help: "The buffers in which TFLite places its tensors." },
+  {
+    key: "dynamic",
+    title: "Dynamic tensors",
+    help: "Tensors whose size an op decides as it runs.",
+  },
+];
+const LINES = [
+  { key: "footprint", title: "Footprint", help: "The memory that the kernel cannot drop." },
+  { key: "rss", title: "RSS", help: "All that is resident, with code and mapped files." },
 ];
 const SHORTEST_VIEW_NANOSECONDS = 100;
 
-function addTimelineNotices(
-  section,
-  { lost, lostOldest, gapNotice, unreadable, allPoints, allSpans, begin, end },
-) {
-  const say = (text) => addNotice(section, "warning", text);
-  const remedy =
-    "A larger TFMON_BUFFER_EVENTS keeps more. The rest of this page covers the whole run.";
-  if (lost && lostOldest) {
-    say(
-      `The oldest ${countOf(lost, "event")} were overwritten, so the timeline starts at ` +
-        `${formatTime(begin)}, from the bytes that were live then. ${remedy}`,
-    );
-  } else if (lost) {
-    say(
-      `The newest ${countOf(lost, "event")} were dropped, so the timeline ends at ${
-        formatTime(end)
-      }. ${remedy}`,
-    );
-  }
-  if (gapNotice) say(gapNotice);
-  if (unreadable) say(`Left out: ${countOf(unreadable, "event")} that could not be read.`);
-  if (data.points.length < allPoints) {
-    say(
-      `Thinned to ${formatCount(data.points.length)} of ${
-        countOf(allPoints, "point")
-      }: each stretch ` +
-        "keeps its highest and lowest, so no peak is lost. The Perfetto export has them all.",
-    );
-  }
-  if (data.spans.length < allSpans) {
-    say(
-      `Thinned to ${formatCount(data.spans.length)} of ${
-        countOf(allSpans, "span")
-      }: each stretch ` +
-        "keeps its longest. The Perfetto export has them all.",
-    );
-  }
+const hasEvents = () => data.timeline.allPoints > 0 || data.timeline.allSpans > 0;
+export const hasTimeline = () => hasEvents() || LINES.some(({ key }) => data.lines[key].length);
+
+// Sentences on the events that the chart lacks.
+function remarksOn({ lost, lostOldest, gapNotice, unreadable, allPoints, allSpans, begin, end }) {
+  const remedy = "To keep more, give tfmon run a larger --buffer-events.";
+  const thinned = (drawn, all, noun, kept) =>
+    drawn < all &&
+    `Thinned to ${formatCount(drawn)} of ${countOf(all, noun)}: each stretch keeps its ${kept}. ` +
+      "The Perfetto export has them all.";
+  return [
+    lost && lostOldest &&
+    `The oldest ${countOf(lost, "event")} were overwritten, so allocations and ops are shown ` +
+      `from ${formatTime(begin)} on. ${remedy}`,
+    lost && !lostOldest &&
+    `The newest ${countOf(lost, "event")} were dropped, so allocations and ops are shown ` +
+      `up to ${formatTime(end)}. ${remedy}`,
+    gapNotice,
+    unreadable && `Left out: ${countOf(unreadable, "event")} that could not be read.`,
+    thinned(data.points.length, allPoints, "point", "highest and lowest, so no peak is lost"),
+    thinned(data.spans.length, allSpans, "span", "longest"),
+  ];
 }
 
-function addLegend(bar, view, known, redraw) {
-  const legend = add(bar, "span.legend");
-  for (const allocator of known) {
-    const button = addButton(legend, "", () => {
-      const others = known.filter((one) => view.allocators.includes(one) !== (one === allocator));
-      if (!others.length) return;
-      view.allocators = others;
-      button.setAttribute("aria-pressed", others.includes(allocator));
-      redraw();
-    });
-    const peak = formatBytes(data.report.allocators[allocator.key].peak_bytes);
-    button.setAttribute("aria-pressed", true);
-    button.title = `Peak ${peak}. Click to show or hide.`;
-    addSwatch(button, allocator.key);
-    button.append(allocator.title);
+function whyNoEvents({ capacity, isLeftOut }) {
+  if (isLeftOut) {
+    return "To keep the page small, this process's allocations and ops are left out of the " +
+      "chart. Export its own capture to see them.";
+  }
+  return capacity
+    ? "The capture holds no single allocations or ops."
+    : "Events were off (TFMON_BUFFER_EVENTS=0), so no allocations or ops are shown.";
+}
+
+// A button for each line and allocator, which shows or hides it.
+function addLegend(parent, view, redraw) {
+  const legend = add(parent, "p.legend");
+  for (const kind of ["lines", "allocators"]) {
+    const all = view[kind];
+    for (const series of all) {
+      const button = addButton(legend, "", () => {
+        view[kind] = all.filter((one) => view[kind].includes(one) !== (one === series));
+        button.ariaPressed = view[kind].includes(series);
+        redraw();
+      });
+      Object.assign(button, { ariaPressed: true, title: `${series.help} Click to show or hide.` });
+      addSwatch(button, series.key).classList.toggle("line", kind === "lines");
+      button.append(series.title);
+      const peak = series.levels
+        ? maxOf(series.levels, (level) => level.bytes)
+        : data.report.allocators[series.key].peak_bytes;
+      button.dataset.peak = `up to ${formatBytes(peak)}`;
+    }
   }
 }
 
 function addZoomButtons(bar, view) {
   const buttons = add(bar, "span.choice");
-  addButton(buttons, "All", () => view.zoom(view.whole));
+  addButton(buttons, "Whole run", () => view.zoom(view.whole));
   if (data.spans.length) {
     const first = data.spans.reduce((least, span) => Math.min(least, span.begin), Infinity);
     const last = maxOf(data.spans, (span) => span.begin + span.duration);
     addButton(buttons, "Ops", () => view.zoom(padded(first, last)));
   }
-  addButton(buttons, "Highest", () => {
+  if (!hasEvents()) return;
+  addButton(buttons, "Peak", () => {
     const { time } = highestOf(view.points, view.allocators);
     const index = pointsUpTo(view.points, time);
     const [before, after] = [index - 25, index + 25].map((at) => view.points[at]?.time);
@@ -100,79 +109,103 @@ function addZoomButtons(bar, view) {
 }
 
 // The events' points, between the live bytes before the first and those at the end of the run.
-function pointsOf({ begin, end, startingBytes, lost, lostOldest }) {
+// Where the events do not reach, a point is marked as unknown.
+function pointsOf({ begin, end, startingBytes, lost, lostOldest }, whole) {
   const pointAt = (time, [heap, arena, dynamic]) => ({ time, heap, arena, dynamic });
+  const unknownAt = (time) => ({ ...pointAt(time, [0, 0, 0]), isUnknown: true });
+  if (!hasEvents()) return [unknownAt(whole[0])];
   const live = ALLOCATORS.map(({ key }) => data.report.allocators[key].live_bytes ?? 0);
-  const last = lost && !lostOldest ? [] : [pointAt(end, live)];
-  return [pointAt(begin, startingBytes)].concat(data.points, last);
+  return [
+    ...(begin > whole[0] ? [unknownAt(whole[0])] : []),
+    pointAt(begin, startingBytes),
+    ...data.points,
+    lost && !lostOldest ? unknownAt(end + 1) : pointAt(end, live),
+  ];
 }
 
-export async function drawTimeline(section, timeline) {
+function makeView(timeline) {
+  const lines = LINES
+    .map((line) => ({
+      ...line,
+      levels: data.lines[line.key].map(([time, bytes]) => ({ time, bytes })),
+    }))
+    .filter(({ levels }) => levels.length);
+  const ends = lines.flatMap(({ levels }) => [levels[0].time, levels.at(-1).time]);
+  if (hasEvents()) ends.push(timeline.begin, timeline.end);
+  const first = Math.min(...ends);
+  const whole = [first, Math.max(...ends, first + SHORTEST_VIEW_NANOSECONDS)];
+  const points = pointsOf(timeline, whole);
+  const isKnown = ({ key }) => hasEvents() && data.report.allocators[key].peak_bytes > 0;
+  const x = new Bokeh.Range1d({
+    start: whole[0],
+    end: whole[1],
+    bounds: whole,
+    min_interval: SHORTEST_VIEW_NANOSECONDS,
+  });
+  return {
+    whole,
+    points,
+    lines,
+    x,
+    allocators: ALLOCATORS.filter(isKnown),
+    withoutEvents: points.flatMap(({ time, isUnknown }, index) =>
+      isUnknown && hasEvents() ? [[time, points[index + 1]?.time ?? whole[1]]] : []
+    ),
+    zoom([begin, end]) {
+      const length = Math.max(end - begin, SHORTEST_VIEW_NANOSECONDS);
+      const start = Math.max(whole[0], Math.min(begin, whole[1] - length));
+      x.setv({ start, end: Math.min(start + length, whole[1]) });
+    },
+  };
+}
+
+function addTimelineCaptions(section, view, timeline) {
+  const { sees_malloc: seesMalloc, total: { peak_bytes: peak } } = data.report;
+  const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
+  const lacksPeak = seesMalloc && highest < peak && formatBytes(highest) !== formatBytes(peak);
+  const where = timeline.lost || timeline.gapNotice
+    ? "outside these events or between two of them"
+    : "between two events";
+  const ofEvents = [
+    "The filled areas are what the program had allocated, which need not all be resident.",
+    timeline.minBlockBytes &&
+    `Blocks under ${formatBytes(timeline.minBlockBytes)} show only with the next larger one, and ` +
+      "an op that takes microseconds has a box for only some of its calls.",
+    lacksPeak && `The allocations' peak of ${formatBytes(peak)} fell ${where}.`,
+  ];
+  const sentences = [
+    "Drag or Ctrl+scroll to zoom in, and double-click to zoom out.",
+    view.lines.length &&
+    "The lines are the kernel's figures, and between two readings they show the higher.",
+    ...(hasEvents() ? ofEvents : []),
+  ];
+  addCaption(section, sentences.filter(Boolean).join(" "));
+  for (const text of hasEvents() ? remarksOn(timeline) : [whyNoEvents(timeline)]) {
+    if (text) addCaption(section, text).classList.add("remark");
+  }
+}
+
+export async function drawTimeline(section) {
   if (!Bokeh) {
     const why =
       "This tfmon was built without its chart library. The Perfetto export has the events.";
     return addNotice(section, "warning", why);
   }
-  addTimelineNotices(section, timeline);
-  if (!timeline.allPoints && !timeline.allSpans) {
-    const why = timeline.capacity
-      ? "The capture holds no events."
-      : "Events were off (TFMON_BUFFER_EVENTS=0).";
-    return addCaption(section, why);
-  }
-  const known = ALLOCATORS.filter(({ key }) => key !== "heap" || data.report.sees_malloc);
-  const whole = [
-    timeline.begin,
-    Math.max(timeline.end, timeline.begin + SHORTEST_VIEW_NANOSECONDS),
-  ];
-  const view = {
-    whole,
-    points: pointsOf(timeline),
-    allocators: known,
-    x: new Bokeh.Range1d({
-      start: whole[0],
-      end: whole[1],
-      bounds: whole,
-      min_interval: SHORTEST_VIEW_NANOSECONDS,
-    }),
-    zoom([begin, end]) {
-      const length = Math.max(end - begin, SHORTEST_VIEW_NANOSECONDS);
-      const first = Math.max(whole[0], Math.min(begin, whole[1] - length));
-      view.x.setv({ start: first, end: Math.min(first + length, whole[1]) });
-    },
-  };
+  const view = makeView(data.timeline);
+  addLegend(section, view, redraw);
+  addZoomButtons(section.querySelector(".bar"), view);
   const body = add(section, "div");
   const parts = [new Chart(body, view), new Spans(body, view), new Strip(body, view)];
   const range = add(section.querySelector("h2"), "small");
   function redraw() {
+    if (!body.clientWidth) return; // Its tab is hidden.
     view.width = Math.max(body.clientWidth - MARGINS.left - MARGINS.right, 50);
     range.textContent = `${formatTime(view.x.end - view.x.start)} in view`;
     for (const part of parts) part.draw();
   }
-  addLegend(section.querySelector(".bar"), view, known, redraw);
-  addZoomButtons(section.querySelector(".bar"), view);
-
-  const captions = ["Drag, click a span or Ctrl+scroll to zoom; double-click for all."];
-  if (timeline.minBlockBytes) {
-    captions.push(
-      `Blocks under ${formatBytes(timeline.minBlockBytes)} count from the next event on.`,
-      "An op that takes only microseconds has a span for only some of its calls.",
-    );
-  }
-  const highest = totalOf(highestOf(view.points, ALLOCATORS), ALLOCATORS);
-  if (
-    data.report.sees_malloc &&
-    formatBytes(highest) !== formatBytes(data.report.total.peak_bytes) &&
-    highest < data.report.total.peak_bytes
-  ) {
-    const where = timeline.lost || timeline.gapNotice
-      ? "outside these events or between two of them"
-      : "between two events";
-    captions.push(`The run's peak of ${formatBytes(data.report.total.peak_bytes)} fell ${where}.`);
-  }
-  addCaption(section, captions.join(" "));
+  addTimelineCaptions(section, view, data.timeline);
   redraw();
-  addEventListener("resize", redraw);
+  listen("resize", redraw);
   view.x.change.connect(redraw);
   await Promise.all(parts.map((part) => part.shown));
 }

@@ -20,11 +20,6 @@ std::string VerdictText(const LeakVerdict& verdict) {
   return verdict.answer == Leaks::kFound ? text + '.' : text + "; " + verdict.reason + '.';
 }
 
-std::string RateText(const Fit& fit, const Style& style) {
-  if (fit.to <= fit.from) return "";
-  return "fitted " + style.Amount(fit.rate) + " per " + std::string(NameOf(fit.axis));
-}
-
 std::string HistoryText(const Fit& fit, const Style& style) {
   constexpr size_t kMostMarks = 24;
   constexpr std::string_view kHeights = "_.:-=+*#";
@@ -223,18 +218,18 @@ Row RowOf(const Remedy& remedy) {
       .Show("Less working set")
       .Alias("peak");
   row.Bytes("saves_footprint_bytes", remedy.footprint_bytes).Show("Less footprint");
-  row.Bytes("saves_rss_bytes", remedy.RssBytes()).ShowOnPage("Less RSS");
+  row.Bytes("saves_rss_bytes", remedy.RssBytes());
   row.Bytes("saves_anonymous_bytes", remedy.anonymous_bytes);
   row.Flag("at_most", remedy.is_bound).Show(" ").ShownAs(remedy.is_bound ? "at most" : "");
   row.Flag("is_flag", remedy.is_flag).Show("  ", 1).ShownAs(remedy.is_flag ? "--apply" : "");
   row.Text("how", remedy.code.empty() ? remedy.how : remedy.how + '\n' + remedy.code);
-  row.Text("cost", remedy.cost).ShowOnPage("Cost");
-  row.List("models", remedy.models).ShowOnPage("Models");
+  row.Text("cost", remedy.cost);
+  row.List("models", remedy.models);
   row.Text("language", remedy.language).AbsentIf(remedy.code.empty());
   return row;
 }
 
 extern const TableDefinition kTable{
-    .name = "remedies", .make = Make, .queried = Queried::kWhenNamed};
+    .name = "remedies", .make = Make, .queried = Queried::kWhenNamed, .is_page_table = false};
 
 }  // namespace tfmon::report::tables::remedies

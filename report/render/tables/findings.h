@@ -19,9 +19,6 @@ std::string VerdictText(const LeakVerdict& verdict);
 // level in its part of the run.
 std::string HistoryText(const Fit& fit, const Style& style);
 
-// "fitted 10.0 kB per invoke", or nothing if no line was fitted.
-std::string RateText(const Fit& fit, const Style& style);
-
 std::optional<Row> HistoryRow(const std::optional<Fit>& fit);
 
 }  // namespace tfmon::report::tables

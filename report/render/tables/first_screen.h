@@ -17,6 +17,7 @@ struct Statement {
   Tone tone = Tone::kPlain;
   Kind kind = Kind::kSentences;  // A command must stay whole, so that it can be copied.
   TextTable table;
+  const Fit* history = nullptr;  // In the report. The page draws it in place of the text.
 };
 
 struct Answer {
@@ -28,6 +29,10 @@ struct Answer {
   }
   void Quote(std::string text, Statement::Kind kind = Statement::Kind::kCode) {
     if (!text.empty()) statements.push_back({std::move(text), Tone::kFaint, kind});
+  }
+  void Sketch(const Fit& history, std::string text) {
+    if (!text.empty())
+      statements.push_back({.text = std::move(text), .tone = Tone::kFaint, .history = &history});
   }
   void Show(TextTable table) {
     if (!table.rows.empty())

@@ -51,7 +51,8 @@ void SayLeak(const View& view, const Finding& leak, bool is_first, Answer& answe
 }
 
 // Returns whether any process but the report's own has a leak.
-bool SayLeaksOfOtherProcesses(const Report& report, size_t most, Answer& answer) {
+bool SayLeaksOfOtherProcesses(const View& view, size_t most, Answer& answer) {
+  const Report& report = view.report;
   std::vector<std::string> names;
   size_t count = 0;
   for (const Worker& worker : report.workers) {
@@ -62,7 +63,9 @@ bool SayLeaksOfOtherProcesses(const Report& report, size_t most, Answer& answer)
   if (count > most) names.push_back("and " + std::to_string(count - most) + " more");
   const bool is_first = answer.statements.empty();
   answer.Say((is_first ? "Yes, in " : "There is also a leak in ") + Join(names, ", ") +
-                 ". 'tfmon report' on the folder gives each process's lines.",
+                 (view.medium == Medium::kPage
+                      ? ". Choose a process above to see its lines."
+                      : ". 'tfmon report' on the folder gives each process's lines."),
              is_first ? Tone::kBad : Tone::kPlain);
   return true;
 }
@@ -169,10 +172,10 @@ Answer WhetherItGrows(const View& view, size_t most_items) {
     SayLeak(view, leak, rank == 0, answer);
     if (rank != 0) continue;
     answer.Say(leak.evidence);
-    if (leak.fit) answer.Say(tables::HistoryText(*leak.fit, style), Tone::kFaint);
+    if (leak.fit) answer.Sketch(*leak.fit, tables::HistoryText(*leak.fit, style));
   }
   if (shown < leaks.size()) answer.Say(AndMore(leaks.size() - shown, "leak"), Tone::kFaint);
-  if (SayLeaksOfOtherProcesses(report, most_items, answer) || !leaks.empty()) return answer;
+  if (SayLeaksOfOtherProcesses(view, most_items, answer) || !leaks.empty()) return answer;
 
   const LeakVerdict& verdict = report.leaks;
   if (verdict.answer == Leaks::kNone) {
@@ -181,7 +184,7 @@ Answer WhetherItGrows(const View& view, size_t most_items) {
     answer.Say("That is unknown: " + verdict.reason + '.');
   }
   if (verdict.fit && verdict.fit->to > verdict.fit->from)
-    answer.Say(tables::HistoryText(*verdict.fit, style), Tone::kFaint);
+    answer.Sketch(*verdict.fit, tables::HistoryText(*verdict.fit, style));
   return answer;
 }
 
@@ -194,7 +197,8 @@ Answer WhatToDo(const View& view, size_t most_items) {
   if (steps.count() == 0) {
     answer.Say("tfmon knows of no change that would save a twentieth of the footprint.");
   } else if (has_remedies || steps.left_out() != 0) {
-    answer.Say(std::string("'tfmon advise' shows how to make each change and what it costs") +
+    answer.Say(std::string(view.medium == Medium::kPage ? "The tab Advice" : "'tfmon advise'") +
+                   " shows how to make each change and what it costs" +
                    (steps.left_out() != 0 ? ", and has more." : "."),
                Tone::kFaint);
   }
