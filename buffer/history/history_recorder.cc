@@ -4,8 +4,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "buffer/history/rising_floors.h"
-
 namespace tfmon {
 namespace {
 
@@ -238,9 +236,10 @@ void HistoryRecorder::FollowGrowth(const Round& round, History& history) {
         history.position > history.risen_at + history.risen_at / 4 && age / 2 > age_at_growth_;
     if (age >= start_up && (account.site.is_growing == 0 || has_rested)) {
       Store(account.site.is_growing, 1);
-      Store(growths_, growths_ + 1);
+      Store(growth_counts_.growths, growth_counts_.growths + 1);
       age_at_growth_ = age;
     }
+    ++growth_counts_.rises;
     history.risen_at = history.position;
   }
   if (history.risen_at != 0) ReadSites(round, history);

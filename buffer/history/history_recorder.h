@@ -10,6 +10,7 @@
 #include "buffer/file/storage.h"
 #include "buffer/history/clock.h"
 #include "buffer/history/pending_levels.h"
+#include "buffer/history/rising_floors.h"
 #include "buffer/history/windows.h"
 
 namespace tfmon {
@@ -30,9 +31,9 @@ class HistoryRecorder {
     __atomic_fetch_add(&replaced_bytes_, bytes, __ATOMIC_RELAXED);
   }
   void SetDelegates(uint32_t count) { Store(delegates_, count); }
-  // Counts the times that an account has begun to grow, or has grown again after a long rest.
-  uint32_t growths() const { return Load(growths_); }
-  bool HasSeenGrowth() const { return growths() != 0; }
+  // Only with the ledger locked.
+  const GrowthCounts& growth_counts() const { return growth_counts_; }
+  bool HasSeenGrowth() const { return Load(growth_counts_.growths) != 0; }
 
   // All but sites.
   template <class Visit>
@@ -96,7 +97,7 @@ class HistoryRecorder {
   std::array<Axis*, kAxisKindCount> process_axes_{};
   AccountId listed_accounts_ = 0;
   uint32_t delegates_ = 0;
-  uint32_t growths_ = 0;
+  GrowthCounts growth_counts_;
   uint32_t site_histories_ = 0;
   uint64_t age_at_growth_ = 0;         // In ticks.
   std::array<Settled, 16> settled_{};  // By model, folded.

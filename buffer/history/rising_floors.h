@@ -6,6 +6,13 @@
 
 namespace tfmon {
 
+// How often the floors of any account were seen to have risen, and how many of those rises began
+// a growth: the first of an account, or one after a long rest.
+struct GrowthCounts {
+  uint32_t rises = 0;
+  uint32_t growths = 0;
+};
+
 // Call it when a reading has opened a new window of the account's history.
 bool HaveFloorsRisen(History& history, AccountKind kind, bool is_idle_time);
 

@@ -9,6 +9,8 @@ namespace {
 // The candidates for each doubling of a thread's blocks, and of the process's once it grows.
 constexpr uint64_t kCandidatesInChurn = 32;
 constexpr uint64_t kCandidatesInGrowth = 64 << 10;
+// A growth such as a warm-up is over once it has rested this many times as long as it lasted.
+constexpr uint64_t kRestOverGrowth = 4;
 // The longest small block is sampled this often by its size, so none needs more candidates.
 constexpr int kLeastCandidateShift = 6;
 constexpr int kMostCandidateShift = 16;
@@ -18,6 +20,13 @@ constexpr int64_t kPeakStepBytes = 64 << 10;
 // A class's samples for each doubling of its blocks: this many, and as many for each that stays.
 constexpr uint64_t kSamplesInAClass = 16;
 constexpr uint64_t kMostRewardedSamples = 128;
+
+// The budget of growth's samples. A stack of Python's takes about as long as 50 of its blocks.
+constexpr uint64_t kSamplesForACycle = 4;
+constexpr uint64_t kBlocksForASample = 1024;
+// Each this many samples of debt halve the chances.
+constexpr uint64_t kDebtForAHalving = 16;
+constexpr uint64_t kMostHalvings = 12;
 
 int FloorLog2(uint64_t value) { return static_cast<int>(std::bit_width(value | 1)) - 1; }
 
@@ -47,8 +56,11 @@ int BlockSampler::CandidateShift(const ThreadSampling& thread) const {
   if (!IsOn()) return kMostCandidateShift;
   const int in_churn = std::clamp(FloorLog2(thread.churn / kCandidatesInChurn),
                                   kLeastCandidateShift, kMostCandidateShift);
-  if (Load(growths_) == 0) return in_churn;
-  return std::min(in_churn, FloorLog2(Load(blocks_since_growth_) / kCandidatesInGrowth));
+  const uint64_t blocks = Load(blocks_since_growth_);
+  const bool has_stopped =
+      blocks / kRestOverGrowth > Load(blocks_at_rise_) + kCandidatesInGrowth / kRestOverGrowth;
+  if (Load(counts_.growths) == 0 || has_stopped) return in_churn;
+  return std::min(in_churn, FloorLog2(blocks / kCandidatesInGrowth));
 }
 
 void BlockSampler::BeginRun(ThreadSampling& thread) {
@@ -58,13 +70,16 @@ void BlockSampler::BeginRun(ThreadSampling& thread) {
   thread.rest_of_run = (1U << thread.shift) - 1 - place;
 }
 
-void BlockSampler::FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_t peak_bytes) {
-  if (growths != growths_) {
-    Store(growths_, growths);
+void BlockSampler::FollowGrowth(ThreadSampling& thread, const GrowthCounts& counts,
+                                int64_t peak_bytes) {
+  if (counts.growths != counts_.growths) {
+    Store(counts_.growths, counts.growths);
     Store(blocks_since_growth_, 0);
     for (SizeClass& size_class : classes_) Store(size_class.blocks, 0);
   }
-  thread.growths = growths;
+  if (std::exchange(counts_.rises, counts.rises) != counts.rises)
+    Store(blocks_at_rise_, Load(blocks_since_growth_));
+  thread.rises = counts.rises;
   if (peak_bytes >= thread.next_peak_bytes) {
     if (thread.next_peak_bytes != 0) thread.churn -= thread.churn / 2;
     thread.next_peak_bytes = peak_bytes + kPeakStepBytes;
@@ -72,6 +87,23 @@ void BlockSampler::FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_
   if (thread.churn == 0 || CandidateShift(thread) >= thread.shift) return;
   thread.rest_of_run = 0;
   BeginRun(thread);
+}
+
+// A budget that is not used is not saved, or it would later allow a burst.
+int BlockSampler::ThinningByBudget(const Tables& tables) {
+  const Axis& idle_time = tables.At<Table::kAxes>(AxisIndexOf(kNoModel, AxisKind::kIdleTime));
+  const uint64_t cycles = Load(tables.header->cycles.invokes) +
+                          Load(tables.header->cycles.interpreters_created) +
+                          Load(idle_time.readings);
+  const uint64_t earned =
+      kSamplesForACycle * cycles + Load(blocks_since_growth_) / kBlocksForASample;
+  uint64_t debt = Load(debt_);
+  if (const uint64_t before = Load(earned_samples_); earned != before) {
+    // The counts of blocks and of idle readings start again from time to time.
+    if (earned > before) Store(debt_, debt -= std::min(debt, earned - before));
+    Store(earned_samples_, earned);
+  }
+  return static_cast<int>(std::min(debt / kDebtForAHalving, kMostHalvings));
 }
 
 [[gnu::flatten]] std::optional<Sampling> BlockSampler::DrawCandidate(ThreadSampling& thread,
@@ -88,7 +120,7 @@ void BlockSampler::FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_
     candidate_shift = thread.shift;
     thread.churn += uint64_t{1} << candidate_shift;
     if (candidate_shift >= kLeastCandidateShift) Store(latest_churn_, thread.churn);
-    if (Load(growths_) != 0)
+    if (Load(counts_.growths) != 0)
       Store(blocks_since_growth_, Load(blocks_since_growth_) + (uint64_t{1} << candidate_shift));
     BeginRun(thread);
   }
@@ -102,6 +134,7 @@ void BlockSampler::FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_
   int shift = FloorLog2(static_cast<uint32_t>(kLargeBytes) /
                         std::max(static_cast<uint32_t>(bytes), uint32_t{1}));
   SizeClass& size_class = ClassOf(bytes);
+  bool is_for_growth = false;
   if (is_growing) {
     const uint64_t blocks = Load(size_class.blocks);
     Store(size_class.blocks, blocks + (uint64_t{1} << candidate_shift));
@@ -109,11 +142,15 @@ void BlockSampler::FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_
     const uint64_t freed = Load(size_class.freed_samples);
     const uint64_t staying = std::max<uint64_t>(Load(size_class.samples), freed) - freed;
     const uint64_t rewarded = std::min({staying, freed + kSamplesInAClass, kMostRewardedSamples});
-    shift = std::min(shift, FloorLog2(blocks / (kSamplesInAClass * (1 + rewarded))));
+    const int by_growth =
+        FloorLog2(((blocks + 1) << ThinningByBudget(tables)) / (kSamplesInAClass * (1 + rewarded)));
+    is_for_growth = by_growth < shift;
+    shift = std::min(shift, by_growth);
   }
   shift = std::max(shift, candidate_shift);
   if (RandomBits(thread, shift - candidate_shift) != 0) return std::nullopt;
   if (is_growing) Store(size_class.samples, Load(size_class.samples) + 1);
+  if (is_for_growth) Store(debt_, Load(debt_) + 1);
   return DrawnWithShift(shift);
 }
 

@@ -8,6 +8,8 @@
 //   - Once an account grows, the first blocks of each class of sizes are all sampled, and then ever
 //     fewer, so the cost follows the logarithm of the run's length. A class whose samples stay gets
 //     more of them than one whose samples are all freed.
+//   - Those samples have a budget, which the program's own work refills. While they overdraw it,
+//     all classes are sampled more thinly, so that no invoke takes many stacks.
 //
 // The hot path cannot afford a draw, so a block under 4 KiB is sampled in two stages. The thread
 // counts down to a *candidate*: one block at a random place in each run of 2^j. Only a candidate is
@@ -25,6 +27,7 @@
 #include <utility>
 
 #include "buffer/format/tables.h"
+#include "buffer/history/rising_floors.h"
 
 namespace tfmon {
 
@@ -42,7 +45,7 @@ struct ThreadSampling {
   uint32_t rest_of_run = 0;  // The blocks after the candidate.
   uint8_t shift = 0;         // The j of the present run.
   std::optional<Sampling> put_back;
-  uint32_t growths = 0;
+  uint32_t rises = 0;
   uint64_t churn = 0;  // Its small blocks so far, halved as the heap grows.
   int64_t next_peak_bytes = 0;
   uint64_t random = 0;
@@ -70,10 +73,10 @@ class BlockSampler {
   }
   void OnSampleFreed(uint64_t bytes);
 
-  // After a thread's publication, with the ledger locked. `growths` is the HistoryRecorder's.
-  void CatchUp(ThreadSampling& thread, uint32_t growths, int64_t peak_bytes) {
-    if (peak_bytes >= thread.next_peak_bytes || growths != thread.growths) [[unlikely]]
-      FollowGrowth(thread, growths, peak_bytes);
+  // After a thread's publication, with the ledger locked.
+  void CatchUp(ThreadSampling& thread, const GrowthCounts& counts, int64_t peak_bytes) {
+    if (peak_bytes >= thread.next_peak_bytes || counts.rises != thread.rises) [[unlikely]]
+      FollowGrowth(thread, counts, peak_bytes);
   }
 
  private:
@@ -87,17 +90,21 @@ class BlockSampler {
 
   std::optional<Sampling> DrawCandidate(ThreadSampling& thread, const Tables& tables, AccountId id,
                                         uint64_t bytes);
-  void FollowGrowth(ThreadSampling& thread, uint32_t growths, int64_t peak_bytes);
+  void FollowGrowth(ThreadSampling& thread, const GrowthCounts& counts, int64_t peak_bytes);
+  int ThinningByBudget(const Tables& tables);
   SizeClass& ClassOf(uint64_t bytes);
   int CandidateShift(const ThreadSampling& thread) const;
   void BeginRun(ThreadSampling& thread);
   uint64_t RandomBits(ThreadSampling& thread, int count);
 
   bool is_on_ = false;
-  uint32_t growths_ = 0;
+  GrowthCounts counts_;
   alignas(8) uint64_t seeds_ = 0;
   alignas(8) uint64_t latest_churn_ = 0;         // Of any thread.
   alignas(8) uint64_t blocks_since_growth_ = 0;  // Small ones, of any account.
+  alignas(8) uint64_t blocks_at_rise_ = 0;       // Their count at the latest rise.
+  alignas(8) uint64_t earned_samples_ = 0;       // When the debt was last paid off.
+  alignas(8) uint64_t debt_ = 0;                 // Samples of growth beyond the budget.
   std::array<SizeClass, 16 << kClassBits> classes_{};
 };
 

@@ -241,7 +241,7 @@ void ThreadRecorder::AfterTransaction(Recorder& recorder) {
   SetWindow(0);
   recorder.AddLevelEvents(thread_id_);
   if (!is_steady_) recorder.histories.OnChange();
-  recorder.sampler.CatchUp(sampling_, recorder.histories.growths(), totals.all.peak_bytes);
+  recorder.sampler.CatchUp(sampling_, recorder.histories.growth_counts(), totals.all.peak_bytes);
 }
 
 void ThreadRecorder::Publish(Recorder& recorder) {

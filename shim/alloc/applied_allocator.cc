@@ -1,7 +1,6 @@
 #include "shim/alloc/applied_allocator.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <cstring>
 
@@ -95,19 +94,11 @@ void* AppliedRealloc(void* block, size_t bytes) {
     ReleaseIfKnown(block);
     return FromGlibc(g_next.realloc(block, bytes), bytes);
   }
-  void* moved = bytes != 0 ? AppliedMalloc(bytes) : nullptr;
-  if (moved == nullptr && bytes != 0) return nullptr;
-  if (moved != nullptr) std::memcpy(moved, block, std::min(bytes, served_bytes));
-  AppliedFree(block);
-  return moved;
+  return MoveBlock<AppliedMalloc, AppliedFree>(block, served_bytes, bytes);
 }
 
-// glibc answers an alignment that is not valid, or is more than any page has.
 void* ServeAligned(size_t alignment, size_t bytes) {
-  constexpr size_t kSmallestPageBytes = 4096;
-  const bool is_usual = std::has_single_bit(alignment) && alignment >= sizeof(void*) &&
-                        alignment <= kSmallestPageBytes;
-  return is_usual ? ServeIfLoading(bytes, true) : nullptr;
+  return IsUsualAlignment(alignment) ? ServeIfLoading(bytes, true) : nullptr;
 }
 
 int AppliedPosixMemalign(void** result, size_t alignment, size_t bytes) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -94,20 +93,13 @@ void* ReallocOnMimalloc(void* block, size_t bytes) {
   if (!g_mimalloc.addresses.Contains(block)) return g_next.realloc(block, bytes);
   const size_t usable = g_mimalloc.usable_size(block);
   if (bytes != 0 && bytes <= usable && bytes >= usable / 2) return block;
-  void* moved = bytes != 0 ? MallocOnMimalloc(bytes) : nullptr;
-  if (moved == nullptr && bytes != 0) return nullptr;
-  if (moved != nullptr) std::memcpy(moved, block, std::min(bytes, usable));
-  Free(block);
-  return moved;
+  return MoveBlock<MallocOnMimalloc, Free>(block, usable, bytes);
 }
 
 // Null leaves the request, and any complaint about it, to glibc. mimalloc 2.0 misaligns some
 // blocks.
 void* TryAligned(size_t alignment, size_t bytes) {
-  if (!std::has_single_bit(alignment) || alignment < sizeof(void*) || alignment > 4096 ||
-      bytes > kLargestBlock) {
-    return nullptr;
-  }
+  if (!IsUsualAlignment(alignment) || bytes > kLargestBlock) return nullptr;
   void* block = IfKnown(
       KeepingErrno(g_mimalloc.malloc_aligned, Rounded(bytes), std::max(alignment, kAlignment)));
   if (reinterpret_cast<uintptr_t>(block) % alignment == 0) return block;

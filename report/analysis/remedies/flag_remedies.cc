@@ -3,13 +3,14 @@
 #include <map>
 
 #include "report/analysis/remedies/proposals.h"
+#include "report/analysis/remedies/remedies.h"
 #include "report/analysis/remedies/working_set.h"
 
 namespace tfmon::report::advice {
 namespace {
 
-std::string HowToApply(std::string_view key, std::string_view more_flags = "") {
-  return "Run it with 'tfmon run --apply " + std::string(key) + std::string(more_flags) +
+std::string HowToApply(std::string_view key) {
+  return "Run it with 'tfmon run " + FlagsToApply(key) +
          "', and add --no-record to keep that on in a product.";
 }
 
@@ -114,7 +115,7 @@ std::optional<Remedy> FileBackedWeights(const RunUsage& run) {
       .title = "Back the weights with files",
       .is_flag = true,
       .models = IndicesOf(models),
-      .how = HowToApply("file_backed_weights", " --cache DIR") +
+      .how = HowToApply("file_backed_weights") +
              " DIR is a private folder on a disk. 'tfmon try' measures the saving.",
       .cost = "Files as large as the weights, which are written decrypted, and a slower load."};
 

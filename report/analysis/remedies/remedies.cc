@@ -52,6 +52,10 @@ std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers
   return repeated;
 }
 
+std::string FlagsToApply(std::string_view key) {
+  return "--apply " + std::string(key) + (key == "file_backed_weights" ? " --cache DIR" : "");
+}
+
 std::optional<Remedy> SharingRemedyFor(const Facts& facts) {
   if (!facts.breakdown || !CanAdviseOn(facts)) return {};
   const advice::RunUsage run(facts, *facts.breakdown);

@@ -17,6 +17,9 @@ std::vector<Remedy> RemediesOf(const Facts& facts);
 // Findings refer to it.
 std::optional<Remedy> SharingRemedyFor(const Facts& facts);
 
+// The flags of `tfmon run` for a remedy that the library can apply.
+std::string FlagsToApply(std::string_view key);
+
 // What the concurrent workers' packed weights take beyond one copy, by ModelInfo::identity.
 std::map<int64_t, int64_t> RepeatedByIdentity(const std::vector<Worker>& workers);
 

@@ -1,6 +1,9 @@
 // The last two answers: whether the program grows, and what to change.
+#include <set>
+
 #include "report/analysis/findings/findings.h"
 #include "report/analysis/leaks/leak_findings.h"
+#include "report/analysis/remedies/remedies.h"
 #include "report/model/names.h"
 #include "report/model/sites.h"
 #include "report/render/tables/findings.h"
@@ -102,13 +105,11 @@ class Steps {
 void AddFindings(const View& view, Steps& steps, Answer& answer) {
   const Report& report = view.report;
   const auto least = static_cast<double>(LeastBytesThatMatter(report));
-  std::vector<size_t> items;
-  for (size_t item = 0; item < report.findings.size(); ++item) {
-    const Finding& finding = report.findings[item];
-    if (finding.kind->is_leak || finding.bytes >= least) items.push_back(item);
-  }
-  for (const auto& alike : tables::findings::GroupAlike(report, items)) {
-    const Finding& finding = *alike[0];
+  std::set<std::pair<std::string_view, std::string_view>> given;
+  for (const Finding& finding : report.findings) {
+    if ((!finding.kind->is_leak && finding.bytes < least) ||
+        !given.emplace(finding.advice, finding.command).second)
+      continue;
     bool is_shown = false;
     if (finding.kind->is_leak) {
       is_shown = steps.Add("Stop the growth. " + finding.advice);
@@ -135,7 +136,7 @@ bool AddRemedies(const View& view, Steps& steps) {
     // A saving that is only a bound is worth a line only where there is no sure one.
     if (remedy.is_bound && steps.count() > before) continue;
     const std::string flag =
-        remedy.is_flag ? ": add '--apply " + std::string(remedy.key) + "' to 'tfmon run'" : "";
+        remedy.is_flag ? ": give 'tfmon run' the flags " + FlagsToApply(remedy.key) : "";
     steps.Add(std::string(remedy.title) + flag + ". " + SavingOf(remedy, view.options.style));
   }
   return steps.count() > before;

@@ -21,7 +21,9 @@ class BlockSamplerTest : public RecorderTest {
     for (int round = 0; round < rounds; ++round) {
       const bool is_growing = grows && round >= rounds / 3;
       recorder_.storage.account(kApplicationAccount).site.is_growing = is_growing ? 1 : 0;
-      sampler->CatchUp(thread, is_growing ? 1 : 0, int64_t{round} * 1000);
+      sampler->CatchUp(thread,
+                       is_growing ? GrowthCounts{static_cast<uint32_t>(round), 1} : GrowthCounts{},
+                       int64_t{round} * 1000);
       for (size_t index = 0; index < kSizes.size(); ++index) {
         const auto drawn =
             sampler->Draw(thread, recorder_.storage, kApplicationAccount, kSizes[index]);
@@ -50,6 +52,44 @@ TEST_F(BlockSamplerTest, EstimatesAreUnbiasedWhileTheRateChanges) {
       EXPECT_NEAR(sums[index], blocks, 4 * std::sqrt(variance)) << kSizes[index];
     }
   }
+}
+
+TEST_F(BlockSamplerTest, GrowthInEverySizeTakesFewStacksInAnyOneInvoke) {
+  const AccountId op = recorder_.catalog.HeapAccount(Op(0));
+  recorder_.storage.account(op).site.is_growing = 1;
+  BlockSampler& sampler = recorder_.sampler;
+  sampler.Start(1);
+  ThreadSampling thread;
+  int in_later_invokes = 0;
+  for (uint32_t invoke = 1; invoke <= 100; ++invoke) {
+    sampler.CatchUp(thread, {invoke, 1}, 0);
+    int samples = 0;
+    for (uint64_t block = 0; block < 2000; ++block)
+      samples += sampler.Draw(thread, recorder_.storage, op, 1 + block % 128) ? 1 : 0;
+    EXPECT_LT(samples, 150) << invoke;
+    in_later_invokes += invoke > 50 ? samples : 0;
+    ++recorder_.header().cycles.invokes;
+  }
+  // The budget is 4 for an invoke and 2 for its blocks. One more comes from their sizes alone.
+  EXPECT_NEAR(in_later_invokes / 50.0, 6.5, 1.5);
+}
+
+TEST_F(BlockSamplerTest, AWarmUpThatHasEndedKeepsNoBlocksOffTheHotPath) {
+  BlockSampler& sampler = recorder_.sampler;
+  sampler.Start(1);
+  const auto candidates_in_a_million = [&](ThreadSampling& thread, bool keeps_rising) {
+    int candidates = 0;
+    for (uint32_t block = 0; block < 1'000'000; ++block) {
+      if (block % 1000 == 0) sampler.CatchUp(thread, {keeps_rising ? block + 2 : 1, 1}, 0);
+      candidates += thread.until_candidate <= 0 ? 1 : 0;
+      sampler.Draw(thread, recorder_.storage, kApplicationAccount, 16);
+    }
+    return candidates;
+  };
+  ThreadSampling thread;
+  candidates_in_a_million(thread, false);
+  EXPECT_LT(candidates_in_a_million(thread, false), 100);
+  EXPECT_GT(candidates_in_a_million(thread, true), 20'000);
 }
 
 TEST_F(BlockSamplerTest, AnOpsSmallBlocksAreNotSampledUntilItGrows) {
