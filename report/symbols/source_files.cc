@@ -15,9 +15,9 @@ constexpr size_t kMostLineBytes = 200;
 
 // A capture may come from anyone, and must not bring any other file's text into a report.
 bool IsSourcePath(std::string_view path) {
-  constexpr auto kEndings =
-      std::to_array<std::string_view>({".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh",
-                                       ".hpp", ".rs", ".go", ".zig", ".swift"});
+  constexpr auto kEndings = std::to_array<std::string_view>(
+      {".py", ".pyx", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".rs", ".go", ".zig",
+       ".swift", ".cu", ".f", ".f90", ".F90"});
   return path.starts_with('/') && !path.starts_with("/usr/include/") &&
          std::ranges::any_of(kEndings, [&](std::string_view end) { return path.ends_with(end); });
 }

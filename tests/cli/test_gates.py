@@ -122,7 +122,7 @@ def test_baseline_names_the_op_that_grew(check, run, two_ops):
 @pytest.mark.parametrize("limit", [["--no-leaks"], ["--max-invoke-allocations", 10**6]])
 @pytest.mark.parametrize(
     ("invokes", "env", "cause"),
-    [(1, {}, "had only 1 invoke"), (30, {"TFMON_ATTACH": "off"}, "no ops were seen")],
+    [(1, {}, "too few invokes"), (30, {"TFMON_ATTACH": "off"}, "no ops were seen")],
 )
 def test_never_passes_without_ops_or_invokes(check, run, limit, invokes, env, cause):
     status, text = check(run(*INFER, WHERE, "--invokes", invokes, env=env), *limit)

@@ -32,7 +32,7 @@ def test_figures_are_the_programs(tfmon, run, two_ops):
     ]
     ops = output_of(tfmon("report", "--table", "ops", capture))
     assert re.search(r"BRIEF_1 +1 +3 +3.00 kB +1.00 kB +0 B\n", ops)
-    assert "BRIEF_1" not in output_of(tfmon("report", capture))
+    assert "\n  BRIEF_1 " not in output_of(tfmon("report", capture))
     assert "2,500,000 B" in output_of(tfmon("report", "--bytes", capture))
 
 

@@ -33,7 +33,13 @@ def launch(build, run):
 def test_prints_the_summary_apart_from_the_programs_output(launch, run):
     result = launch("--", *INFER, WHERE, "--builtin")
     assert result.stdout == run(*INFER, WHERE, "--builtin", preload=[]).stdout
-    for text in ("exited after", "20 invokes", "Where does that go?", "UNIQUE_6", "tfmon report"):
+    for text in (
+        "exited after",
+        "20 invokes",
+        "Where does that go?",
+        "Largest lines and layers",
+        "tfmon report",
+    ):
         assert text in result.stderr
 
 

@@ -112,7 +112,7 @@ def test_the_time_left_under_a_limit(program, model):
             "No. The run had 2,000 invokes, and would have shown a leak as small as 7 B",
         ),
         ("ok_long_warmup", 800, 2, "a run of about 2,400 invokes would tell"),
-        ("ok_none", 11, 2, "That is unknown: the run had only 11 invokes"),
+        ("ok_none", 11, 2, "That is unknown: there were too few invokes. The run had 11 invokes"),
     ],
 )
 def test_the_first_screen_and_the_gate_give_the_verdict(

@@ -110,8 +110,10 @@ bool EqualsAModelsSize(const Facts& facts, const AccountTrend& one) {
   });
 }
 
-std::string AdviceOutsideTflite(const FindingKind& kind) {
+std::string AdviceOutsideTflite(const Facts& facts, const FindingKind& kind) {
   if (&kind == &kBacklog) return "Limit the queue, or drop or hold back input when it is full.";
+  if (facts.attached == Route::kNone)
+    return "Look at what the program keeps as it runs, and limit any queue or cache.";
   if (&kind == &kOverTime)
     return "Look at what the program keeps while it is not invoking, such as on a path for errors.";
   if (&kind == &kPerInterpreter)
@@ -167,9 +169,13 @@ void AdviseBySite(const Facts& facts, const AccountTrend& main, Finding& finding
   const std::string library = LibraryOf(facts, site->frames);
   if (!library.empty()) {
     finding.evidence += " The library " + library + " allocated them.";
-    finding.advice = "Free or close what the call into " + library +
-                     " returns or opens, such as a stream. If there is nothing, the library itself "
-                     "keeps the blocks.";
+    // Blocks that the exit freed had an owner, which is most often the library's caller.
+    finding.advice = finding.was_freed
+                         ? "Look at what the program keeps from its calls into " + library +
+                               ", such as results or streams, and drop or close them sooner."
+                         : "Free or close what the call into " + library +
+                               " returns or opens, such as a stream. If there is nothing, the "
+                               "library itself keeps the blocks.";
   }
   // A server with a thread for each request has one block a thread from any line of its own.
   const bool is_native = !library.empty() || !facts.IsPython();
@@ -215,7 +221,7 @@ void SetOwnerAndAdvice(const Facts& facts, const AccountTrend& main, Finding& fi
   if (ThreadsOf(main) != 0) {
     finding.advice = "End each thread, and join or detach it.";
   } else {
-    finding.advice = finding.is_outside_tflite ? AdviceOutsideTflite(kind)
+    finding.advice = finding.is_outside_tflite ? AdviceOutsideTflite(facts, kind)
                                                : AdviceInsideTflite(facts.owners[owner], main);
     if (finding.is_outside_tflite) AdviseBySite(facts, main, finding);
   }

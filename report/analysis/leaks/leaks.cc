@@ -43,8 +43,8 @@ std::string WhyTooFewCycles(const Report& report) {
   if (std::string reason = WhyOpsAreUnseen(report); !reason.empty()) return reason;
   if (HasEnough(report.cycles)) return "";
   const std::string enough = std::to_string(kCyclesToJudgeLeaks);
-  return "the run had only " + TextOf(report.cycles) + ", and a verdict takes " + enough +
-         " invokes or " + enough + " loads";
+  return "there were too few invokes. The run had " + TextOf(report.cycles) +
+         ", and a verdict takes " + enough + " invokes or " + enough + " loads";
 }
 
 // An op's growth is measured over its own model's cycles. A model that has hardly run can have kept
@@ -107,8 +107,10 @@ LeakVerdict VerdictBesidesLeaks(const Report& report, const RunTrends& trends,
   const bool has_no_runtime =
       report.IsWatched() || (report.LacksOpsUnhindered() && !report.has_found_runtime);
   const bool goes_by_time = has_no_runtime && (footprint.doubt || footprint.ruled_out > 0);
-  if (std::string reason = WhyTooFewCycles(report); !reason.empty() && !goes_by_time)
-    return {.reason = reason};
+  if (std::string reason = WhyTooFewCycles(report); !reason.empty() && !goes_by_time) {
+    return {.reason = has_no_runtime ? reason + ", and the run was too short to be judged by time"
+                                     : reason};
+  }
   if (trends.interpreters && trends.is_pool_filling) {
     return {.reason =
                 "the interpreters grew to " +

@@ -26,7 +26,9 @@ std::optional<double> ResidentShareOf(const Facts& facts, const Fit& fit) {
   const TimeSeries& series = facts.footprint.over_time;
   if (bytes < 4 * kLeastBytesInFootprint || series.windows.empty()) return std::nullopt;
   const TimeSeries& over_invokes = facts.footprint.over_invokes;
-  const bool has_invokes = fit.axis == AxisKind::kInvokes && !over_invokes.windows.empty();
+  const bool has_invokes = fit.axis == AxisKind::kInvokes
+                               ? !over_invokes.windows.empty()
+                               : fit.axis == AxisKind::kLoads && over_invokes.span >= fit.to;
   const double rise =
       has_invokes ? over_invokes.Highest() - over_invokes.windows[0].low
                   : static_cast<double>(facts.footprint.bytes.value_or(0)) - series.windows[0].low;

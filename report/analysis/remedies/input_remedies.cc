@@ -53,8 +53,11 @@ std::vector<int64_t> ActivationsAtPeak(const Facts& facts) {
     add(index, ClampedSize(owner.arenas.bytes_at_peak) + ClampedSize(owner.tensors.bytes_at_peak) +
                    (is_workspace ? ClampedSize(owner.heap.bytes_at_peak) : 0));
   }
-  for (const ArenaInfo& arena : facts.arenas)
-    add(arena.owner, -ClampedSize(arena.tail_bytes.value_or(0)));
+  // Each of a model's interpreters has its own persistent arena, which no input changes.
+  for (const ArenaInfo& arena : facts.arenas) {
+    add(arena.owner, -Scaled(ClampedSize(facts.owners[arena.owner].arenas.bytes_at_peak),
+                             arena.tail_bytes.value_or(0), arena.total_bytes));
+  }
   for (const HoldingInfo& holding : facts.holdings)
     add(holding.owner, holding.detail == Detail::kVariables ? -holding.bytes : 0);
   const bool is_workspace_in_init = IsOldXnnpack(facts);

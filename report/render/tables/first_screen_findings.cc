@@ -28,7 +28,7 @@ std::pair<std::string, std::string> PlaceAndSourceOf(const View& view, const Fin
   if (!finding.owner) return {"", ""};
   const Owner& owner = report.owners[*finding.owner];
   std::string place = finding.owner == kApplicationOwner ? " outside TFLite"
-                      : finding.owner == kRuntimeOwner   ? " in TFLite itself"
+                      : finding.owner == kRuntimeOwner   ? " in the runtime, outside its ops"
                                                          : " in " + DisplayName(report, owner);
   if (finding.site.empty()) return {place, ""};
   SiteName name = NameSite(report, finding.site, view.options.resolve_frame);
@@ -129,17 +129,27 @@ void AddFindings(const View& view, Steps& steps, Answer& answer) {
 
 // Returns whether there is any.
 bool AddRemedies(const View& view, Steps& steps) {
-  const size_t before = steps.count();
+  std::vector<const Remedy*> remedies;
   for (const Remedy& remedy : view.report.remedies) {
-    if (remedy.is_last_resort || remedy.footprint_bytes <= LeastBytesThatMatter(view.report))
-      continue;
-    // A saving that is only a bound is worth a line only where there is no sure one.
-    if (remedy.is_bound && steps.count() > before) continue;
+    if (!remedy.is_last_resort && remedy.footprint_bytes > LeastBytesThatMatter(view.report))
+      remedies.push_back(&remedy);
+  }
+  std::stable_sort(remedies.begin(), remedies.end(), [](const Remedy* a, const Remedy* b) {
+    return a->footprint_bytes > b->footprint_bytes;
+  });
+  // A saving that is only a bound is worth a line only where it may be twice any sure one.
+  const auto sure = std::ranges::find(remedies, false, &Remedy::is_bound);
+  const int64_t least_bound = sure != remedies.end() ? 2 * (*sure)->footprint_bytes : 0;
+  std::erase_if(remedies, [&](const Remedy* one) {
+    return one->is_bound && one->footprint_bytes <= least_bound;
+  });
+  for (const Remedy* shown : remedies) {
+    const Remedy& remedy = *shown;
     const std::string flag =
         remedy.is_flag ? ": give 'tfmon run' the flags " + FlagsToApply(remedy.key) : "";
     steps.Add(std::string(remedy.title) + flag + ". " + SavingOf(remedy, view.options.style));
   }
-  return steps.count() > before;
+  return !remedies.empty();
 }
 
 // No remedy for a model helps much where one line of the program holds a third of the footprint.
@@ -150,14 +160,18 @@ void AddLargestLine(const View& view, Steps& steps) {
   const Site& site = *sites[0];
   const bool is_in_a_finding = std::ranges::any_of(
       report.findings, [&](const Finding& finding) { return finding.site == site.frames; });
-  if (site.figures.bytes_at_peak < *report.needs.footprint_bytes / 3 || site.IsRough() ||
+  const double touched_share = 1 - UntouchedShareOf(report, site).value_or(0);
+  const int64_t bytes =
+      std::min(*report.needs.footprint_bytes,
+               Rounded(touched_share * static_cast<double>(site.figures.bytes_at_peak)));
+  if (bytes < *report.needs.footprint_bytes / 3 || site.IsRough() ||
       report.owners[site.owner].model >= 0 || site.owner == kRuntimeOwner || site.grown_bytes > 0 ||
-      site.frames.empty() || is_in_a_finding || UntouchedShareOf(report, site))
+      site.frames.empty() || is_in_a_finding)
     return;
   steps.Add("To need less, start with " +
             NameSite(report, site, view.options.resolve_frame).Text() + ", which held " +
-            (site.is_estimate ? "about " : "") +
-            view.options.style.Bytes(site.figures.bytes_at_peak) + " at the peak.");
+            (site.is_estimate || bytes != site.figures.bytes_at_peak ? "about " : "") +
+            view.options.style.Bytes(bytes) + " at the peak.");
 }
 
 }  // namespace

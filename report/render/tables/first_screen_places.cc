@@ -27,7 +27,7 @@ std::string_view DescriptionOf(const Report& report, Part part) {
       "Tensors in TFLite's arenas",
       "Tensors whose size changes",
       "The state and scratch memory of ops",
-      "The rest of TFLite",
+      "What the runtime's library holds outside ops",
       "The program's own heap",
       "Freed memory that the allocator keeps",
       "The allocator's headers and padding",
@@ -60,6 +60,18 @@ std::string_view DescriptionOf(Detail detail) {
   }
 }
 
+// The footprint can peak between two breakdowns. The blocks' own peak may then say whose it was.
+std::string DescriptionOfGap(const Report& report, int64_t bytes) {
+  const std::vector<const Owner*> owners = Ranked(report.owners, HeldAtPeak);
+  const bool is_one_owners = report.sees_malloc && !owners.empty() &&
+                             HeldAtPeak(*owners[0]) >= bytes &&
+                             report.total.peak_bytes - HeldAtPeak(*owners[0]) < bytes / 2;
+  if (!is_one_owners) return "More at the peak, which was not divided up";
+  return "More at the peak, in " + (owners[0] == report.owners.data()
+                                        ? "the program's own heap"
+                                        : DisplayName(report, *owners[0]));
+}
+
 // Largest first. The breakdown is of the RSS at one moment, so files are taken out of it, and what
 // the footprint had beyond it is added.
 std::vector<Share> SharesOfFootprint(const Report& report, const RssBreakdown& breakdown) {
@@ -77,6 +89,13 @@ std::vector<Share> SharesOfFootprint(const Report& report, const RssBreakdown& b
     parts[static_cast<size_t>(item.part)] -= ClampedSize(item.resident_bytes);
     details[static_cast<size_t>(item.detail)] += ClampedSize(item.resident_bytes);
   }
+  // An estimate counts new pages of files as unexplained, although the kernel has told them apart.
+  int64_t excess = -ClampedSize(std::min(breakdown.anonymous_bytes.value_or(INT64_MAX),
+                                         report.needs.footprint_bytes.value_or(INT64_MAX)));
+  for (size_t part = 0; part < kPartCount; ++part)
+    excess += DescriptionOf(report, static_cast<Part>(part)).empty() ? 0 : parts[part];
+  parts[static_cast<size_t>(Part::kUnexplained)] -= ClampedSize(excess);
+
   std::vector<Share> shares;
   const auto add = [&](std::string_view what, int64_t bytes) {
     if (!what.empty() && bytes > 0) shares.push_back({std::string(what), bytes});
@@ -97,7 +116,7 @@ std::vector<Share> SharesOfFootprint(const Report& report, const RssBreakdown& b
   add_beyond("Shared memory, and files in " + (folder.empty() ? "a tmpfs" : folder),
              std::max(report.footprint.tmpfs_bytes, breakdown.ResidentIn(Detail::kSharedMemory)));
   add_beyond("Memory that was swapped out", breakdown.swapped_bytes.value_or(0));
-  add_beyond("More at the peak, which was not divided up", beyond);
+  add_beyond(DescriptionOfGap(report, beyond), beyond);
   std::stable_sort(shares.begin(), shares.end(),
                    [](const Share& a, const Share& b) { return a.bytes > b.bytes; });
   return shares;
@@ -112,7 +131,7 @@ TextTable PartsOfFootprint(const View& view, const RssBreakdown& breakdown, size
   shares.resize(std::min(shares.size(), most));
   int64_t rest = whole;
   for (const Share& share : shares) rest -= share.bytes;
-  if (rest > 0) shares.push_back({"Everything else", rest});
+  if (rest > whole / 500) shares.push_back({"Everything else", rest});
   TextTable table{{{"Part", Column::Kind::kText},
                    {"Size"},
                    {"Share", Column::Kind::kFigure, 1},
@@ -171,14 +190,21 @@ std::vector<Holder> HoldersOf(const Report& report) {
   }
   for (const PlanInfo& plan : report.plans) holders.push_back({.bytes = plan.bytes, .plan = &plan});
   for (const Owner& owner : report.owners) {
-    const bool is_told_by_layers = with_layers.contains({owner.model, owner.subgraph, owner.node});
+    // A call that never returned has left no layers and no plan.
+    const bool is_told_by_layers =
+        with_layers.contains({owner.model, owner.subgraph, owner.node}) &&
+        (report.ended != Ending::kKilled ||
+         std::ranges::none_of(report.in_flight, [&](const InFlight& thread) {
+           return &report.owners[thread.owner] == &owner;
+         }));
     if ((owner.IsOp() && !is_told_by_layers) || owner.kind == OwnerKind::kScope ||
         (owner.kind == OwnerKind::kSubgraph && report.plans.empty()))
       holders.push_back({.bytes = PeakOf(owner), .owner = &owner});
   }
   // An op is better known by its own name than by the line that invoked it.
   for (const Site* site : ListedSites(report)) {
-    if (report.owners[site->owner].model < 0 && !site->IsRough()) {
+    if (report.owners[site->owner].model < 0 && !site->IsRough() &&
+        site->kind != AccountKind::kFileMapping) {
       holders.push_back(
           {.bytes = std::max(site->figures.bytes_at_peak, site->figures.live_bytes), .site = site});
     }

@@ -45,6 +45,16 @@ std::optional<Remedy> RemedyIn(const Report& report, std::string_view key) {
   return std::nullopt;
 }
 
+TEST(Remedies, ASmallerInputShrinksNoInterpretersPersistentArena) {
+  Report report = ReportOfOneLayer(Api::kTfliteRuntimePython, 0);
+  report.plans.clear();
+  report.models[0].setup.largest_input = {4, {2, 224, 224, 3}};
+  report.arenas = {{kSubgraph, 15'000'000, 6'000'000, 9'000'000}};
+  report.owners[kSubgraph].arenas.bytes_at_peak = 4 * int64_t{15'000'000};
+  // Four interpreters each save half of their 6 MB.
+  EXPECT_NEAR(RemedyIn(report, "smaller_input").value_or(Remedy()).footprint_bytes, 12e6, 1e5);
+}
+
 TEST(Remedies, ANewerRuntimeNeedsAWheelForThatPython) {
   Report report = ReportOfOneLayer(Api::kTfliteRuntimePython, 0);
   EXPECT_THAT(RemedyIn(report, "newer_runtime").value_or(Remedy()).code,

@@ -209,6 +209,18 @@ TEST(Views, ThePartsOfTheFirstScreenSumToTheFootprint) {
                             "own heap +18.0 MB.*into memory +12.0 MB.*Everything else +5.00 MB"));
 }
 
+TEST(Views, APeakAfterTheBreakdownIsGivenToTheOpThatHeldIt) {
+  Report report = SampleReport();
+  report.needs = {250'000'000, 250'000'000};
+  report.breakdown = {.rss_bytes = 60'000'000, .anonymous_bytes = 50'000'000};
+  report.total.peak_bytes = 420'000'000;
+  report.owners[kUnique].heap.bytes_at_peak = 400'000'000;
+  const ViewOptions summary{.tables = {"summary"}};
+  EXPECT_THAT(RenderLog(report, summary), ContainsRegex("at the peak, in UNIQUE_6 +200 MB"));
+  report.owners[kUnique].heap.bytes_at_peak = 210'000'000;
+  EXPECT_THAT(RenderLog(report, summary), ContainsRegex("not divided up +200 MB"));
+}
+
 TEST(Views, AFindingThatIsSmallForItsRunIsBelowTheFirstScreen) {
   Report report = SampleReport();
   report.findings.push_back({&kKind, 33'000, kUnique, false, "Seen.", "Reuse the buffer."});
