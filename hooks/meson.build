@@ -12,6 +12,11 @@ apply_lib = static_library('apply',
   cpp_args: no_cleanup_args, override_options: for_size, dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden', pic: true)
 
+# The sampler calls this, and catches its exception if it is refused memory.
+runtime_api_lib = static_library('runtime_api', 'attach/runtime_api.cc',
+  override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
+  dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)
+
 hooks_lib = static_library('hooks',
   'attach/block_classifier.cc',
   'attach/control_flow.cc',
@@ -70,7 +75,7 @@ hooks_lib = static_library('hooks',
   'xnnpack/tables.cc',
   host_machine.cpu_family() == 'arm' ? 'stacks/arm_rules.cc' : 'stacks/dwarf_rules.cc',
   cpp_args: no_cleanup_args + library_args,
-  link_whole: apply_lib,
+  link_whole: [apply_lib, runtime_api_lib],
   dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true)

@@ -12,6 +12,11 @@ target_lib = static_library('target', target_sources, dependencies: [buffer_dep,
 
 inspect_lib = static_library('inspect',
   'capture.cc',
+  'runtime/interpreters.cc',
+  'runtime/mapped_files.cc',
+  'runtime/mirror.cc',
+  'runtime/xnnpack_blocks.cc',
+  'runtime/xnnpack_plan.cc',
   'snapshot.cc',
   dependencies: buffer_dep, override_options: for_size)
 # The command takes only those functions of hooks/ that read a runtime.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <new>
 
+#include "buffer/os/before_probe.h"
 #include "buffer/os/sync.h"
 
 namespace tfmon {
@@ -47,6 +48,7 @@ bool KernelCopier::Fill(uintptr_t address, size_t bytes) {
     capacity_ = buffer_ != nullptr ? wanted.size() : 0;
     if (buffer_ == nullptr) return false;
   }
+  if (g_before_probe != nullptr) g_before_probe(wanted.begin, wanted.size());
   for (size_t done = 0; done < wanted.size();) {
     const long written = syscall(SYS_write, pipe_[1], wanted.begin + done,
                                  std::min(wanted.size() - done, kPipeBytes));

@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "buffer/os/before_probe.h"
+
 namespace tfmon {
 namespace {
 
@@ -73,6 +75,7 @@ bool IsMapped(const void* address, size_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(address);
   const uintptr_t last = first + bytes - 1;
   if (first < PageBytes() || last < first) return false;
+  if (g_before_probe != nullptr) g_before_probe(first, bytes);
   for (uintptr_t page = first / PageBytes(); page <= last / PageBytes(); ++page) {
     if (!IsWordReadable(page * PageBytes())) return false;
   }
@@ -80,6 +83,7 @@ bool IsMapped(const void* address, size_t bytes) {
 }
 
 bool HoldsWord(uintptr_t address, uintptr_t value) {
+  if (g_before_probe != nullptr) g_before_probe(address, sizeof value);
   return Holds32Bits(address, static_cast<uint32_t>(value)) &&
          (sizeof value == 4 || Holds32Bits(address + 4, uint64_t{value} >> 32));
 }

@@ -57,17 +57,6 @@ bool MayBeUnresolved(const abi::Registration& registration, const Runtime& runti
          *length == copier.ReadText(registration.custom_name, size_t{*length} + 1).size();
 }
 
-// They follow the delegate's parameters in one block. An opaque delegate's have one more word.
-std::span<const int> NodesReplacedBy(const abi::Node& node) {
-  if (node.builtin_data == nullptr) return {};
-  const std::span words(static_cast<const uintptr_t*>(node.builtin_data), 3);
-  for (size_t word = 1; word <= 2; ++word) {
-    if (words[word] == reinterpret_cast<uintptr_t>(words.data() + word + 3))
-      return abi::Items(reinterpret_cast<const abi::IntArray*>(words[word]));
-  }
-  return {};
-}
-
 uint32_t HashOfTensors(const abi::Node& node) {
   uint32_t hash = 1;
   for (const abi::IntArray* tensors : {node.inputs, node.outputs}) {
@@ -157,7 +146,7 @@ void SettleNode(ThreadState& thread, Graph& graph, size_t index) {
   if (init == 0) return;
   NameInit(g_recorder.storage.owner(init), node);
   if (!is_delegate || graph.runtime->access != Access::kWrapped) return;
-  const std::span<const int> replaced_nodes = NodesReplacedBy(graph.reader.NodeAt(index));
+  const std::span<const int> replaced_nodes = abi::NodesReplacedBy(graph.reader.NodeAt(index));
   EndDelegateInit(thread, graph, index, replaced_nodes);
   OnDelegateNodeAdded(graph, init, replaced_nodes,
                       PublishedBytesOf(thread, init) - graph.in_init.held_before);

@@ -29,6 +29,9 @@ class FlatObject {
   FlatObject operator[](uint64_t index) const {
     return index < size() ? Follow(sizeof(uint32_t) * (1 + index)) : FlatObject({}, 0);
   }
+  uint32_t NumberAt(uint64_t index) const {
+    return Read<uint32_t>(start_ + sizeof(uint32_t) * (1 + index));
+  }
   std::string_view Text() const {
     return size() != 0 ? bytes_.substr(start_ + sizeof(uint32_t), size()) : std::string_view();
   }
@@ -57,8 +60,10 @@ class FlatObject {
 };
 
 // Fields of TFLite's schema.
-enum ModelField : uint8_t { kBuffers = 4, kMetadata = 6, kSignatures = 7 };
+enum ModelField : uint8_t { kSubgraphs = 2, kBuffers = 4, kMetadata = 6, kSignatures = 7 };
 enum MetadataField : uint8_t { kMetadataName = 0, kMetadataBuffer = 1 };
+constexpr uint64_t kSubgraphTensors = 0;
+constexpr uint64_t kTensorShape = 0;
 constexpr uint64_t kBufferData = 0;
 constexpr uint64_t kSignatureKey = 2;
 constexpr uint64_t kNameInMetadata = 0;
@@ -98,8 +103,6 @@ bool IsModelAt(KernelCopier& copier, AddressRange model) {
   return identifier != nullptr && std::string_view(identifier, 4) == "TFL3" &&
          IsMapped(reinterpret_cast<const void*>(model.end - 1));
 }
-
-constexpr size_t kLargestAllocation = 16 * sizeof(void*);
 
 const abi::Tensor* FirstConstantOf(std::span<const abi::Tensor> tensors) {
   const auto constant = std::find_if(tensors.begin(), tensors.end(), [](const abi::Tensor& tensor) {
@@ -161,6 +164,21 @@ std::string NameOfModel(AddressRange model, const SubgraphReader& reader) {
   if (name.empty() && !(input.empty() && output.empty()))
     name.append(input).append(" -> ").append(output);
   return name;
+}
+
+std::vector<uint64_t> ElementCountsIn(AddressRange model, int subgraph) {
+  constexpr uint32_t kMostAxes = 64;
+  const FlatObject root =
+      FlatObject::RootOf({reinterpret_cast<const char*>(model.begin), model.size()});
+  const FlatObject tensors = root.Field(kSubgraphs)[subgraph].Field(kSubgraphTensors);
+  std::vector<uint64_t> counts(std::min<size_t>(tensors.size(), model.size() / sizeof(uint64_t)),
+                               1);
+  for (size_t index = 0; index < counts.size(); ++index) {
+    const FlatObject shape = tensors[index].Field(kTensorShape);
+    for (uint32_t axis = 0; axis < std::min(shape.size(), kMostAxes); ++axis)
+      counts[index] *= shape.NumberAt(axis);
+  }
+  return counts;
 }
 
 }  // namespace tfmon

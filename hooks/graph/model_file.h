@@ -3,10 +3,14 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "hooks/tflite/subgraph_reader.h"
 
 namespace tfmon {
+
+// The most bytes that the tflite::Allocation of a model has.
+inline constexpr size_t kLargestAllocation = 16 * sizeof(void*);
 
 // Empty for a model that has no constants, or if a check fails.
 AddressRange FindModelBytes(std::span<const abi::Tensor> tensors);
@@ -15,5 +19,8 @@ AddressRange FindUncountedModelBytes(std::span<const abi::Tensor> tensors);
 
 // From its metadata, else its signatures, else its first input and output. `model` may be empty.
 std::string NameOfModel(AddressRange model, const SubgraphReader& reader);
+
+// The number of elements that the model gives each of a subgraph's tensors. `model` may be empty.
+std::vector<uint64_t> ElementCountsIn(AddressRange model, int subgraph);
 
 }  // namespace tfmon

@@ -16,8 +16,6 @@
 namespace tfmon {
 namespace {
 
-// Hashing this much takes about 10 ms. A larger model is not known to equal any other.
-constexpr size_t kMostHashedBytes = 64 << 20;
 // The kernel maps this much around a page that is read, so asking about less would tell nothing.
 constexpr size_t kLeastCheckedBytes = 64 << 10;
 

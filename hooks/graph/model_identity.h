@@ -6,10 +6,14 @@
 
 #include <optional>
 
+#include "buffer/os/process_maps.h"
 #include "buffer/record/mapping_table.h"
 #include "hooks/tflite/subgraph_reader.h"
 
 namespace tfmon {
+
+// Hashing this much takes about 10 ms. A larger model is not known to equal any other.
+inline constexpr size_t kMostHashedBytes = 64 << 20;
 
 uint64_t HashOfBytes(const void* data, size_t bytes, uint64_t seed = 0);
 
@@ -22,6 +26,8 @@ struct ModelIdentity {
   std::optional<Mapping> mapping;   // Of its file, if it came through mmap.
   AddressRange bytes;               // Or at least its constants. Empty if it has a mapping.
   bool are_bytes_whole = false;
+  const Region* region =
+      nullptr;  // A snapshot gives that of `inside`, which is not this process's.
 };
 
 // Reads an interpreter's first subgraph, whose tensors are complete before its first node.

@@ -22,7 +22,9 @@ void SetModelFact(FactKey key, ModelId id, int64_t value) {
 }
 
 // Names and constants point into the model, wherever it lies.
-Region FileRegionAt(const void* address) {
+Region FileRegionOf(const ModelIdentity& identity) {
+  if (identity.region != nullptr) return *identity.region;
+  const void* address = identity.inside;
   const NoCancellation no_cancellation;
   Region found;
   ForEachRegion("/proc/self/maps", [&](const Region& region) {
@@ -99,7 +101,7 @@ void DescribeMappedModel(Model& model, const ModelIdentity& identity, const Mode
 void Assign(ModelState& state, const ModelIdentity& identity, const SubgraphReader& reader) {
   const bool is_first = state.versions++ == 0;
   // LiteRT-LM maps its files with system calls of its own.
-  Region region = identity.mapping || is_first ? FileRegionAt(identity.inside) : Region{};
+  Region region = identity.mapping || is_first ? FileRegionOf(identity) : Region{};
   if (!identity.mapping && !region.name.ends_with(".litertlm") && !region.name.ends_with(".tflite"))
     region = {};
   state.source = SourceOfModel(identity, region);

@@ -67,6 +67,7 @@ struct LoggedBlock {
   uint32_t order = 0;  // Within its call.
   Phase phase = Phase::kInit;
   bool is_aligned = false;
+  uint16_t slack_bytes = 0;  // In a snapshot, `bytes` may exceed the request by this much.
 
   // Only for a block that is known to be alive.
   std::span<const uintptr_t> Words() const {
@@ -194,6 +195,7 @@ struct Partition {
   bool knows_copies = false;
   std::vector<WeightCopy> copies;
   std::vector<DelegatedLayer> layers;
+  std::vector<int> op_nodes;  // The node of each of XNNPACK's ops, idle ones included, or -1.
   BlockPlan workspace;
   std::vector<NamedRange> named;
 };

@@ -208,4 +208,24 @@ std::optional<AccountKind> ArenaKindOf(const Graph& graph, uintptr_t address, ui
   return is_first ? AccountKind::kArenaHead : AccountKind::kArenaTail;
 }
 
+std::map<AccountKind, ArenaBlock> FindArenas(const Graph& graph) {
+  KernelCopier copier;
+  const std::span<const uintptr_t> words = PlannerOf(copier, graph);
+  std::map<AccountKind, ArenaBlock> arenas;
+  for (size_t word = 0; word + 2 < words.size(); ++word) {
+    const uintptr_t address = words[word];
+    // The size follows the address, or else the aligned address does, and then the size.
+    const uintptr_t padding = words[word + 1] - address;
+    const uintptr_t bytes = words[word + (padding < kArenaAlignment ? 2 : 1)];
+    if (bytes == 0 || bytes > INTPTR_MAX || !IsMapped(reinterpret_cast<const void*>(address)) ||
+        !IsMapped(reinterpret_cast<const void*>(address + bytes - 1)))
+      continue;
+    const ArenaBlock block{address,
+                           static_cast<int64_t>(bytes + (padding < kArenaAlignment ? padding : 0))};
+    if (const std::optional<AccountKind> kind = ArenaKindOf(graph, address, bytes))
+      arenas.emplace(*kind, block);
+  }
+  return arenas;
+}
+
 }  // namespace tfmon

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "hooks/graph/graph.h"
@@ -18,5 +19,8 @@ inline constexpr uintptr_t kArenaAlignment = 64;
 
 // kArenaHead, kArenaTail or none. The graph must be alive.
 std::optional<AccountKind> ArenaKindOf(const Graph& graph, uintptr_t address, uint64_t bytes);
+
+// For a snapshot: the arenas that the planner holds now, by kind.
+std::map<AccountKind, ArenaBlock> FindArenas(const Graph& graph);
 
 }  // namespace tfmon

@@ -181,16 +181,25 @@ void OnArenaAllocated(Graph& graph, AccountKind kind, ArenaBlock block) {
   DescribeLayers(graph);
 }
 
-void InspectBeforePrepares(const Graph& graph) {
+namespace {
+
+// With the registry locked.
+void NoteLargestInput(const Graph& graph) {
   const InputSize input = MeasureInputs(graph);
   ModelState& model = *graph.interpreter->model;
-  const Lock lock(g_graphs.mutex());
   if (input.bytes <= model.largest_input_bytes || model.id == kNoModel) return;
   model.largest_input_bytes = input.bytes;
   const BlobId shape =
       g_recorder.catalog.Intern({reinterpret_cast<const char*>(&input.shape), sizeof input.shape});
   if (Fact* fact = g_recorder.catalog.FindFact(FactKey::kLargestInput, model.id))
     fact->value.Set(shape);
+}
+
+}  // namespace
+
+void InspectBeforePrepares(const Graph& graph) {
+  const Lock lock(g_graphs.mutex());
+  NoteLargestInput(graph);
 }
 
 void InspectBeforeInvoke(Graph& graph) {
@@ -238,6 +247,23 @@ void InspectAfterInvoke(ThreadState& thread, Graph& graph) {
     DescribeLayers(graph);
   }
   if (thread.open_invokes == 1) NoteHighWater(thread, graph);
+}
+
+void DescribeAsFound(Graph& graph) {
+  if (graph.index == 0) {
+    NoteLargestInput(graph);
+    if (Fact* fact =
+            g_recorder.catalog.FindFact(FactKey::kModelThreads, graph.interpreter->model->id))
+      fact->value.Raise(std::max(graph.context->recommended_threads, 0));
+  }
+  UpdateRecord(graph, Inspection::kAsPlanned);
+  // A tensor that has a place shows that there is an arena, which was then not recognised.
+  const bool has_head = std::ranges::any_of(graph.reader.Tensors(), [](const abi::Tensor& tensor) {
+    return tensor.allocation_type == abi::kInArena && tensor.data != nullptr && tensor.bytes != 0;
+  });
+  if (has_head && graph.head.bytes == 0 && graph.record != nullptr)
+    graph.record->head_bytes = kUnknown;
+  DescribeLayers(graph);
 }
 
 }  // namespace tfmon

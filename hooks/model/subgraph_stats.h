@@ -16,4 +16,7 @@ void InspectBeforePrepares(const Graph& graph);
 void InspectBeforeInvoke(Graph& graph);
 void InspectAfterInvoke(ThreadState& thread, Graph& graph);
 
+// For a snapshot, which has found the graph's arenas and partitions. With the registry locked.
+void DescribeAsFound(Graph& graph);
+
 }  // namespace tfmon

@@ -103,13 +103,16 @@ inline Shape ShapeOf(const Tensor& tensor) {
   return shape;
 }
 
-// Unknown if the dims do not fit the tensor's bytes, as while it is being resized.
-inline Shape SettledShapeOf(const Tensor& tensor) {
-  // By TfLiteType; 0 where the size is not fixed.
+// Of a TfLiteType. It is 0 where the size is not fixed.
+inline uint64_t ElementBytesOf(int32_t type) {
   constexpr std::array<uint8_t, 20> kElementBytes = {0, 4, 4,  1, 8, 0, 1, 2, 8, 1,
                                                      2, 8, 16, 8, 0, 0, 4, 2, 0, 2};
-  const auto type = static_cast<size_t>(tensor.type);
-  uint64_t bytes = type < kElementBytes.size() ? kElementBytes[type] : 0;
+  return static_cast<size_t>(type) < kElementBytes.size() ? kElementBytes[type] : 0;
+}
+
+// Unknown if the dims do not fit the tensor's bytes, as while it is being resized.
+inline Shape SettledShapeOf(const Tensor& tensor) {
+  uint64_t bytes = ElementBytesOf(tensor.type);
   if (bytes == 0) return ShapeOf(tensor);
   for (const int dim : Items(tensor.dims)) bytes *= dim;
   return bytes == tensor.bytes ? ShapeOf(tensor) : Shape{};
@@ -135,6 +138,18 @@ struct Node {
   void* builtin_data;
   const void* custom_data;
 };
+
+// The nodes that a delegate's node stands for. They follow its parameters in one block. An opaque
+// delegate's parameters have one more word.
+inline std::span<const int> NodesReplacedBy(const Node& node) {
+  if (node.builtin_data == nullptr) return {};
+  const std::span words(static_cast<const uintptr_t*>(node.builtin_data), 3);
+  for (size_t word = 1; word <= 2; ++word) {
+    if (words[word] == reinterpret_cast<uintptr_t>(words.data() + word + 3))
+      return Items(reinterpret_cast<const IntArray*>(words[word]));
+  }
+  return {};
+}
 
 struct Context;
 

@@ -180,4 +180,44 @@ std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& bloc
   return layout;
 }
 
+// Each word is tried as the vector of nodes, with each size that a node may have. A wrong size
+// leads to words that are not lists of tensors.
+std::variant<SubgraphLayout, Limitation> FindLayoutOfBuiltSubgraph(const BlockMap& blocks,
+                                                                   const abi::Context* address) {
+  constexpr size_t kTriedNodes = 4;
+  KernelCopier copier;
+  const abi::Context context = copier.Read(address).value_or(abi::Context{});
+  const auto subgraph = reinterpret_cast<uintptr_t>(context.impl);
+  const Words words = CopyWordsOf(copier, blocks, subgraph);
+  const SubgraphLayout vectors{.has_counted_vectors =
+                                   HasTensorVector(words, context, context.tensor_count)};
+  const auto is_node = [&](uintptr_t place) {
+    KernelCopier lists;
+    const abi::Node node = lists.Read<abi::Node>(place).value_or(abi::Node{});
+    return std::ranges::all_of(std::array{node.inputs, node.outputs, node.temporaries},
+                               [&](const abi::IntArray* list) {
+                                 const std::optional<abi::IntArray> head = lists.Read(list);
+                                 return head && head->size >= 0 &&
+                                        static_cast<size_t>(head->size) <= 4 * context.tensor_count;
+                               });
+  };
+  std::variant<SubgraphLayout, Limitation> found = Limitation::kNodesNotFound;
+  for (size_t word = (reinterpret_cast<uintptr_t>(address + 1) - subgraph) / kWord;
+       word + 3 <= words.size(); ++word) {
+    if (words[word] == 0 || words[word + 1] == 0 || !is_node(words[word])) continue;
+    // With one node in a counted vector any size serves, except that of the oldest releases.
+    for (size_t bytes = 32 * kWord; bytes >= 16 * kWord; bytes -= kWord) {
+      bool fits = IsVector(vectors, &words[word], bytes);
+      const size_t count = fits ? vectors.ItemCount(&words[word], bytes) : 0;
+      for (size_t node = 1; node < std::min(count, kTriedNodes); ++node)
+        fits = fits && is_node(words[word] + node * bytes);
+      if (count == 0 || !fits || !is_node(words[word] + (count - 1) * bytes)) continue;
+      found = FindSubgraphLayout(blocks, address,
+                                 {reinterpret_cast<const abi::Node*>(words[word]), bytes});
+      if (std::holds_alternative<SubgraphLayout>(found)) return found;
+    }
+  }
+  return found;
+}
+
 }  // namespace tfmon

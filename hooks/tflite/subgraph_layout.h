@@ -35,4 +35,8 @@ std::variant<SubgraphLayout, Limitation> FindSubgraphLayout(const BlockMap& bloc
                                                             const abi::Context* context,
                                                             NodesSeen seen);
 
+// The same for a snapshot, which has seen no call on the Subgraph and knows nothing of its nodes.
+std::variant<SubgraphLayout, Limitation> FindLayoutOfBuiltSubgraph(const BlockMap& blocks,
+                                                                   const abi::Context* context);
+
 }  // namespace tfmon

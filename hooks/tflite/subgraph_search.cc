@@ -7,8 +7,6 @@ namespace {
 
 // The context is at word 5 in the releases tried, after the vector of tensors.
 constexpr size_t kUsualTensorsWord = 2;
-constexpr size_t kFirstContextWord = 4;
-constexpr size_t kLastContextWord = 8;
 constexpr uintptr_t kLowestHeapAddress = 64 << 10;
 
 bool HasSizeOfSubgraph(uintptr_t address) {

@@ -17,6 +17,9 @@ namespace tfmon {
 
 inline constexpr size_t kLeastSubgraphBytes = 48 * kWord;
 inline constexpr size_t kMostSubgraphBytes = 256 * kWord;
+// The words of a Subgraph at which its context is sought.
+inline constexpr size_t kFirstContextWord = 4;
+inline constexpr size_t kLastContextWord = 8;
 inline constexpr size_t kReservedItems = 128;
 inline constexpr size_t kTensorReserveBytes = kReservedItems * sizeof(abi::Tensor);
 

@@ -10,9 +10,6 @@
 namespace tfmon {
 namespace {
 
-// An operator's own structures are smaller than this. The largest known is 4,224 bytes.
-constexpr size_t kLargestStructure = 16384;
-
 AddressRange RangeOf(const LoggedBlock& block) {
   return {block.address, block.address + block.bytes};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "hooks/graph/stored_weights.h"
 #include "hooks/xnnpack/blocks.h"
@@ -170,8 +171,8 @@ void NameValuesInPlace(const std::vector<size_t>& places,
   }
 }
 
-// An op that was fused into another keeps its record, but does nothing.
-void DropIdleSteps(const XnnpackTables& tables, BlockPlan& plan) {
+// An op that was fused into another keeps its record, but does nothing. Returns all the steps.
+std::vector<int> DropIdleSteps(const XnnpackTables& tables, BlockPlan& plan) {
   std::vector<bool> is_used(plan.steps.size());
   for (const Placement& placed : plan.placements) is_used[placed.first_step] = true;
   std::vector<int> steps;
@@ -184,7 +185,7 @@ void DropIdleSteps(const XnnpackTables& tables, BlockPlan& plan) {
     placed.first_step = renumbered[placed.first_step];
     placed.last_step = renumbered[placed.last_step];
   }
-  plan.steps = std::move(steps);
+  return std::exchange(plan.steps, std::move(steps));
 }
 
 bool OnlyUnpacks(Graph& graph, const Partition& partition) {
@@ -215,7 +216,7 @@ void ReadPartition(Graph& graph, size_t node, Partition& partition) {
   NameValuesInPlace(PlaceValues(tables, plan), layers, plan);
   AddUncoveredNodes(graph, partition, layers);
   GiveBlocksToLayers(graph, tables, partition, layers);
-  DropIdleSteps(tables, plan);
+  partition.op_nodes = DropIdleSteps(tables, plan);
   for (auto& [index, layer] : layers) partition.layers.push_back(std::move(layer));
 }
 

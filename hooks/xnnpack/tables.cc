@@ -15,34 +15,11 @@ using TensorMap = std::vector<std::pair<int, uint32_t>>;
 std::optional<RecordArray> ArrayAt(const BlockLog& blocks, uintptr_t address, size_t count) {
   const LoggedBlock* block = blocks.Find(address);
   if (block == nullptr || count == 0 || count > block->bytes ||
-      block->bytes % (count * sizeof(uintptr_t)) != 0) {
+      block->bytes % (count * sizeof(uintptr_t)) > block->slack_bytes ||
+      count * sizeof(uintptr_t) > block->bytes) {
     return std::nullopt;
   }
   return RecordArray{block, count};
-}
-
-// The five words follow one or two 32-bit fields.
-bool FindRuntime(const BlockLog& blocks, const LoggedBlock& kernel, XnnpackTables& tables) {
-  constexpr size_t kMostWordsBefore = sizeof(void*) == 8 ? 1 : 2;
-  int found = 0;
-  for (const uintptr_t word : kernel.Words()) {
-    const LoggedBlock* runtime = blocks.Find(word);
-    if (runtime == nullptr) continue;
-    const std::span<const uintptr_t> words = runtime->Words();
-    for (size_t at = 1; at <= kMostWordsBefore && at + 5 <= words.size(); ++at) {
-      const auto ops = ArrayAt(blocks, words[at], words[at + 1]);
-      const auto values = ArrayAt(blocks, words[at + 2], words[at + 3]);
-      if (!ops || !values) continue;
-      const auto workspace = KernelCopier().Read<std::array<uintptr_t, 2>>(words[at + 4]);
-      if (!workspace) continue;
-      const auto [start, bytes] = *workspace;
-      tables.workspace = {start, start + bytes};
-      tables.ops = *ops;
-      tables.values = *values;
-      ++found;
-    }
-  }
-  return found == 1;
 }
 
 bool IsPlan(const XnnpackTables& tables, std::span<const Usage> table) {
@@ -176,19 +153,14 @@ class MapJudge {
     constexpr size_t kMostOutputs = 4;
     constexpr size_t kMostInputs = 5;
     const size_t length = tables.ops.RecordBytes() / sizeof(uint32_t);
-    const auto field = [&](size_t op, size_t at) {
-      uint32_t value = 0;
-      std::memcpy(&value, std::as_bytes(tables.ops[op]).data() + at * sizeof value, sizeof value);
-      return value;
-    };
     for (size_t at = length - std::min(length, kMostOutputs + 1); at > kMostInputs; --at) {
       DenseSet<uint32_t> written;
       bool fits = true;
       for (size_t op = 0; op < tables.ops.count && fits; ++op) {
         tables.written_by[op].clear();
-        fits = field(op, at) <= kMostOutputs;
-        for (size_t index = 0; fits && index < field(op, at); ++index) {
-          const uint32_t value = field(op, at + 1 + index);
+        fits = tables.ops.Field(op, at) <= kMostOutputs;
+        for (size_t index = 0; fits && index < tables.ops.Field(op, at); ++index) {
+          const uint32_t value = tables.ops.Field(op, at + 1 + index);
           if (value == Usage::kNone) continue;
           fits = value < tables.values.count && written.insert(value).second;
           tables.written_by[op].push_back(value);
@@ -201,11 +173,12 @@ class MapJudge {
       }
       for (size_t op = 0; op < tables.ops.count; ++op) {
         for (size_t index = 1; index <= kMostInputs && !tables.written_by[op].empty(); ++index) {
-          const uint32_t value = field(op, at - index);
+          const uint32_t value = tables.ops.Field(op, at - index);
           if (value != 0 && written.contains(value) && tables.TensorOf(value) < 0)
             tables.read_by[value] = op;
         }
       }
+      tables.output_count_field = at;
       return true;
     }
     return false;
@@ -229,12 +202,36 @@ class MapJudge {
 
 }  // namespace
 
+// The five words follow one or two 32-bit fields.
+bool FindXnnpackRuntime(const BlockLog& blocks, const LoggedBlock& kernel, XnnpackTables& tables) {
+  constexpr size_t kMostWordsBefore = sizeof(void*) == 8 ? 1 : 2;
+  int found = 0;
+  for (const uintptr_t word : kernel.Words()) {
+    const LoggedBlock* runtime = blocks.Find(word);
+    if (runtime == nullptr) continue;
+    const std::span<const uintptr_t> words = runtime->Words();
+    for (size_t at = 1; at <= kMostWordsBefore && at + 5 <= words.size(); ++at) {
+      const auto ops = ArrayAt(blocks, words[at], words[at + 1]);
+      const auto values = ArrayAt(blocks, words[at + 2], words[at + 3]);
+      if (!ops || !values) continue;
+      const auto workspace = KernelCopier().Read<std::array<uintptr_t, 2>>(words[at + 4]);
+      if (!workspace) continue;
+      const auto [start, bytes] = *workspace;
+      tables.workspace = {start, start + bytes};
+      tables.ops = *ops;
+      tables.values = *values;
+      ++found;
+    }
+  }
+  return found == 1;
+}
+
 XnnpackTables FindXnnpackTables(const SubgraphReader& reader, const abi::Node& node,
                                 Partition& partition) {
   XnnpackTables tables;
   const LoggedBlock* kernel = partition.blocks.Find(reinterpret_cast<uintptr_t>(node.user_data));
   if (kernel == nullptr) return {.unread = Unread::kBlocksUnseen};
-  if (!FindRuntime(partition.blocks, *kernel, tables)) return {.unread = Unread::kNoRuntime};
+  if (!FindXnnpackRuntime(partition.blocks, *kernel, tables)) return {.unread = Unread::kNoRuntime};
   FindPlan(partition, tables);
 
   const MapJudge judge(reader, node, partition);

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,12 @@ struct RecordArray {
     const size_t words = RecordBytes() / sizeof(uintptr_t);
     return block->Words().subspan(index * words, words);
   }
+  // The 32-bit field at that place in a record.
+  uint32_t Field(size_t index, size_t place) const {
+    uint32_t value = 0;
+    std::memcpy(&value, std::as_bytes((*this)[index]).data() + place * sizeof value, sizeof value);
+    return value;
+  }
 };
 
 struct XnnpackTables {
@@ -44,6 +51,8 @@ struct XnnpackTables {
   std::vector<std::vector<uint32_t>> written_by;  // The values, for each op.
   DenseMap<uint32_t, size_t> read_by;             // An op that reads each of its own, if known.
 
+  size_t output_count_field = 0;  // Of an op's record, if the steps were read from those.
+
   // -1 for one of XNNPACK's own.
   int TensorOf(uint32_t value) const {
     const auto found = tensor_of.find(value);
@@ -53,6 +62,9 @@ struct XnnpackTables {
     return usage.last_step == Usage::kNone ? ops.count - 1 : usage.last_step;
   }
 };
+
+// Sets the ops, the values and the workspace. Returns false unless the kernel has just one runtime.
+bool FindXnnpackRuntime(const BlockLog& blocks, const LoggedBlock& kernel, XnnpackTables& tables);
 
 // `node` is the delegate's. The result points into the partition, which keeps only the true plan.
 XnnpackTables FindXnnpackTables(const SubgraphReader& reader, const abi::Node& node,

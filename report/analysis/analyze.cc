@@ -148,8 +148,8 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
      "once it was large. 'tfmon run' read the kernel's figures from outside, and nothing else is "
      "known."},
     {"snapshot",
-     "This is a snapshot from outside, so peaks, counts and sites are unknown. The working set "
-     "assumes that every model is in use. To see what grows, take another and run 'tfmon diff'."},
+     "A snapshot has no peaks, counts or lines, and its advice assumes that every model is in "
+     "use."},
     {"from_core",
      "A core does not say which pages were resident. The figures count its pages that are not all "
      "zeros, and leave out those of files."},

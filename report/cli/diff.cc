@@ -93,12 +93,17 @@ void WriteFindings(Screen& screen, const std::string& title, const Report& run,
 std::string AsTable(Comparison comparison, const DiffOptions& options) {
   Screen screen(options.view.style);
   const auto describe = [](const std::string& path, const Report& run) {
+    if (run.IsSnapshot())
+      return path + ", a snapshot with " +
+             report::FormatCountOf(run.cycles.interpreters_created, "interpreter");
     return path + ", " + report::FormatCountOf(run.cycles.invokes, "invoke");
   };
   screen.Line("Before: " + describe(options.before, comparison.before));
   screen.Line("After:  " + describe(options.after, comparison.after));
   for (const std::string& caveat : comparison.caveats)
     screen.Paragraph(caveat, 0, report::Tone::kWarning);
+  if (comparison.before.IsSnapshot() || comparison.after.IsSnapshot())
+    std::erase_if(comparison.totals, [](const Difference& row) { return !row.bytes.Amount(); });
   screen.Heading("Totals");
   WriteChanges(screen, "Figure", comparison.totals);
   if (!comparison.parts.empty()) {
@@ -106,6 +111,10 @@ std::string AsTable(Comparison comparison, const DiffOptions& options) {
                   [](const Difference& row) { return row.key != "rss" && row.bytes.Size() == 0; });
     screen.Heading("Resident memory by category");
     WriteChanges(screen, "Part (~ is inferred)", comparison.parts);
+  }
+  if (!comparison.blocks.empty()) {
+    screen.Heading("Blocks in use by change, by owner or else by size");
+    WriteChanges(screen, "What", comparison.blocks, options.view.limit.value_or(10));
   }
   if (!comparison.layers.empty()) {
     screen.Heading("Layers by change in total (weights, packed, copies, indirection and scratch)");
@@ -145,7 +154,7 @@ std::string ForMachines(const Comparison& comparison, const DiffOptions& options
   for (const auto& [name, rows] :
        {std::pair{"totals", &comparison.totals}, std::pair{"parts", &comparison.parts},
         std::pair{"ops", &comparison.owners}, std::pair{"layers", &comparison.layers},
-        std::pair{"sites", &comparison.sites}}) {
+        std::pair{"sites", &comparison.sites}, std::pair{"blocks", &comparison.blocks}}) {
     DataTable table = TableOf(*rows, options.view.style);
     if (rows != &comparison.totals && rows != &comparison.parts)
       table.items.resize(std::min(rows->size(), options.view.limit.value_or(SIZE_MAX)));

@@ -81,6 +81,14 @@ void ExportPage(const ExportRequest& request) {
   TellResult({}, "xdg-open ", request.output);
 }
 
+// Every format but the page is made of counts, peaks or a timeline.
+report::OpenCapture OpenRecording(const std::string& path) {
+  report::OpenCapture capture = Open(path);
+  if (capture.report.IsSnapshot())
+    throw Error(path + " is a snapshot, which has no counts or timeline; only --to html shows it");
+  return capture;
+}
+
 void ExportCapture(const ExportRequest& request) {
   const report::ExportFormat format =
       *std::ranges::find(report::kExportFormats, request.format, &report::ExportFormat::name);
@@ -91,7 +99,7 @@ void ExportCapture(const ExportRequest& request) {
     throw Error("pprof is a binary format; name a file with -o, or use a pipe");
   }
 
-  const report::OpenCapture capture = Open(CaptureOf(request.capture));
+  const report::OpenCapture capture = OpenRecording(CaptureOf(request.capture));
   fs::path file = request.output;
   if (format.name == "xprof") {
     file = fs::absolute(XprofFileUnder(request.output, capture.report));
@@ -115,7 +123,7 @@ Scraper ScraperOf(const std::string& target) {
     return std::bind_front(&report::WatchedFolder::Read, report::WatchedFolder(target));
   }
   const std::string path = CaptureOf(target);
-  Open(path);
+  OpenRecording(path);
   return std::bind_front(&report::WatchedProcess::Read,
                          std::make_shared<report::WatchedProcess>(path));
 }

@@ -3,6 +3,7 @@
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
 #include "report/cli/terminal.h"
+#include "report/cli/suggestions.h"
 
 namespace tfmon::cli {
 namespace {

@@ -112,8 +112,7 @@ bool WasKilledAtItsLimit(const Facts& facts) {
 std::string EndingOf(const Facts& facts) {
   const End& end = facts.end;
   if (facts.ended == Ending::kRunning) return "is running";
-  if (facts.IsSnapshot())
-    return facts.Has(Limitation::kFromCore) ? "was read from a core" : "was read from outside";
+  if (facts.IsSnapshot()) return facts.Has(Limitation::kFromCore) ? "in a core" : "in a snapshot";
   if (end.is_out_of_memory == true) return "ran out of memory";
   if (end.signal) {
     const char* name = SignalName(*end.signal);

@@ -105,6 +105,13 @@ void ReadSnapshotFacts(Snapshot& snapshot, Facts& facts) {
     if (held.model >= facts.models.size()) held.model = kNoModel;
     if (static_cast<size_t>(held.detail) >= kDetailCount) held.detail = Detail::kNone;
   }
+  // CompiledModel's context does not show its threads, which only the library sees start.
+  for (ModelInfo& model : facts.models) {
+    const Api api = model.setup.api;
+    if (api == Api::kCompiledModelPython || api == Api::kCompiledModelC ||
+        api == Api::kCompiledModelCpp)
+      model.setup.threads.reset();
+  }
   const int64_t unknown = snapshot.FactOf(FactKey::kUnknownParts).value_or(0);
   const bool is_rss_known = !facts.Has(Limitation::kFromCore);
   if (!is_rss_known) facts.highest.rss_bytes.reset();

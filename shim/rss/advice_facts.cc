@@ -16,8 +16,8 @@
 #include <string>
 
 #include "buffer/format/model_facts.h"
+#include "hooks/attach/runtime_api.h"
 #include "hooks/process/monitor.h"
-#include "shim/rss/runtime_api.h"
 
 namespace tfmon {
 namespace {

@@ -147,7 +147,8 @@ std::optional<Fit> FitOfTotal(const Report& report) {
 
 void JudgeLeaks(Report& report) {
   if (report.IsSnapshot()) {
-    report.leaks = {.reason = "a snapshot has no history"};
+    report.leaks = {
+        .reason = "a snapshot has no history. Take another later, and 'tfmon diff' says what grew"};
     return;
   }
   if (report.format_version < 3) {

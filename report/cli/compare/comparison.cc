@@ -49,19 +49,26 @@ std::vector<Difference> CompareTotals(const Report& before, const Report& after)
            with_heap([](const Report& run) { return run.total.allocations; })}};
 }
 
+std::optional<int64_t> IfKnown(bool is_known, int64_t bytes) {
+  return is_known ? std::optional(bytes) : std::nullopt;
+}
+
 std::vector<Difference> CompareParts(const Report& before, const Report& after) {
   if (!before.breakdown || !after.breakdown) return {};
   std::vector<Difference> rows;
   for (size_t index = 0; index < after.breakdown->parts.size(); ++index) {
     const report::BreakdownPart& old = before.breakdown->parts.at(index);
     const report::BreakdownPart& now = after.breakdown->parts[index];
-    rows.push_back({now.key,
-                    now.title + (now.is_inferred ? " ~" : ""),
-                    {old.resident_bytes, now.resident_bytes}});
+    rows.push_back(
+        {now.key,
+         now.title + (now.is_inferred ? " ~" : ""),
+         {IfKnown(old.is_known, old.resident_bytes), IfKnown(now.is_known, now.resident_bytes)}});
   }
   SortByChange(rows);
-  rows.insert(rows.begin(),
-              {"rss", "RSS", {before.breakdown->rss_bytes, after.breakdown->rss_bytes}});
+  rows.insert(rows.begin(), {"rss",
+                             "RSS",
+                             {IfKnown(before.breakdown->is_rss_known, before.breakdown->rss_bytes),
+                              IfKnown(after.breakdown->is_rss_known, after.breakdown->rss_bytes)}});
   return rows;
 }
 
@@ -207,6 +214,35 @@ std::vector<Difference> CompareSites(const Report& before, const Report& after,
   return rows;
 }
 
+std::vector<Difference> CompareBlocks(const Report& before, const Report& after,
+                                      const report::Query& query) {
+  if (!before.IsSnapshot() || !after.IsSnapshot()) return {};
+  const std::vector<int> models = MatchModels(before, after);
+  std::map<std::tuple<int, Part, Detail, int64_t>, Difference> by_holder;
+  for (const Report* run : {&before, &after}) {
+    for (const HeldBlocks& held : run->held_blocks) {
+      const int model = held.model == kNoModel ? -1
+                        : run == &before       ? models[held.model]
+                                               : held.model;
+      const Difference none{
+          .bytes = {0, 0}, .allocations = {0, 0}, .owner = report::Owner{.model = model}};
+      Difference& row =
+          by_holder.try_emplace({model, held.part, held.detail, held.block_bytes}, none)
+              .first->second;
+      row.key = row.title = DisplayName(*run, held);
+      (run == &before ? row.bytes.before : row.bytes.after) = report::ClampedSize(held.bytes);
+      (run == &before ? row.allocations.before : row.allocations.after) =
+          report::ClampedSize(held.count);
+    }
+  }
+  std::vector<Difference> rows;
+  for (auto& [holder, row] : by_holder) {
+    if (row.bytes.Size() >= std::max<int64_t>(query.min_bytes, 1)) rows.push_back(std::move(row));
+  }
+  SortByChange(rows);
+  return rows;
+}
+
 std::vector<std::string> CaveatsOf(const Report& before, const Report& after) {
   std::vector<std::string> caveats;
   for (const Report* run : {&before, &after}) {
@@ -214,8 +250,14 @@ std::vector<std::string> CaveatsOf(const Report& before, const Report& after) {
     if (run->ended == report::Ending::kKilled)
       caveats.push_back(side + "the run did not end cleanly.");
     if (run->ended == report::Ending::kRunning) caveats.push_back(side + "the run is still going.");
-    for (const report::Note& note : run->notes) caveats.push_back(side + note.text);
+    for (const report::Note& note : run->notes) {
+      caveats.push_back(side + note.text);
+    }
   }
+  if (before.IsSnapshot() != after.IsSnapshot())
+    caveats.emplace_back(
+        "One side is a snapshot, whose figures are of one moment and not of a peak.");
+  if (before.IsSnapshot() || after.IsSnapshot()) return caveats;
   if (before.cycles.invokes != after.cycles.invokes) {
     caveats.emplace_back("The runs differ in their number of invokes, and so do counts and sums.");
   }
@@ -233,6 +275,7 @@ Comparison Compare(Report before, Report after, const report::Query& query) {
                         .owners = CompareOwners(before, after, query),
                         .layers = CompareLayers(before, after, query),
                         .sites = CompareSites(before, after, query),
+                        .blocks = CompareBlocks(before, after, query),
                         .caveats = CaveatsOf(before, after)};
   comparison.before = std::move(before);
   comparison.after = std::move(after);

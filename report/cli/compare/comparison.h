@@ -42,6 +42,7 @@ struct Comparison {
   std::vector<Difference> owners;  // The owners that changed, most first.
   std::vector<Difference> layers;  // The layers whose totals changed.
   std::vector<Difference> sites;   // Those that changed by more than their estimates' errors.
+  std::vector<Difference> blocks;  // Of two snapshots: by owner, or else by size.
   std::vector<std::string> caveats;
 };
 

@@ -13,11 +13,19 @@ std::string TitleOfRun(const Report& report) {
   std::string title = "tfmon: " + report.program + " (";
   if (!report.label.empty()) title += report.label + ", ";
   title += "pid " + std::to_string(report.pid) + ") ";
+  if (report.IsSnapshot())
+    return title + EndingOf(report) + " of " +
+           FormatUtc(static_cast<int64_t>(report.started_unix_nanoseconds));
   title += EndingOf(report) + (report.HasCleanedUp() ? " after " : ", last recorded at ");
   return title + FormatSeconds(report.seconds) + (report.is_paused ? ", paused" : "");
 }
 
 std::string ActivityOf(const Report& report) {
+  if (report.IsSnapshot()) {
+    return (report.KnowsInterpreters() ? "It has " : "It has at least ") +
+           FormatCountOf(report.cycles.interpreters_created, "interpreter") + " alive, for " +
+           FormatCountOf(std::ssize(report.models), "model") + '.';
+  }
   if (report.attached == Route::kNone) return "tfmon saw no TFLite ops in it; the notes say why.";
   std::vector<std::string> deeds;
   // The hooks do not tell models apart.

@@ -26,8 +26,13 @@ void SayNeeds(const Report& report, const Style& style, Answer& answer) {
   const std::string who =
       is_of_run ? "Its " + FormatCount(std::ssize(report.workers)) + " processes together need "
                 : "It needs ";
-  answer.Say(who + how + style.Bytes(footprint) + ". That is " + (is_of_run ? "their" : "its") +
-                 " footprint: the most memory held that the kernel cannot drop.",
+  answer.Say(report.IsSnapshot()
+                 ? "It holds " + how + style.Bytes(footprint) +
+                       " now. That is its footprint: the memory that the kernel cannot drop. Its "
+                       "peak is unknown."
+                 : who + how + style.Bytes(footprint) + ". That is " +
+                       (is_of_run ? "their" : "its") +
+                       " footprint: the most memory held that the kernel cannot drop.",
              Tone::kStrong);
 
   std::string text;
@@ -37,8 +42,11 @@ void SayNeeds(const Report& report, const Style& style, Answer& answer) {
   }
   const int64_t rss = ClampedSize(report.highest.rss_bytes.value_or(0));
   if (!is_of_run && rss > ClampedSize(*footprint) / 10 * 11) {
-    text += std::string("Its RSS reached ") + (report.highest.is_rss_exact ? "" : "at least ") +
-            style.Bytes(rss) + ", but that includes code and files, which the kernel can drop.";
+    text +=
+        std::string("Its RSS reached ") + (report.highest.is_rss_exact ? "" : "at least ") +
+        style.Bytes(rss) +
+        (report.IsSnapshot() ? " at its highest, with code and files."
+                             : ", but that includes code and files, which the kernel can drop.");
   }
   answer.Say(std::move(text));
 }

@@ -37,6 +37,8 @@ std::string_view DescriptionOf(const Report& report, Part part) {
       "",
       "",
       "Memory that tfmon cannot explain"};
+  if (part == Part::kApplicationHeap && report.IsSnapshot())
+    return "Heap blocks with no known owner";
   if (part == Part::kOtherAnonymous && report.footprint.managed_heap != ManagedHeap::kNone)
     return "The language's own heap, and other mappings";
   if (part == Part::kOtherAnonymous && report.IsPython())
@@ -62,6 +64,7 @@ std::string_view DescriptionOf(Detail detail) {
 
 // The footprint can peak between two breakdowns. The blocks' own peak may then say whose it was.
 std::string DescriptionOfGap(const Report& report, int64_t bytes) {
+  if (report.IsSnapshot()) return "Shared memory";
   const std::vector<const Owner*> owners = Ranked(report.owners, HeldAtPeak);
   const bool is_one_owners = report.sees_malloc && !owners.empty() &&
                              HeldAtPeak(*owners[0]) >= bytes &&
@@ -172,6 +175,7 @@ struct Holder {
   const LayerInfo* layer = nullptr;
   const PlanInfo* plan = nullptr;
   const Owner* owner = nullptr;
+  const HeldBlocks* blocks = nullptr;
 };
 
 std::vector<Holder> HoldersOf(const Report& report) {
@@ -189,6 +193,10 @@ std::vector<Holder> HoldersOf(const Report& report) {
         {.bytes = weights + ClampedSize(layer.indirection_bytes.value_or(0)), .layer = &layer});
   }
   for (const PlanInfo& plan : report.plans) holders.push_back({.bytes = plan.bytes, .plan = &plan});
+  for (const HeldBlocks& held : report.held_blocks) {
+    if (held.block_bytes != 0) holders.push_back({.bytes = held.bytes, .blocks = &held});
+  }
+  if (report.IsSnapshot()) return holders;
   for (const Owner& owner : report.owners) {
     // A call that never returned has left no layers and no plan.
     const bool is_told_by_layers =
@@ -216,6 +224,9 @@ std::vector<std::string> RowOfHolder(const View& view, const Holder& holder) {
   const Report& report = view.report;
   const Style& style = view.options.style;
   const std::string size = style.Bytes(holder.bytes);
+  if (const HeldBlocks* held = holder.blocks)
+    return {FormatCountOf(held->count, "block") + " of " + FormatCount(held->block_bytes) + " B",
+            size, "Their owner is unknown"};
   if (const Site* site = holder.site) {
     const SiteName name = NameSite(report, *site, view.options.resolve_frame);
     const std::string remark = tables::RemarkOn(report, *site);
@@ -246,13 +257,16 @@ std::vector<std::string> RowOfHolder(const View& view, const Holder& holder) {
 TextTable LargestHolders(const View& view, size_t most) {
   const std::vector<Holder> all = HoldersOf(view.report);
   TextTable table{
-      {{"Largest lines and layers", Column::Kind::kText}, {"Size"}, {" ", Column::Kind::kText, 1}}};
+      {{view.report.IsSnapshot() ? "Largest blocks and layers" : "Largest lines and layers",
+        Column::Kind::kText},
+       {"Size"},
+       {" ", Column::Kind::kText, 1}}};
   const int64_t least = ClampedSize(view.report.needs.footprint_bytes.value_or(0)) / 20;
   bool lacks_model = true;
   for (const Holder* holder : Ranked(all, [](const Holder& one) { return one.bytes; })) {
     if (table.rows.size() == most) break;
-    const bool is_models =
-        holder->site == nullptr && (holder->owner == nullptr || holder->owner->model >= 0);
+    const bool is_models = holder->site == nullptr && holder->blocks == nullptr &&
+                           (holder->owner == nullptr || holder->owner->model >= 0);
     if (holder->bytes < least && !(is_models && lacks_model)) continue;
     lacks_model = lacks_model && !is_models;
     table.rows.push_back(RowOfHolder(view, *holder));
@@ -274,7 +288,7 @@ Answer WhereItGoes(const View& view, size_t most_items) {
   } else {
     answer.Say("That is unknown, because tfmon did not divide up this process's memory.");
   }
-  if (report.sees_malloc) answer.Show(LargestHolders(view, most_items));
+  if (report.sees_malloc || report.IsSnapshot()) answer.Show(LargestHolders(view, most_items));
   return answer;
 }
 

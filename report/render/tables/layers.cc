@@ -43,6 +43,7 @@ void Describe(const Report& report, const LayerInfo& layer, Row& row) {
       .BlankIfZero()
       .Help("Its temporaries, in the arena or the workspace.");
   row.Bytes("output_bytes", layer.output_bytes)
+      .KnownIf(!report.IsSnapshot() || layer.alive_bytes || layer.output_bytes != 0)
       .Show("Writes", 1)
       .BlankIfZero()
       .Help("The tensors that it writes. Planned ones share their space with other layers'.");

@@ -41,7 +41,7 @@ DataTable Make(const View& view) {
     row.Text("runtime_path", report.runtime_path);
     row.Decimal("started_unix_seconds", static_cast<double>(report.started_unix_nanoseconds) / 1e9,
                 3);
-    row.Decimal("seconds", report.seconds, 3);
+    row.Decimal("seconds", report.seconds, 3).KnownIf(!report.IsSnapshot());
     row.Decimal("checkpoint_unix_seconds",
                 static_cast<double>(report.checkpoint_unix_nanoseconds.value_or(0)) / 1e9, 3)
         .AbsentIf(!report.checkpoint_unix_nanoseconds);
@@ -49,7 +49,8 @@ DataTable Make(const View& view) {
     row.Flag("partial", report.is_partial);
     row.Flag("sees_malloc", report.sees_malloc);
     row.Flag("counts_are_whole", report.counts_are_whole);
-    row.Bytes("peak_uncertainty_bytes", report.peak_uncertainty_bytes);
+    row.Bytes("peak_uncertainty_bytes", report.peak_uncertainty_bytes)
+        .KnownIf(!report.IsSnapshot());
     row.Index("stack_min_bytes", report.stack_min_bytes.value_or(-1));
     AddCycles(row, report, report.cycles);
     row.Text("leaks", NameOf(report.leaks.answer));
@@ -61,7 +62,8 @@ DataTable Make(const View& view) {
         .KnownIf(end.is_out_of_memory.has_value());
     row.Bytes("footprint_bytes", report.needs.footprint_bytes);
     row.Bytes("working_set_bytes", report.needs.working_set_bytes);
-    row.Bytes("tmpfs_bytes", report.footprint.tmpfs_bytes).KnownIf(report.footprint.is_measured);
+    row.Bytes("tmpfs_bytes", report.footprint.tmpfs_bytes)
+        .KnownIf(report.footprint.is_measured && !report.IsSnapshot());
     const Needs of_run = report.workers.empty() ? Needs{} : report.run_needs.value_or(Needs{});
     row.Bytes("run_footprint_bytes", of_run.footprint_bytes);
     row.Bytes("run_working_set_bytes", of_run.working_set_bytes);
@@ -82,7 +84,7 @@ void AddJson(const View& view, const DataTable& table, Row& document) {
   Row peak;
   peak.Count("invokes", report.invokes_at_peak);
   AddOwner(peak, report.owners[report.owner_at_peak]);
-  document.Object("peak_reached", peak);
+  document.Object("peak_reached", peak).KnownIf(!report.IsSnapshot());
 
   document.Object("beyond_rss", BeyondRssRow(report));
 
@@ -204,6 +206,7 @@ void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   // Events serve only the timelines, which say what they lack.
   if (view.IsWholeLog()) return;
   const EventSummary& events = view.report.events;
+  if (view.report.IsSnapshot()) return;
   if (events.capacity == 0) return screen.Paragraph("Events: off", 2);
   std::string text =
       "Events: " + FormatCount(events.kept) + " kept, " + FormatCount(events.lost) + " lost";

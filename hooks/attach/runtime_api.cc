@@ -1,4 +1,4 @@
-#include "shim/rss/runtime_api.h"
+#include "hooks/attach/runtime_api.h"
 
 #include <sys/stat.h>
 
