@@ -14,6 +14,7 @@ namespace tfmon::abi {
 inline constexpr int kOk = 0;
 
 enum BuiltinCode : int32_t {
+  kAveragePool2d = 1,
   kConv2d = 3,
   kDepthwiseConv2d = 4,
   kDequantize = 6,
@@ -22,8 +23,10 @@ enum BuiltinCode : int32_t {
   kReluN1To1 = 20,
   kRelu6 = 21,
   kReshape = 22,
+  kResizeBilinear = 23,
   kCustom = 32,
   kPad = 34,
+  kMean = 40,
   kSqueeze = 43,
   kDelegate = 51,
   kTransposeConv = 67,

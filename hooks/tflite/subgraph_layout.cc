@@ -191,6 +191,10 @@ std::variant<SubgraphLayout, Limitation> FindLayoutOfBuiltSubgraph(const BlockMa
   const Words words = CopyWordsOf(copier, blocks, subgraph);
   const SubgraphLayout vectors{.has_counted_vectors =
                                    HasTensorVector(words, context, context.tensor_count)};
+  const std::span<const abi::Tensor> tensors = TensorsOf(context);
+  const uintptr_t tensors_end = reinterpret_cast<uintptr_t>(tensors.data()) + tensors.size_bytes();
+  if (!vectors.has_counted_vectors && !HasTensorVector(words, context, tensors_end))
+    return Limitation::kTensorsNotFound;
   const auto is_node = [&](uintptr_t place) {
     KernelCopier lists;
     const abi::Node node = lists.Read<abi::Node>(place).value_or(abi::Node{});

@@ -10,7 +10,6 @@
 #include "buffer/os/process_maps.h"
 #include "hooks/attach/nodes.h"
 #include "hooks/graph/graph_registry.h"
-#include "hooks/graph/interpreter_use.h"
 #include "hooks/graph/model_file.h"
 #include "hooks/graph/model_table.h"
 #include "hooks/graph/tensor_names.h"
@@ -141,6 +140,12 @@ class InterpreterReader {
     std::vector<abi::Tensor> tensors(reader.Tensors().begin(), reader.Tensors().end());
     const std::vector<uint64_t> elements = ElementCountsIn(model, reader.Index());
     if (!elements.empty() && elements.size() <= tensors.size()) tensors.resize(elements.size());
+    // An old XNNPACK makes a constant of what it has unpacked.
+    for (size_t node = 0; node < reader.NodeCount(); ++node) {
+      for (const size_t output : abi::Items(reader.NodeAt(node).outputs)) {
+        if (output < tensors.size()) tensors[output].allocation_type = abi::kInArena;
+      }
+    }
     for (size_t index = 0; index < tensors.size(); ++index) {
       auto& tensor = tensors[index];
       if (!mirror_.Has(BytesAt(tensor.name, 1))) tensor.name = nullptr;
@@ -386,7 +391,12 @@ class InterpreterReader {
     if (std::ranges::count(graph.nodes, abi::kVarHandle, &NodeState::builtin_code) != 0)
       ClaimVariables(graph, std::ranges::any_of(plan, has_variable) ? Part::kApplicationHeap
                                                                     : Part::kDelegateWorkspace);
-    bool has_all_plans = graph.reader.FirstToPrepare() > 0;
+    // A signature that was never prepared has no memory for its inputs.
+    bool has_all_plans =
+        graph.head.bytes != 0 || std::ranges::any_of(graph.reader.Inputs(), [&](int input) {
+          return graph.reader.TensorAt(input) != nullptr &&
+                 graph.reader.TensorAt(input)->data != nullptr;
+        });
     for (const int index : plan) {
       const NodeState& state = graph.nodes[index];
       if (state.builtin_code != abi::kDelegate) continue;

@@ -1,8 +1,6 @@
 #include "inspect/runtime/mapped_files.h"
 
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <set>
@@ -10,6 +8,7 @@
 #include "buffer/format/model_facts.h"
 #include "hooks/attach/runtime_api.h"
 #include "hooks/graph/model_identity.h"
+#include "hooks/model/advice_files.h"
 #include "hooks/process/monitor.h"
 
 namespace tfmon::inspect {
@@ -24,6 +23,20 @@ FileVersion VersionOf(const Target& target, const TargetRegion& region) {
   Stat status{};
   if (stat64(target.PathOf(region).c_str(), &status) == 0) return FileVersion::Of(status);
   return {.inode = HashOfBytes(region.name.data(), region.name.size()) | 1};
+}
+
+// Only a running process has an environment and folders to look at.
+std::string ChooseCacheFolder(const TargetIdentity& identity) {
+  if (identity.root.empty()) return "";
+  const std::string variables = '\0' + identity.environment;
+  for (const auto [name, below] : kCacheVariables) {
+    const size_t start = variables.find('\0' + std::string(name) + '=');
+    if (start == std::string::npos) continue;
+    std::string folder = &variables[variables.find('=', start) + 1];
+    if (IsFitForCachePath(folder) && CanHoldCache(identity.root + folder + below, identity.user))
+      return folder + below;
+  }
+  return CanHoldCache(identity.root + kSystemCacheFolder, identity.user) ? kSystemCacheFolder : "";
 }
 
 }  // namespace
@@ -88,6 +101,8 @@ void MappedFiles::ClaimData(Claims& claims) const {
 
 void MappedFiles::RecordSurroundings(ModelId model, const void* runtime_code) {
   SetFact(FactKey::kHasPython, 0, HasPython(objects_) ? 1 : 0);
+  SetFact(FactKey::kCacheFolder, 0,
+          g_recorder.catalog.InternName(ChooseCacheFolder(target_.identity())));
   if (const LoadedObject* runtime = ObjectAt(objects_, runtime_code)) {
     const RuntimeApi api = IdentifyApi(*runtime, objects_);
     SetFact(FactKey::kApi, model, static_cast<int64_t>(api.api));
@@ -104,12 +119,7 @@ void MappedFiles::RecordSurroundings(ModelId model, const void* runtime_code) {
     resident_bytes += region.resident_bytes;
     flags |= (region.anonymous_bytes != 0 ? kFileWasPatched : 0) |
              (region.is_writable ? kFileIsWritable : 0);
-    const std::string own_path = path.ends_with(" (deleted)") ? "" : target_.PathOf(region);
-    Stat status{};
-    struct statfs64 disk{};
-    if (stat64(own_path.c_str(), &status) != 0 || statfs64(own_path.c_str(), &disk) != 0) continue;
-    flags |= kFileExists | (record.file_bytes.Get() == status.st_size ? kFileIsTheModel : 0) |
-             (disk.f_type == TMPFS_MAGIC ? kFileIsInMemory : 0);
+    if (!path.ends_with(" (deleted)")) flags |= FlagsOfModelFile(target_.PathOf(region), record);
   }
   SetFact(FactKey::kModelFile, model, flags);
   SetFact(FactKey::kModelMappedBytes, model, mapped_bytes);

@@ -17,48 +17,34 @@ AddressRange ExtentOf(const LoggedBlock& block) {
   return {block.address, block.address + block.bytes};
 }
 
-// Up to 64 words from all over the part of a block that was surely asked for.
-std::vector<uintptr_t> SampleOf(const LoggedBlock& block) {
-  constexpr size_t kRuns = 4;
-  constexpr size_t kRunWords = 16;
-  const size_t slack = std::min<size_t>(block.slack_bytes, block.bytes / 2);
-  const auto words = block.Words().first((block.bytes - slack) / kWord);
-  if (words.size() <= kRuns * kRunWords) return {words.begin(), words.end()};
-  std::vector<uintptr_t> sample;
-  for (size_t run = 0; run < kRuns; ++run) {
-    const auto part = words.subspan((words.size() - kRunWords) * run / (kRuns - 1), kRunWords);
-    sample.insert(sample.end(), part.begin(), part.end());
-  }
-  return sample;
-}
-
 // A row of zeros holds one byte throughout, which in a quantised model is the zero point.
 bool IsUniform(const LoggedBlock& block) {
-  const std::vector<uintptr_t> sample = SampleOf(block);
-  return std::ranges::count(sample, sample[0]) == std::ssize(sample);
+  constexpr size_t kMostCheckedBytes = 64 << 10;
+  const size_t bytes = block.bytes - std::min<size_t>(block.slack_bytes, block.bytes / 2);
+  const auto words = block.Words().first(std::min(bytes, kMostCheckedBytes) / kWord);
+  return std::ranges::count(words, words[0]) == std::ssize(words);
 }
 
-// An array's records look alike, so their zeros line up best at the true size.
+// The allocator's rounding can leave several sizes that an array's records may have. Records look
+// alike, so at the true size the most words equal those one record further on.
 size_t RecordBytesOf(const RecordArray& array) {
+  constexpr size_t kMostComparedWords = 4096;
   const std::span<const uintptr_t> words = array.block->Words();
-  const size_t most = words.size() / array.count;
-  size_t best = most;
-  size_t most_alike = 0;
-  for (size_t stride = most;
-       stride > 0 && array.block->bytes - stride * array.count * kWord <= array.block->slack_bytes;
-       --stride) {
-    // Counting from the first record at each stride would favour the longest.
-    size_t alike = 0;
-    const size_t compared = std::min<size_t>(
-        (array.count - 1) *
-            (most - std::min<size_t>(most - 1, array.block->slack_bytes / kWord / array.count)),
-        4096);
-    for (size_t index = 0; index < compared; ++index)
-      alike += words[index] != 0 && words[index + stride] != 0
-                   ? (words[index] == words[index + stride] ? 2 : 1)
-                   : 0;
-    if (alike > most_alike) best = stride;
-    most_alike = std::max(most_alike, alike);
+  const size_t longest = words.size() / array.count;
+  const size_t slack_words = array.block->slack_bytes / kWord / array.count;
+  const size_t shortest = longest - std::min(longest - 1, slack_words);
+  const size_t compared = std::min((array.count - 1) * shortest, kMostComparedWords);
+  const auto likeness_at = [&](size_t stride) {
+    size_t likeness = 0;
+    for (size_t index = 0; index < compared; ++index) {
+      if (words[index] != 0 && words[index + stride] != 0)
+        likeness += words[index] == words[index + stride] ? 2 : 1;
+    }
+    return likeness;
+  };
+  size_t best = longest;
+  for (size_t stride = longest - 1; stride >= shortest; --stride) {
+    if (likeness_at(stride) > likeness_at(best)) best = stride;
   }
   return best * kWord;
 }
@@ -199,7 +185,8 @@ class PartitionRecoverer {
     tables_.ops.block = &blocks_.at(arrays[0].address);
     tables_.values.block = &blocks_.at(arrays[1].address);
     fields_ = FindValueFields(graph_.reader, tables_);
-    if (fields_) plan_ = RecoverPlan(node_, tables_, *fields_);
+    if (fields_ || tables_.workspace.size() == 0)
+      plan_ = RecoverPlan(node_, tables_, fields_.value_or(ValueFields{}));
     return true;
   }
 
@@ -240,7 +227,10 @@ class PartitionRecoverer {
   bool IsIndirection(const LoggedBlock& block) const {
     constexpr uint64_t kLargestImageBytes = uint64_t{1} << 32;
     constexpr uint64_t kEndOfAddresses = uint64_t{1} << 48;
-    std::vector<uintptr_t> pixels = SampleOf(block);
+    constexpr size_t kMostCheckedWords = 64;
+    // As much as half of a table can be room that is never written.
+    const auto start = block.Words().first(std::min(block.Words().size() / 2, kMostCheckedWords));
+    std::vector<uintptr_t> pixels(start.begin(), start.end());
     const auto count = std::ssize(pixels);
     if (std::ranges::count(pixels, 0) > count / 3) return false;
     std::optional<uintptr_t> zeros;
@@ -296,20 +286,24 @@ class PartitionRecoverer {
     }
   }
 
-  // A resize or a pooling makes its weights and its zeros together with its indirection.
+  // A resize makes its weights in its prepare, and after TensorFlow 2.14 a pooling its zeros too.
+  // The
+  // library counts all that such a layer makes then as its indirection.
   void FindLaterBlocks() {
-    std::set<size_t> steps;
     for (const auto& [address, place] : ops_blocks_) {
-      if (blocks_.at(address).phase == Phase::kPrepare && !HasKernel(LayerAt(place.step)))
-        steps.insert(place.step);
-    }
-    for (const auto& [address, place] : ops_blocks_) {
+      const DelegatedLayer* layer = LayerAt(place.step);
+      if (layer == nullptr || place.depth == 0) continue;
       LoggedBlock& block = blocks_.at(address);
-      if (place.depth == 0 || !steps.contains(place.step)) continue;
-      if (IsNamed(address) || block.bytes > kLargestStructure || IsUniform(block))
+      const int code = graph_.nodes[layer->node].builtin_code;
+      const bool is_pooling = code == abi::kAveragePool2d || code == abi::kMean;
+      if ((code == abi::kResizeBilinear && IsNamed(address)) ||
+          (is_pooling && !IsOldRelease() && (IsNamed(address) || IsUniform(block))))
         block.phase = Phase::kPrepare;
     }
   }
+
+  // Until TensorFlow 2.14 an op's lists have no counts, and the workspace is made in the init.
+  bool IsOldRelease() const { return tables_.output_count_field == 0; }
 
   void NoteNames() {
     named_.clear();
@@ -322,10 +316,6 @@ class PartitionRecoverer {
     const auto found =
         layers_.find(step < partition_.op_nodes.size() ? partition_.op_nodes[step] : -1);
     return found != layers_.end() ? found->second : nullptr;
-  }
-
-  bool HasKernel(const DelegatedLayer* layer) const {
-    return layer != nullptr && abi::HasKernel(graph_.nodes[layer->node].builtin_code);
   }
 
   // A large block that is none of the known kinds may be another's, or a table that was not
@@ -342,9 +332,7 @@ class PartitionRecoverer {
 
   // Returns the bytes of the set-up.
   int64_t ClaimAll() {
-    // Until TensorFlow 2.14 the workspace is made in the init.
-    const Part workspace_part =
-        tables_.output_count_field == 0 ? Part::kDelegateSetup : Part::kDelegateWorkspace;
+    const Part workspace_part = IsOldRelease() ? Part::kDelegateSetup : Part::kDelegateWorkspace;
     int64_t setup_bytes = 0;
     int64_t later_bytes = 0;
     const auto claim = [&](AddressRange range, Part part, Detail detail) {

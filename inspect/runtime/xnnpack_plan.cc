@@ -69,7 +69,7 @@ class PlanRecoverer {
         planned += IsPlanned(value) ? 1 : 0;
       }
     }
-    return 2 * read.size() >= planned &&
+    return !written.empty() && 2 * read.size() >= planned &&
            std::ranges::all_of(outputs_, [&](uint32_t value) { return written.contains(value); });
   }
 
@@ -94,14 +94,16 @@ class PlanRecoverer {
   // ones hold 0, as does the whole record of an op that was fused into another.
   std::vector<OpValues> ReadBareLists() const {
     constexpr size_t kRoom = 4;
-    for (size_t at = kRoom; at + kRoom <= FieldCount(); ++at) {
+    for (size_t at = FieldCount() - std::min(FieldCount(), kRoom); at >= kRoom; --at) {
       std::vector<OpValues> ops(tables_.ops.count);
       for (size_t op = 0; op < ops.size(); ++op) {
         Append(op, at - kRoom, kRoom, ops[op].inputs);
         Append(op, at, kRoom, ops[op].outputs);
         std::erase(ops[op].inputs, 0);
         std::erase(ops[op].outputs, 0);
-        if (tables_.ops.Field(op, at) == 0 && !ops[op].inputs.empty()) ops[op].outputs.push_back(0);
+        if (ops[op].outputs.empty() && !ops[op].inputs.empty() &&
+            std::ranges::count(outputs_, 0) + (IsPlanned(0) ? 1 : 0) != 0)
+          ops[op].outputs.push_back(0);
       }
       if (IsDataFlow(ops)) return ops;
     }

@@ -73,7 +73,7 @@ class RunningProcess final : public Target {
              static_cast<unsigned long long>(region.range.end));
     if (std::string path = folder_ + link.data(); access(path.c_str(), R_OK) == 0) return path;
     if (region.name.ends_with(" (deleted)")) return {};
-    return folder_ + "/root" + UnescapeMapsPath(region.name);
+    return identity_.root + UnescapeMapsPath(region.name);
   }
 
   std::optional<uint64_t> PresentEndOfHeap(uint64_t begin) const override {
@@ -111,6 +111,9 @@ class RunningProcess final : public Target {
     std::string& command = identity_.command_line = ContentsOf(folder_ + "/cmdline");
     command.erase(command.find_last_not_of('\0') + 1);
     std::ranges::replace(command, '\0', ' ');
+    identity_.root = folder_ + "/root";
+    identity_.environment = ContentsOf(folder_ + "/environ");
+    identity_.user = NumberAfter(ContentsOf(folder_ + "/status").c_str(), "\nUid:").value_or(-1);
     // The vector's types are small numbers, so 32-bit entries show in the upper halves.
     const std::string vector = ContentsOf(folder_ + "/auxv");
     identity_.word_bytes = sizeof(uint64_t);

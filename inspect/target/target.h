@@ -57,6 +57,10 @@ struct TargetIdentity {
   uint64_t page_bytes = 4096;
   uint64_t entry_point = 0;      // An address in the program's own file, or 0.
   int64_t unix_nanoseconds = 0;  // The moment that the memory is of.
+  // Only a running process has these three.
+  std::string root;         // Where its own "/" can be reached.
+  std::string environment;  // As it was at the start. A null ends each variable.
+  uid_t user = 0;
 };
 
 // A subclass's constructor lists the regions, and its ReadStored gives their bytes.

@@ -2,8 +2,8 @@
 #include "inspect/snapshot.h"
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
-#include "report/cli/terminal.h"
 #include "report/cli/suggestions.h"
+#include "report/cli/terminal.h"
 
 namespace tfmon::cli {
 namespace {

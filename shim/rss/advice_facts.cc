@@ -1,74 +1,31 @@
 #include "shim/rss/advice_facts.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/statfs.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <cstring>
 #include <map>
 #include <optional>
 #include <string>
 
 #include "buffer/format/model_facts.h"
 #include "hooks/attach/runtime_api.h"
+#include "hooks/model/advice_files.h"
 #include "hooks/process/monitor.h"
 
 namespace tfmon {
 namespace {
 
-struct FileStatus {
-  int64_t bytes = 0;
-  bool is_in_memory = false;  // On tmpfs or the like.
-  bool is_writable_folder = false;
-};
-
-// The file is not opened for reading. That would wake the program's own watchers, and closing it
-// would drop the program's POSIX locks.
-std::optional<FileStatus> StatusOf(const std::string& path) {
-  const int file = open64(path.c_str(), O_PATH | O_CLOEXEC);
-  if (file < 0) return std::nullopt;
-  struct stat64 status{};
-  struct statfs64 disk{};
-  const bool is_known = fstat64(file, &status) == 0 && fstatfs64(file, &disk) == 0;
-  close(file);
-  if (!is_known) return std::nullopt;
-  const auto type = static_cast<uint32_t>(disk.f_type);
-  const uid_t user = geteuid();
-  return FileStatus{
-      .bytes = status.st_size,
-      .is_in_memory = type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC,
-      .is_writable_folder =
-          S_ISDIR(status.st_mode) && (disk.f_flags & ST_RDONLY) == 0 &&
-          (user == 0 || (user == status.st_uid && (status.st_mode & S_IWUSR) != 0))};
-}
-
-struct CacheFolder {
-  const char* variable;
-  const char* below;
-  const std::string* value = nullptr;
-};
-constinit std::array g_cache_folders = {CacheFolder{"CACHE_DIRECTORY", ""},
-                                        CacheFolder{"XDG_CACHE_HOME", ""},
-                                        CacheFolder{"HOME", "/.cache"}};
-
-bool CanHoldCache(const std::string& folder) {
-  std::optional<FileStatus> status = StatusOf(folder);
-  if (!status) status = StatusOf(folder.substr(0, folder.rfind('/') + 1));
-  return status && status->is_writable_folder && !status->is_in_memory;
-}
+// The folders of kCacheVariables, or null.
+constinit std::array<const std::string*, kCacheVariables.size()> g_cache_folders{};
 
 // Gives the first folder that is on a disk, and that this process can write to or make, if any.
 std::string ChooseCacheFolder() {
-  for (const CacheFolder& folder : g_cache_folders) {
-    if (folder.value != nullptr && CanHoldCache(*folder.value)) return *folder.value;
+  for (const std::string* folder : g_cache_folders) {
+    if (folder != nullptr && CanHoldCache(*folder, geteuid())) return *folder;
   }
-  return CanHoldCache("/var/cache") ? "/var/cache" : "";
+  return CanHoldCache(kSystemCacheFolder, geteuid()) ? kSystemCacheFolder : "";
 }
 
 void SetFact(FactKey key, uint32_t subject, int64_t value) {
@@ -118,26 +75,17 @@ void RecordFileStatus(uint32_t id) {
   const Model& model = g_recorder.storage.model(id);
   const std::string path(g_recorder.storage.Blob(Load(model.path)));
   if (path.empty()) return;
-  int64_t flags = FactOf(FactKey::kModelFile, id).value_or(0) & ~kFileStatusFlags;
-  if (const auto status = StatusOf(UnescapeMapsPath(path))) {
-    flags |= kFileExists | (status->is_in_memory ? kFileIsInMemory : 0) |
-             (model.file_bytes.Get() == status->bytes ? kFileIsTheModel : 0);
-  }
-  SetFact(FactKey::kModelFile, id, flags);
+  const int64_t others = FactOf(FactKey::kModelFile, id).value_or(0) & ~kFileStatusFlags;
+  SetFact(FactKey::kModelFile, id, others | FlagsOfModelFile(UnescapeMapsPath(path), model));
 }
 
 }  // namespace
 
 void RememberCacheFolders() {
-  const auto needs_escape = [](char letter) {
-    return letter == '"' || letter == '\n' || letter == '\r';
-  };
-  for (CacheFolder& folder : g_cache_folders) {
-    const char* value = secure_getenv(folder.variable);
-    // LiteRT passes a cache's path in a line of TOML, which has no escapes.
-    if (value != nullptr && *value == '/' &&
-        std::none_of(value, value + std::strlen(value), needs_escape))
-      folder.value = new std::string(std::string(value) + folder.below);
+  for (size_t index = 0; index < kCacheVariables.size(); ++index) {
+    const auto [variable, below] = kCacheVariables[index];
+    if (const char* value = secure_getenv(variable); value != nullptr && IsFitForCachePath(value))
+      g_cache_folders[index] = new std::string(std::string(value) + below);
   }
 }
 
