@@ -144,3 +144,19 @@ def test_never_picks_one_of_several_captures(tfmon, run, two_ops):
     assert output_of(tfmon("check", tree, "--max-peak", "1G")).count("PASS") == 2
     shutil.copy(run(two_ops, "THIRD", 300).capture, tree)
     assert "4 captures" in refusal_of(tfmon("check", tree, "--max-peak", "1G"))
+
+
+@pytest.mark.parametrize(
+    ("limit", "files"),
+    [
+        ("--max-footprint", []),
+        ("--max-anonymous", []),
+        ("--max-working-set", ["Pages of files that invokes read"]),
+        ("--max-rss", ["Code and libraries", "Model file mappings"]),
+    ],
+)
+def test_a_failure_names_files_only_if_its_figure_has_them(tfmon, builtin, limit, files):
+    result = tfmon("check", builtin.capture, limit, "1M")
+    parts = re.findall(r"^    (.*):", result.stdout, re.MULTILINE)
+    assert result.returncode == 1 and "Arenas" in parts
+    assert sorted(part for part in parts if re.search("file|Code", part)) == files

@@ -41,7 +41,11 @@ Verdict JudgeLimit(const RunReports& run, const NeedsFigure& figure, int64_t lim
   if (!bytes) return {Outcome::kUnjudged, "the capture has no reading of the kernel's figures"};
   const std::string whose = run.lead.run_needs ? "the run's " : "this one process's ";
   Verdict verdict = Compare(whose + figure.name + " of", *bytes, 0, limit);
-  verdict.culprits = run.lead.workers.empty() ? LargestParts(run.lead) : LargestProcesses(run.lead);
+  verdict.culprits =
+      run.lead.workers.empty() ? LargestParts(run.lead, false) : LargestProcesses(run.lead);
+  if (const int64_t in_files = *bytes - run.needs().footprint_bytes.value_or(*bytes);
+      in_files > NoiseIn(*bytes))
+    verdict.culprits.push_back("Pages of files that invokes read: " + FormatBytes(in_files));
   return verdict;
 }
 

@@ -89,7 +89,7 @@ Verdict JudgeRss(const Report& report, int64_t limit) {
   if (verdict.outcome == Outcome::kKept && !highest.is_rss_exact &&
       report.ended == report::Ending::kExit)
     return {Outcome::kUnjudged, verdict.reason + ", but the capture lacks the kernel's own figure"};
-  verdict.culprits = LargestParts(report);
+  verdict.culprits = LargestParts(report, true);
   return verdict;
 }
 
@@ -108,7 +108,7 @@ Verdict JudgeAnonymous(const Report& report, int64_t limit) {
     return {Outcome::kUnjudged, verdict.reason + ", but between two readings the RSS was " +
                                     FormatBytes(unseen) + " higher"};
   }
-  verdict.culprits = LargestParts(report);
+  verdict.culprits = LargestParts(report, false);
   return verdict;
 }
 
@@ -229,12 +229,16 @@ Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int
                                   FormatBytes(uncertainty)};
 }
 
-std::vector<std::string> LargestParts(const Report& report) {
+std::vector<std::string> LargestParts(const Report& report, bool counts_files) {
   if (!report.breakdown) return {};
+  const auto bytes_of = [&](const report::BreakdownPart& one) {
+    using enum Part;
+    const bool is_left_out = one.part == kModelMappings || one.part == kOtherFiles ||
+                             one.part == kCode || one.part == kTfmon;
+    return is_left_out && !counts_files ? 0 : one.resident_bytes;
+  };
   std::vector<std::string> parts;
-  for (const report::BreakdownPart* part :
-       report::Ranked(report.breakdown->parts,
-                      [](const report::BreakdownPart& one) { return one.resident_bytes; })) {
+  for (const report::BreakdownPart* part : report::Ranked(report.breakdown->parts, bytes_of)) {
     if (parts.size() < kMostCulprits)
       parts.push_back(part->title + ": " + FormatBytes(part->resident_bytes));
   }

@@ -48,7 +48,8 @@ inline constexpr size_t kMostCulprits = 5;
 
 // `what` begins the reason: "the peak of".
 Verdict Compare(const std::string& what, int64_t bytes, int64_t uncertainty, int64_t limit);
-std::vector<std::string> LargestParts(const report::Report& report);
+// Without `counts_files`, the parts that are files or tfmon's own are left out.
+std::vector<std::string> LargestParts(const report::Report& report, bool counts_files);
 
 // One for each limit on a single process that the options set.
 std::vector<Verdict> Judge(const report::Report& report, const CheckOptions& options,
