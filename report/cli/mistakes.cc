@@ -14,15 +14,20 @@ namespace {
 
 using WordList = std::vector<std::string>;
 
-// What other profilers call tfmon's commands.
-const std::map<std::string, std::string> kCommandSynonyms = {
-    {"record", "run"},     {"profile", "run"},    {"start", "run"},       {"exec", "run"},
-    {"trace", "run"},      {"show", "report"},    {"view", "report"},     {"print", "report"},
-    {"summary", "report"}, {"stats", "report"},   {"analyze", "report"},  {"analyse", "report"},
-    {"list", "report"},    {"leaks", "report"},   {"watch", "top"},       {"live", "top"},
-    {"monitor", "top"},    {"compare", "diff"},   {"attach", "inspect"},  {"snapshot", "inspect"},
-    {"dump", "inspect"},   {"suggest", "advise"}, {"optimize", "advise"}, {"convert", "export"},
-    {"stop", "pause"},     {"continue", "resume"}};
+// The command that other profilers call by this word, if there is one.
+std::optional<std::string> CommandKnownAs(const std::string& word) {
+  static const std::map<std::string, std::string> kCommandSynonyms = {
+      {"record", "run"},     {"profile", "run"},    {"start", "run"},       {"exec", "run"},
+      {"trace", "run"},      {"show", "report"},    {"view", "report"},     {"print", "report"},
+      {"summary", "report"}, {"stats", "report"},   {"analyze", "report"},  {"analyse", "report"},
+      {"list", "report"},    {"leaks", "report"},   {"watch", "top"},       {"live", "top"},
+      {"monitor", "top"},    {"compare", "diff"},   {"attach", "inspect"},  {"snapshot", "inspect"},
+      {"dump", "inspect"},   {"suggest", "advise"}, {"optimize", "advise"}, {"convert", "export"},
+      {"stop", "pause"},     {"continue", "resume"}};
+  const auto synonym = kCommandSynonyms.find(word);
+  if (synonym == kCommandSynonyms.end()) return std::nullopt;
+  return synonym->second;
+}
 
 bool IsAmong(const std::string& word, const WordList& words) {
   return std::ranges::find(words, word) != words.end();
@@ -255,8 +260,7 @@ std::string ExplainUnknownCommand(const CLI::App& app, Words words) {
   if (first == "version") return problem + Try("tfmon --version");
   if (!PathExists(first)) {
     if (ExportNamedBy(first)) return problem + Try(ExportLineFrom(words));
-    if (const auto synonym = kCommandSynonyms.find(first); synonym != kCommandSynonyms.end())
-      return problem + Try(Mended(words, 0, 1, synonym->second));
+    if (const auto meant = CommandKnownAs(first)) return problem + Try(Mended(words, 0, 1, *meant));
     if (IsAmong(first, TableNames()) && words.size() > 1)
       return problem + Try(Mended(words, 0, 1, "report --table " + first));
   }

@@ -232,7 +232,7 @@ std::optional<std::string> FindInPath(const std::string& name) {
   const char* search_path = std::getenv("PATH");
   std::istringstream directories(std::string(search_path ? search_path : "/bin:/usr/bin") + ':');
   for (std::string directory; std::getline(directories, directory, ':');) {
-    const fs::path path = fs::path(directory.empty() ? "." : directory) / name;
+    fs::path path = fs::path(directory.empty() ? "." : directory) / name;
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
   }

@@ -198,11 +198,10 @@ CLI::App& AddPauseOrResume(CLI::App& app, const std::string& name, const char* s
 }
 
 CLI::App& AddInspect(CLI::App& app, InspectOptions& options) {
-  Flags flags(
-      app, "inspect", "Read a process that was started without tfmon, or a core",
-      "The process is neither stopped nor changed. The snapshot is an ordinary\n"
-      "capture, so 'tfmon diff' of two says what grew.\n\n"
-      "Example:\n  tfmon inspect 4242 -o before.tfmon");
+  Flags flags(app, "inspect", "Read a process that was started without tfmon, or a core",
+              "The process is neither stopped nor changed. The snapshot is an ordinary\n"
+              "capture, so 'tfmon diff' of two says what grew.\n\n"
+              "Example:\n  tfmon inspect 4242 -o before.tfmon");
   flags.Argument("TARGET", "A process's pid, or a core file", options.target);
   flags.Value("-o,--output", "FILE", "The capture to write (default: PROGRAM.PID.snapshotN.tfmon)",
               [&](auto& /*flag*/, auto& text) { options.output = text; });
@@ -307,8 +306,7 @@ CLI::App& AddCheck(CLI::App& app, CheckOptions& options) {
 CLI::App& AddExport(CLI::App& app, ExportRequest& request) {
   Flags flags(app, "export", "Write a capture as a web page, or for another tool",
               "Example:\n  tfmon export --to html -o memory.html python3.4242.tfmon");
-  flags.Argument("CAPTURE",
-                 "A capture, a directory with one that used TFLite, or a running process",
+  flags.Argument("CAPTURE", "A capture, a run's directory, or a running process's pid",
                  request.capture);
   flags
       .Choice("--to", "The format", ExportFormatNames(),

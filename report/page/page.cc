@@ -96,7 +96,8 @@ Json WordsOf(const View& view) {
 }
 
 // A series over time as steps, each [nanoseconds, bytes], to the end of the run. `highest` is the
-// run's figure, which is above the series if the peak came after the last reading.
+// run's figure. It is well above the series if the process was killed while it grew, and otherwise
+// at most a little above, since the kernel's counters are not exact.
 Json LevelsOf(const Report& report, const TimeSeries& series, std::optional<int64_t> highest) {
   Json levels = Json::array();
   if (series.windows.empty()) return levels;
@@ -104,13 +105,15 @@ Json LevelsOf(const Report& report, const TimeSeries& series, std::optional<int6
     levels.push_back({Rounded(seconds * 1e9), ClampedSize(Rounded(bytes))});
   };
   const double born = report.ancestry.born_seconds;
-  const auto peak = static_cast<double>(highest.value_or(0));
-  const double unseen_peak = peak > series.Highest() ? peak : 0;
+  const double seen = series.Highest();
+  const double peak = std::max(static_cast<double>(highest.value_or(0)), seen);
+  const bool is_peak_last = report.ended != Ending::kExit && peak > seen * 1.02;
   for (size_t index = 0; index < series.windows.size(); ++index) {
-    add(born + static_cast<double>(index) * series.window_span,
-        std::max(series.windows[index].high, index + 1 == series.windows.size() ? unseen_peak : 0));
+    const double high = series.windows[index].high;
+    const bool has_peak = is_peak_last ? index + 1 == series.windows.size() : high == seen;
+    add(born + static_cast<double>(index) * series.window_span, has_peak ? peak : high);
   }
-  const double last = std::max(series.latest, unseen_peak);
+  const double last = is_peak_last ? peak : series.latest;
   add(born + series.span, last);
   add(std::max(born + series.span, report.seconds), last);
   return levels;

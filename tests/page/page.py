@@ -14,7 +14,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 SCALES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 
 CLOSED_TAB_OF = """
-  const panel = arguments[0].startsWith("#") && document.querySelector(arguments[0])?.closest(".panel");
+  const [start] = arguments;
+  const panel = start.startsWith("#") && document.querySelector(start)?.closest(".panel");
   const tabs = [...document.querySelectorAll("nav button")];
   return panel?.hidden && tabs.find((tab) => tab.textContent === panel.ariaLabel);
 """

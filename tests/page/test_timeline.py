@@ -142,6 +142,7 @@ def test_the_lines_follow_the_kernel_where_no_event_was_kept(open_page, run):
     later = iter(resident)
     for level in (low, high, middle):
         assert any(abs(drawn - level) < 5e6 for drawn in later), (level, resident)
+    assert resident[-1] < high - 50e6
     assert max(footprint) == finished.report["footprint_bytes"]
     peaks = [button.get_attribute("data-peak") for button in page.find_all(".legend button")]
     assert list(map(figure, peaks[:2])) == [shown_as(max(footprint)), shown_as(max(resident))]

@@ -127,7 +127,8 @@ export class Chart {
     formatTicks(byteAxis, formatRoundBytes);
     formatTicks(timeAxis, (time, step) => formatMoment(time, step, view.x.end));
     this.areas = new Map(view.allocators.map((one) => [one, addArea(plot, one.key, 0.85)]));
-    this.lines = new Map(view.lines.map((one) => [one, addLine(plot, one)]));
+    // Where the lines meet, the first lies on top.
+    this.lines = new Map([...view.lines].reverse().map((one) => [one, addLine(plot, one)]));
 
     const holder = add(parent, "div.plot", "", { ondblclick: () => view.zoom(view.whole) });
     this.shown = Bokeh.Plotting.show(plot, add(holder, "div"));
