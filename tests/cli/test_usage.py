@@ -23,7 +23,9 @@ def test_help_has_an_example_and_the_manual_has_each_flag(tfmon, command):
     assert re.search(rf"Examples?:\n  tfmon {command} ", text)
     assert max(map(len, text.splitlines())) <= 80
     assert output_of(tfmon("help", command)) == text
-    pages = (ROOT / f"docs/{name}.md" for name in ("commands", "settings", "inspect", "micro"))
+    pages = (
+        ROOT / f"docs/{name}.md" for name in ("commands", "exports", "settings", "inspect", "micro")
+    )
     manual = "".join(page.read_text() for page in pages if page.exists())
     assert {flag for flag in re.findall(r"--[a-z-]+", text) if flag not in manual} == set()
 
