@@ -130,8 +130,8 @@ std::vector<Finding> FindDuplicateWeights(const Report& report) {
       found.push_back(
           {.bytes = static_cast<double>(model.duplicate_weight_bytes),
            .owner = model.weights_owner,
-           .evidence = FormatCountOf(model.weight_copies, "interpreter") +
-                       " of one model each held " +
+           .evidence = "Each of " + FormatCountOf(model.weight_copies, "interpreter") +
+                       " of one model held " +
                        FormatBytes(model.duplicate_weight_bytes / (model.weight_copies - 1)) +
                        " of " + (is_packed ? "packed" : "converted") + " weights.",
            .advice = is_packed

@@ -40,12 +40,13 @@ std::string RiseText(const AccountTrend& one) {
   }
   const bool is_heap = one.account->kind == AccountKind::kHeap;
   const int64_t blocks = Rounded(trend.blocks);
-  const bool is_in_new_blocks = blocks > 0 && trend.shape != Shape::kDoubling;
+  // Where other blocks were freed meanwhile, the count says nothing of those that stayed.
+  const std::string how =
+      blocks == 0 || trend.shape == Shape::kDoubling ? " in blocks that keep growing"
+      : blocks > 0 ? " in " + FormatCountOf(blocks, is_heap ? "block" : "mapping")
+                   : "";
   return (is_heap ? "The heap grew by " : "Mapped memory grew by ") +
-         std::string(one.is_part ? "about " : "") + bytes +
-         (is_in_new_blocks ? " in " + FormatCountOf(blocks, is_heap ? "block" : "mapping")
-                           : " in blocks that keep growing") +
-         span + '.';
+         std::string(one.is_part ? "about " : "") + bytes + how + span + '.';
 }
 
 // Sets a leak's rates by the clock, from which AddPace goes on.

@@ -127,13 +127,13 @@ std::string BeyondRssText(const Report& report, const Style& style) {
                         " of shared memory in new files of /dev/shm, and " +
                         style.Bytes(beyond_rss.shared_file_bytes) + " at the last reading.");
   }
-  if (const auto& cgroup = beyond_rss.cgroup) {
-    // Other processes make the cgroup's figures move too.
+  // Other processes make a cgroup's figures move too, and they matter only under a limit.
+  if (const auto& cgroup = beyond_rss.cgroup; cgroup && cgroup->limit_bytes) {
     const int64_t growth = cgroup->cache_bytes - cgroup->first_cache_bytes;
     if (growth >= std::max<int64_t>(least, 40'000'000) ||
-        (cgroup->limit_bytes && cgroup->bytes > *cgroup->limit_bytes / 2)) {
+        cgroup->bytes > *cgroup->limit_bytes / 2) {
       sentences.push_back("Its cgroup used " + style.Bytes(cgroup->bytes) +
-                          (cgroup->limit_bytes ? " of " + style.Bytes(cgroup->limit_bytes) : "") +
+                          " of " + style.Bytes(cgroup->limit_bytes) +
                           ", with " + style.Bytes(cgroup->cache_bytes) + " of page cache" +
                           (growth >= least ? ", which grew by " + style.Bytes(growth) : "") +
                           (cgroup->shared_memory_bytes >= least
