@@ -1,5 +1,5 @@
 project('tfmon',
-  version: '0.3.0',
+  version: '0.4.0',
   meson_version: '>=0.61',
   default_options: ['cpp_std=c++20', 'c_std=gnu11', 'buildtype=release', 'warning_level=2',
                     # Most of a file's time goes into its headers, so each target is one unit.

@@ -12,7 +12,7 @@ expect() { grep -q "$1" "$2" || die "no '$1' in: $(cat "$2")"; }
 
 results=$(mktemp -d)
 scripts/demo "$@" | tee "$results/demo"
-expect '1 model, 1 interpreter, 20 invokes' "$results/demo"
+expect 'It loaded 1 model, built 1 interpreter and ran 20 invokes' "$results/demo"
 scripts/install
 
 infer=("$venv/bin/python" "$PWD/tests/models/infer.py" "$PWD/tests/models/dynamic_where.tflite")
@@ -20,4 +20,4 @@ cd "$results"
 LD_PRELOAD=libtfmon.so "${infer[@]}"
 expect UNIQUE python.*.log
 tfmon run -- "${infer[@]}" 2>summary
-expect UNIQUE summary
+expect 'and ran 20 invokes' summary

@@ -132,9 +132,9 @@ std::string BeyondRssText(const Report& report, const Style& style) {
     const int64_t growth = cgroup->cache_bytes - cgroup->first_cache_bytes;
     if (growth >= std::max<int64_t>(least, 40'000'000) ||
         cgroup->bytes > *cgroup->limit_bytes / 2) {
-      sentences.push_back("Its cgroup used " + style.Bytes(cgroup->bytes) +
-                          " of " + style.Bytes(cgroup->limit_bytes) +
-                          ", with " + style.Bytes(cgroup->cache_bytes) + " of page cache" +
+      sentences.push_back("Its cgroup used " + style.Bytes(cgroup->bytes) + " of " +
+                          style.Bytes(cgroup->limit_bytes) + ", with " +
+                          style.Bytes(cgroup->cache_bytes) + " of page cache" +
                           (growth >= least ? ", which grew by " + style.Bytes(growth) : "") +
                           (cgroup->shared_memory_bytes >= least
                                ? ", and " + style.Bytes(cgroup->shared_memory_bytes) +
