@@ -236,15 +236,15 @@ std::vector<std::string> RowOfHolder(const View& view, const Holder& holder) {
   if (const LayerInfo* layer = holder.layer) {
     const bool is_pointers = layer->indirection_bytes > holder.bytes / 2;
     return {DisplayName(report, *layer), size,
-            is_pointers ? "The delegate's pointers for this layer's pixels"
-                        : "The delegate's copy of this layer's weights"};
+            is_pointers ? "The delegate's tables of pointers"
+                        : "The delegate's copy of its weights"};
   }
   if (const PlanInfo* plan = holder.plan) {
     const LayerInfo* layer = tables::plans::FullestLayerOf(report, *plan);
     const std::string block(TitleOf(plan->kind));
     if (layer == nullptr)
       return {DisplayName(report, report.owners[plan->owner]), size, "Its " + block};
-    return {DisplayName(report, *layer), size, "Its tensors set the size of the " + block};
+    return {DisplayName(report, *layer), size, "It fills the " + block};
   }
   const Owner& owner = *holder.owner;
   return {DisplayName(report, owner), size,
