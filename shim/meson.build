@@ -78,6 +78,7 @@ link_order_args = cpp.get_supported_link_arguments('-Wl,-T,' + link_order)
 exports_map = meson.current_source_dir() / 'exports.map'
 tfmon_library = shared_library('tfmon',
   'process/life_cycle.cc',
+  'process/uncaught_exception.cc',
   'heap/wrapped_calls.cc',
   link_whole: [exports_lib, forwarding_lib, shim_lib, hooks_lib],
   link_with: messages_lib,
