@@ -17,6 +17,16 @@ runtime_api_lib = static_library('runtime_api', 'attach/runtime_api.cc',
   override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   dependencies: buffer_dep, gnu_symbol_visibility: 'hidden', pic: true)
 
+# This code runs once for each arena of TFLite Micro. It trusts nothing, so a fuzzer links it too.
+micro_sources = files(
+  'micro/arena_reader.cc',
+  'micro/arena_search.cc',
+  'micro/micro_model.cc',
+)
+micro_lib = static_library('micro', micro_sources, 'micro/arena_facts.cc', 'attach/micro_heap.cc',
+  cpp_args: no_cleanup_args, override_options: for_size, dependencies: buffer_dep,
+  gnu_symbol_visibility: 'hidden', pic: true)
+
 hooks_lib = static_library('hooks',
   'attach/block_classifier.cc',
   'attach/control_flow.cc',
@@ -75,7 +85,7 @@ hooks_lib = static_library('hooks',
   'xnnpack/tables.cc',
   host_machine.cpu_family() == 'arm' ? 'stacks/arm_rules.cc' : 'stacks/dwarf_rules.cc',
   cpp_args: no_cleanup_args + library_args,
-  link_whole: [apply_lib, runtime_api_lib],
+  link_whole: [apply_lib, runtime_api_lib, micro_lib],
   dependencies: buffer_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true)

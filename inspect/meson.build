@@ -4,6 +4,7 @@ target_sources = files(
   'heap/heap_index.cc',
   'heap/heap_walk.cc',
   'target/core.cc',
+  'target/dump.cc',
   'target/process.cc',
   'target/target.cc',
 )
@@ -12,6 +13,7 @@ target_lib = static_library('target', target_sources, dependencies: [buffer_dep,
 
 inspect_lib = static_library('inspect',
   'capture.cc',
+  'micro_arenas.cc',
   'runtime/interpreters.cc',
   'runtime/mapped_files.cc',
   'runtime/mirror.cc',

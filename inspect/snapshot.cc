@@ -17,6 +17,7 @@
 #include "inspect/capture.h"
 #include "inspect/heap/breakdown.h"
 #include "inspect/heap/heap_walk.h"
+#include "inspect/micro_arenas.h"
 #include "inspect/runtime/interpreters.h"
 #include "inspect/runtime/mirror.h"
 #include "inspect/target/core.h"
@@ -52,8 +53,9 @@ std::string AllocatorOf(const Target& target, bool is_glibcs) {
 // One reading of a target.
 class Attempt {
  public:
-  Attempt(const Target& target, const ShowProgress& show_progress)
+  Attempt(const Target& target, const ModelFile& micro_model, const ShowProgress& show_progress)
       : target_(target),
+        micro_model_(micro_model),
         heap_(target),
         candidates_(target),
         reads_runtime_(Mirror::CanMirror(target)) {
@@ -124,6 +126,7 @@ class Attempt {
       report.state = ChildReport::State::kChanged;
       return;
     }
+    RecordMicroArenas(target_, heap_, micro_model_);
     RecordMemory(claims, runtime);
     target_.CheckPresent();
     report.write_error = WriteCapture(output);
@@ -166,6 +169,7 @@ class Attempt {
   }
 
   const Target& target_;
+  const ModelFile& micro_model_;
   HeapIndex heap_;
   SubgraphCandidates candidates_;
   WalkOutcome walk_;
@@ -176,12 +180,13 @@ class Attempt {
 }  // namespace
 
 std::string TakeSnapshot(const SnapshotRequest& request) {
+  const ModelFile micro_model = ReadModelFile(request.micro_model);
   for (int attempt = 1;; ++attempt) {
     const std::unique_ptr<Target> target =
         request.pid ? OpenProcess(*request.pid) : OpenCore(request.path, request.show_progress);
     std::string output = ChooseOutput(*target, request.output);
     const bool is_last = attempt == kMostAttempts || !target->IsRunning();
-    if (Attempt(*target, request.show_progress).Write(output, is_last)) return output;
+    if (Attempt(*target, micro_model, request.show_progress).Write(output, is_last)) return output;
   }
 }
 

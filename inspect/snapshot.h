@@ -10,8 +10,9 @@ namespace tfmon::inspect {
 
 struct SnapshotRequest {
   std::optional<int> pid;
-  std::string path;    // Of a core, if there is no pid.
-  std::string output;  // Empty for a new name in the current folder.
+  std::string path;         // Of a core, if there is no pid.
+  std::string output;       // Empty for a new name in the current folder.
+  std::string micro_model;  // The path of a model of TFLite Micro, or empty.
   ShowProgress show_progress;
 };
 

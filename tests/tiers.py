@@ -26,6 +26,7 @@ PATTERNS = {
     "footprint/*": "ci",
     "fuzz/test_damaged_*": "ci",
     "install/*": "ci",
+    "micro/*": "ci",
     "notebook/*": "ci",
     "page/*": "ci",
     "service/*": "ci",

@@ -55,6 +55,8 @@ enum class FactKey : uint32_t {
   // The subject of these two is 0. Only a snapshot has them: see snapshot.h.
   kUnknownParts,  // The bits of the breakdown's parts that could not be measured.
   kHeldBlocks,    // A blob of HeldBlocks.
+  kMicroRuntime,  // Subject 0. A blob: the path of the object that holds TFLite Micro.
+  kMicroArena,    // Subjects from 0 up. A blob: a MicroArena.
 };
 
 enum class MemoryLimit : uint32_t { kDevice, kCgroup, kAddressSpace };

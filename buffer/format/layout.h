@@ -98,7 +98,8 @@ enum class Limitation : uint32_t {
   kHeapChanged,
   kInterpretersUnread,
   kFilesMissing,
-  kCount,  // Not a limitation: new ones go above, and their texts in report/analysis/analyze.cc.
+  kFromDump,  // It comes with kSnapshot. The capture has only arenas of TFLite Micro.
+  kCount,     // Not a limitation: new ones go above, and their texts in report/analysis/analyze.cc.
 };
 inline constexpr size_t kLimitationCount = static_cast<size_t>(Limitation::kCount);
 static_assert(kLimitationCount < 64, "Process::limitations is full: append another field");

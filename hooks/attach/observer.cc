@@ -6,6 +6,7 @@
 #include "hooks/attach/block_classifier.h"
 #include "hooks/attach/delegates.h"
 #include "hooks/attach/hooked_invoke.h"
+#include "hooks/attach/micro_heap.h"
 #include "hooks/attach/nodes.h"
 #include "hooks/attach/subgraphs.h"
 #include "hooks/tflite/subgraph_search.h"
@@ -129,6 +130,10 @@ class RuntimeObserver final : public HeapObserver {
 
   void OnWatchedFree(ThreadState& thread, const void* address) const override {
     g_graphs.OnWatchedFree(thread, address);
+  }
+
+  void BeforeLargeFree(const void* address, size_t bytes) const override {
+    ReadMicroBeforeFree(address, bytes);
   }
 
   void OnThreadEnd(ThreadState& thread) const override {

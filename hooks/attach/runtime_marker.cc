@@ -85,6 +85,12 @@ bool IsNamedLikeRuntime(const LoadedObject& object) {
          file.starts_with("libtensorflowlite.so") || file.starts_with("libtensorflow-lite.so");
 }
 
+bool MayHoldRuntime(const LoadedObject& object) {
+  const uintptr_t start = object.extent().begin;
+  return object.extent().size() >= kSmallestRuntimeBytes && !g_monitor.own_code.Contains(start) &&
+         !g_monitor.libc_code.Contains(start) && !g_monitor.loader_code.Contains(start);
+}
+
 bool HasRuntimesText(const LoadedObject& object) { return HasText(object, kMarker); }
 
 bool HasText(const LoadedObject& object, std::string_view marker) {

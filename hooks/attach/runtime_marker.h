@@ -8,6 +8,9 @@ namespace tfmon {
 // By the symbols that it exports, or its name. This costs nothing, and misses most static links.
 bool IsNamedLikeRuntime(const LoadedObject& object);
 
+// False for an object that is too small, or is tfmon, the C library or the loader.
+bool MayHoldRuntime(const LoadedObject& object);
+
 // By the text of an error message. It reads the object's constants, up to a limit.
 bool HasRuntimesText(const LoadedObject& object);
 // The same search for another constant, of up to 36 characters.

@@ -5,6 +5,7 @@
 #include "hooks/attach/control_flow.h"
 #include "hooks/attach/import_redirects.h"
 #include "hooks/attach/kernels.h"
+#include "hooks/attach/micro_heap.h"
 #include "hooks/attach/runtime_marker.h"
 #include "hooks/attach/symbol_binding.h"
 #include "hooks/graph/graph_registry.h"
@@ -79,6 +80,7 @@ void ExamineObject(const LoadedObject& object, LoadedObjects objects) {
   if (g_monitor.attach_mode != AttachMode::kAuto) {
     return Debug({NameOf(object), ": not searched, since TFMON_ATTACH is not auto"});
   }
+  LookForMicro(object);
   g_without_text = 0;
   // A Subgraph's constructor may then never reach malloc, so its first node must.
   const bool is_needed_now = MayHideBlocks();
@@ -140,12 +142,8 @@ void LookForUnusedRuntime() {
   }
   g_monitor.objects.WithReadable(nullptr, [&](LoadedObjects objects, bool /*is_all*/) {
     for (const LoadedObject& object : objects) {
-      const uintptr_t start = object.extent().begin;
-      if (header.runtimes_found == 0 && !g_monitor.own_code.Contains(start) &&
-          !g_monitor.libc_code.Contains(start) && !g_monitor.loader_code.Contains(start) &&
-          HasRuntimesText(object)) {
+      if (header.runtimes_found == 0 && MayHoldRuntime(object) && HasRuntimesText(object))
         NoteRuntime(object);
-      }
     }
   });
 }

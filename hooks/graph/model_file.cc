@@ -1,63 +1,14 @@
 #include "hooks/graph/model_file.h"
 
 #include <algorithm>
-#include <cstring>
 #include <string_view>
 
 #include "buffer/os/kernel_copier.h"
 #include "hooks/process/monitor.h"
+#include "hooks/tflite/flat_object.h"
 
 namespace tfmon {
 namespace {
-
-// A table or a vector of a flatbuffer. Whatever lies outside the bytes reads as absent.
-class FlatObject {
- public:
-  static FlatObject RootOf(std::string_view bytes) { return FlatObject(bytes, 0).Follow(0); }
-
-  // Of a table.
-  FlatObject Field(uint64_t number) const {
-    const uint64_t offset = OffsetOf(number);
-    return offset != 0 ? Follow(offset) : FlatObject({}, 0);
-  }
-  uint32_t Number(uint64_t number) const {
-    const uint64_t offset = OffsetOf(number);
-    return offset != 0 ? Read<uint32_t>(start_ + offset) : 0;
-  }
-  // Of a vector.
-  uint32_t size() const { return std::min<uint64_t>(Read<uint32_t>(start_), bytes_.size()); }
-  FlatObject operator[](uint64_t index) const {
-    return index < size() ? Follow(sizeof(uint32_t) * (1 + index)) : FlatObject({}, 0);
-  }
-  uint32_t NumberAt(uint64_t index) const {
-    return Read<uint32_t>(start_ + sizeof(uint32_t) * (1 + index));
-  }
-  std::string_view Text() const {
-    return size() != 0 ? bytes_.substr(start_ + sizeof(uint32_t), size()) : std::string_view();
-  }
-
- private:
-  FlatObject(std::string_view bytes, uint64_t start) : bytes_(bytes), start_(start) {}
-
-  template <class Value>
-  Value Read(uint64_t at) const {
-    Value value = 0;
-    if (at < bytes_.size() && sizeof value <= bytes_.size() - at)
-      std::memcpy(&value, bytes_.data() + at, sizeof value);
-    return value;
-  }
-  uint64_t OffsetOf(uint64_t field) const {
-    const uint64_t offsets = start_ - Read<int32_t>(start_);
-    const uint64_t entry = sizeof(uint16_t) * (2 + field);
-    return entry < Read<uint16_t>(offsets) ? Read<uint16_t>(offsets + entry) : 0;
-  }
-  FlatObject Follow(uint64_t offset) const {
-    return {bytes_, start_ + offset + Read<uint32_t>(start_ + offset)};
-  }
-
-  std::string_view bytes_;
-  uint64_t start_;
-};
 
 // Fields of TFLite's schema.
 enum ModelField : uint8_t { kSubgraphs = 2, kBuffers = 4, kMetadata = 6, kSignatures = 7 };
@@ -71,12 +22,12 @@ constexpr uint64_t kNameInMetadata = 0;
 constexpr uint32_t kMostEntries = 64;
 constexpr size_t kLongestPart = 48;
 
-std::string_view NameInMetadata(const FlatObject& model) {
+std::string NameInMetadata(const FlatObject& model) {
   const FlatObject entries = model.Field(kMetadata);
   for (uint32_t index = 0; index < std::min(entries.size(), kMostEntries); ++index) {
-    if (entries[index].Field(kMetadataName).Text() != "TFLITE_METADATA") continue;
+    if (entries[index].Field(kMetadataName).Text(kLongestPart) != "TFLITE_METADATA") continue;
     const FlatObject buffer = model.Field(kBuffers)[entries[index].Number(kMetadataBuffer)];
-    return FlatObject::RootOf(buffer.Field(kBufferData).Text()).Field(kNameInMetadata).Text();
+    return buffer.Field(kBufferData).Nested().Field(kNameInMetadata).Text(2 * kLongestPart);
   }
   return {};
 }
@@ -85,9 +36,8 @@ std::string KeysOfSignatures(const FlatObject& model) {
   const FlatObject signatures = model.Field(kSignatures);
   std::string keys;
   for (uint32_t index = 0; index < std::min(signatures.size(), 3U); ++index) {
-    const std::string_view key = signatures[index].Field(kSignatureKey).Text();
-    if (!key.empty() && key != "serving_default")
-      keys.append(keys.empty() ? "" : ", ").append(key.substr(0, kLongestPart));
+    const std::string key = signatures[index].Field(kSignatureKey).Text(kLongestPart);
+    if (!key.empty() && key != "serving_default") keys.append(keys.empty() ? "" : ", ").append(key);
   }
   return keys;
 }
@@ -155,9 +105,9 @@ AddressRange FindUncountedModelBytes(std::span<const abi::Tensor> tensors) {
 }
 
 std::string NameOfModel(AddressRange model, const SubgraphReader& reader) {
-  const FlatObject root =
-      FlatObject::RootOf({reinterpret_cast<const char*>(model.begin), model.size()});
-  std::string name(NameInMetadata(root).substr(0, 2 * kLongestPart));
+  const BytesAt bytes(std::string_view(reinterpret_cast<const char*>(model.begin), model.size()));
+  const FlatObject root = FlatObject::RootAt(bytes, 0);
+  std::string name = NameInMetadata(root);
   if (name.empty()) name = KeysOfSignatures(root);
   const std::string_view input = FirstNameOf(reader, reader.Inputs());
   const std::string_view output = FirstNameOf(reader, reader.Outputs());
@@ -168,15 +118,15 @@ std::string NameOfModel(AddressRange model, const SubgraphReader& reader) {
 
 std::vector<uint64_t> ElementCountsIn(AddressRange model, int subgraph) {
   constexpr uint32_t kMostAxes = 64;
-  const FlatObject root =
-      FlatObject::RootOf({reinterpret_cast<const char*>(model.begin), model.size()});
+  const BytesAt bytes(std::string_view(reinterpret_cast<const char*>(model.begin), model.size()));
+  const FlatObject root = FlatObject::RootAt(bytes, 0);
   const FlatObject tensors = root.Field(kSubgraphs)[subgraph].Field(kSubgraphTensors);
   std::vector<uint64_t> counts(std::min<size_t>(tensors.size(), model.size() / sizeof(uint64_t)),
                                1);
   for (size_t index = 0; index < counts.size(); ++index) {
     const FlatObject shape = tensors[index].Field(kTensorShape);
     for (uint32_t axis = 0; axis < std::min(shape.size(), kMostAxes); ++axis)
-      counts[index] *= shape.NumberAt(axis);
+      counts[index] *= static_cast<uint32_t>(shape.IntAt(axis));
   }
   return counts;
 }

@@ -144,6 +144,7 @@ bool AddLargeQuickly(void* block, size_t bytes, const Call& call) {
 }
 
 bool RemoveLargeQuickly(void* block) {
+  if (Load(g_monitor.are_large_frees_observed)) return false;
   const Block taken = g_recorder.blocks.TakeLargeQuickly(block, [](Block found) {
     return found.bytes < kLargeRequestBytes && found.account != BlockMap::kWatched;
   });
@@ -171,6 +172,8 @@ bool OnFreeing(void* block) {
     g_observer->OnWatchedFree(thread, block);
   } else if (taken.account != 0) {
     CountFree(thread, block, taken);
+    if (taken.bytes >= BlockMap::kSmallLimit && Load(g_monitor.are_large_frees_observed))
+      g_observer->BeforeLargeFree(block, taken.bytes);
   }
   return taken.account != 0;
 }

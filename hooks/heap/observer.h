@@ -34,6 +34,8 @@ class HeapObserver {
   }
   // The observer has marked this block with BlockMap::kWatched, and must count its free.
   virtual void OnWatchedFree(ThreadState& /*thread*/, const void* /*address*/) const {}
+  // While Monitor::are_large_frees_observed is set, for each counted block of 4 KiB or more.
+  virtual void BeforeLargeFree(const void* /*address*/, size_t /*bytes*/) const {}
   virtual void OnThreadEnd(ThreadState& /*thread*/) const {}
 };
 

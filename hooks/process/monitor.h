@@ -37,13 +37,14 @@ struct Monitor {
   Listener listener;
 
   AttachMode attach_mode;
-  bool has_started;         // The settings are in force and the listener is set.
-  bool is_active;           // The process has used TFLite or tfmon.h.
-  bool is_short_of_memory;  // The private heap is on its reserve: start nothing new.
-  bool is_malloc_wrapped;   // Some of the host's calls reach another function before tfmon's.
-  bool is_new_replaced;     // The host's operator new may not be a plain call of malloc.
-  bool is_next_glibc;       // The next malloc in link order.
-  bool is_on_glibc_heap;    // The host's blocks are glibc's.
+  bool has_started;               // The settings are in force and the listener is set.
+  bool is_active;                 // The process has used TFLite or tfmon.h.
+  bool is_short_of_memory;        // The private heap is on its reserve: start nothing new.
+  bool is_malloc_wrapped;         // Some of the host's calls reach another function before tfmon's.
+  bool is_new_replaced;           // The host's operator new may not be a plain call of malloc.
+  bool is_next_glibc;             // The next malloc in link order.
+  bool is_on_glibc_heap;          // The host's blocks are glibc's.
+  bool are_large_frees_observed;  // TFLite Micro is loaded, or may be in the program.
   bool takes_stacks;
   bool has_paused_a_thread;  // Through PauseHeapMonitoring.
   bool is_trial;             // Invokes are timed, and their outputs hashed.

@@ -80,7 +80,7 @@ class CoreFile final : public Target {
     GElf_Ehdr header{};
     if (gelf_getehdr(elf, &header) == nullptr || header.e_type != ET_CORE) {
       RefuseIfCompressed();
-      Refuse("is not a core file");
+      Refuse("is not a core file. A raw dump of RAM needs --model and --address");
     }
     if (header.e_ident[EI_DATA] != ELFDATA2LSB) Refuse("is the core of a big-endian machine");
     identity_.word_bytes = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;

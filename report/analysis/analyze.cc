@@ -7,6 +7,7 @@
 #include "report/analysis/applied.h"
 #include "report/analysis/findings/findings.h"
 #include "report/analysis/leaks/leaks.h"
+#include "report/analysis/micro_notes.h"
 #include "report/analysis/remedies/remedies.h"
 #include "report/analysis/remedies/working_set.h"
 #include "report/strings/units.h"
@@ -165,6 +166,7 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
     {"files_missing",
      "The file of a model or a runtime is gone or has changed, so names are missing, and models "
      "may not be told apart. Put the files back at their paths."},
+    {"from_dump", "A dump of RAM gives only TFLite Micro's arenas. All other figures are unknown."},
 }};
 
 static_assert(kTexts.back().key != nullptr, "a Limitation has no text");
@@ -229,6 +231,7 @@ void NoteLimitations(Report& report) {
             ? report.cycles.interpreters_created == report.cycles.interpreters_ended
             : kTexts[index].is_only_without_ops && report.attached != Route::kNone;
     if (report.IsWatched() && limitation != Limitation::kWatchedFromOutside) continue;
+    if (report.Has(Limitation::kFromDump) && limitation != Limitation::kFromDump) continue;
     if (report.IsSnapshot() && limitation == Limitation::kMallocUnseen) continue;
     if (report.Has(limitation) && !is_moot)
       report.notes.push_back({kTexts[index].key, kTexts[index].text});
@@ -286,7 +289,7 @@ bool HasOpsThatNeverRan(const Facts& facts) {
 }
 
 void NoteMissingOps(Report& report) {
-  if (report.LacksOpsUnhindered())
+  if (report.LacksOpsUnhindered() && !report.micro.IsPresent())
     report.notes.push_back(
         {report.has_found_runtime ? "no_interpreter" : "no_runtime", WhyNoOps(report)});
   if (report.attached != Route::kNone && report.ended == Ending::kExit &&
@@ -373,6 +376,7 @@ std::unique_ptr<Report> Analyze(Facts&& facts) {
   NoteLimitations(report);
   NoteUnwrittenFiles(report);
   NoteMissingOps(report);
+  NoteMicro(report);
   NoteUnappliedRemedies(report);
   NoteProcess(report);
   NoteStacks(report);

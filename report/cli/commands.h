@@ -71,6 +71,8 @@ int SetPaused(const std::string& target, bool is_paused);
 struct InspectOptions {
   std::string target;
   std::string output;
+  std::string model;
+  std::optional<uint64_t> address;  // Set if the target is a dump.
   Format format = Format::kTable;
   report::Style style;
 };

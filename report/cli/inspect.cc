@@ -1,4 +1,5 @@
-// tfmon inspect: takes a snapshot of a process or a core, and prints its report.
+// tfmon inspect: takes a snapshot of a process, a core or a dump, and prints its report.
+#include "inspect/micro_arenas.h"
 #include "inspect/snapshot.h"
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
@@ -9,11 +10,14 @@ namespace tfmon::cli {
 namespace {
 
 std::string WriteSnapshot(const InspectOptions& options) {
+  if (options.address)
+    return inspect::ExplainDump({options.target, *options.address, options.model, options.output});
   Progress progress;
   return inspect::TakeSnapshot(
       {.pid = AsPid(options.target),
        .path = options.target,
        .output = options.output,
+       .micro_model = options.model,
        .show_progress = [&](uint64_t done, uint64_t total) { progress.Show(done, total); }});
 }
 

@@ -201,8 +201,16 @@ CLI::App& AddInspect(CLI::App& app, InspectOptions& options) {
   Flags flags(app, "inspect", "Read a process that was started without tfmon, or a core",
               "The process is neither stopped nor changed. The snapshot is an ordinary\n"
               "capture, so 'tfmon diff' of two says what grew.\n\n"
-              "Example:\n  tfmon inspect 4242 -o before.tfmon");
-  flags.Argument("TARGET", "A process's pid, or a core file", options.target);
+              "Examples:\n  tfmon inspect 4242 -o before.tfmon\n"
+              "  tfmon inspect ram.bin --model kws.tflite --address 0x20000000");
+  flags.Argument("TARGET", "A process's pid, a core file, or a dump of a board's RAM",
+                 options.target);
+  CLI::Option* model = flags.Value("--model", "FILE", "The model in TFLite Micro's arena",
+                                   [&](auto& /*flag*/, auto& text) { options.model = text; });
+  flags
+      .Value("--address", "ADDRESS", "Where the dump's first byte was in the board's memory",
+             [&](auto& flag, auto& text) { options.address = ParseAddress(flag, text); })
+      ->needs(model);
   flags.Value("-o,--output", "FILE", "The capture to write (default: PROGRAM.PID.snapshotN.tfmon)",
               [&](auto& /*flag*/, auto& text) { options.output = text; });
   flags.Switch("--json", "Print JSON", [&] { options.format = Format::kJson; });

@@ -77,6 +77,19 @@ int64_t ParseCount(const std::string& flag, const std::string& text, int64_t lea
   return count;
 }
 
+uint64_t ParseAddress(const std::string& flag, const std::string& text) {
+  std::string digits = report::Lowered(text);
+  std::erase(digits, '_');
+  const bool is_hex = digits.starts_with("0x");
+  const char* end = digits.data() + digits.size();
+  uint64_t address = 0;
+  const auto parsed =
+      std::from_chars(digits.data() + (is_hex ? 2 : 0), end, address, is_hex ? 16 : 10);
+  if (parsed.ec != std::errc() || parsed.ptr != end)
+    Refuse(flag, text, "an address such as 0x20000000");
+  return address;
+}
+
 double ParseSeconds(const std::string& flag, const std::string& text) {
   const auto [number, unit] = ReadQuantity(text);
   const std::map<std::string, double> scales = {{"", 1},   {"ms", 1e-3}, {"s", 1},

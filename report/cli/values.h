@@ -20,6 +20,8 @@ int64_t ParseBytes(const std::string& flag, const std::string& text);
 // "5000", "5,000" or "5_000".
 int64_t ParseCount(const std::string& flag, const std::string& text, int64_t least = 0,
                    int64_t most = INT32_MAX);
+// "0x20000000", "0x2000_0000", or a decimal number.
+uint64_t ParseAddress(const std::string& flag, const std::string& text);
 // "2", "0.5s", "250ms" or "5m", from 10 ms to an hour.
 double ParseSeconds(const std::string& flag, const std::string& text);
 // "5%" or a size.

@@ -24,6 +24,7 @@
 #include "buffer/os/memory_usage.h"
 #include "report/model/footprint.h"
 #include "report/model/layers.h"
+#include "report/model/micro.h"
 #include "report/model/process.h"
 #include "report/model/time_series.h"
 
@@ -111,16 +112,6 @@ struct ArenaInfo {
   int fullest_node = -1;
   int tensors_alive = 0;                 // At fullest_node.
   std::vector<ArenaTensorInfo> tensors;  // The largest of them, largest first.
-};
-
-// TFLite Micro's two tables, for one interpreter of each model.
-struct MicroTables {
-  std::optional<int64_t> total_bytes;
-  std::optional<int64_t> head_bytes;
-  std::optional<int64_t> tail_bytes;
-  std::array<std::optional<KindUsage>, kAllocationKindCount> kinds;
-  // What "% Memory" is a share of: the arenas, and those kinds that full TFLite keeps outside them.
-  int64_t memory_bytes = 0;
 };
 
 // How the program loaded a model. All is unknown in a capture of release 0.3 or earlier.
@@ -368,7 +359,7 @@ struct Facts {
   std::vector<HoldingInfo> holdings;    // Largest first.
   std::vector<HeldBlocks> held_blocks;  // Only a snapshot has them. Largest first.
   std::vector<NamedTensor> named_tensors;
-  MicroTables micro;
+  MicroFacts micro;
   std::optional<RssBreakdown> breakdown;  // Near the peak, with interpreters alive if any ever was.
   std::optional<RssBreakdown> latest_breakdown;
   std::vector<AxisSeries> axes;  // By AxisIndexOf. Formats 1 and 2 have none.

@@ -112,6 +112,7 @@ bool WasKilledAtItsLimit(const Facts& facts) {
 std::string EndingOf(const Facts& facts) {
   const End& end = facts.end;
   if (facts.ended == Ending::kRunning) return "is running";
+  if (facts.Has(Limitation::kFromDump)) return "in a dump of RAM";
   if (facts.IsSnapshot()) return facts.Has(Limitation::kFromCore) ? "in a core" : "in a snapshot";
   if (end.is_out_of_memory == true) return "ran out of memory";
   if (end.signal) {

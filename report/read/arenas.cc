@@ -62,7 +62,7 @@ void ReadArenas(Snapshot& snapshot, Facts& facts) {
 
   facts.has_unseen_arena = !knows_arenas;
   if (!knows_arenas) return;
-  MicroTables& micro = facts.micro;
+  MicroFacts& micro = facts.micro;
   micro.total_bytes = micro.memory_bytes = head_bytes + tail_bytes;
   if (knows_halves) {
     micro.head_bytes = head_bytes;

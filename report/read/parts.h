@@ -41,8 +41,9 @@ class TimeScale {
 };
 
 // Each of these needs the owners and the models to have been read.
-void ReadArenas(Snapshot& snapshot, Facts& facts);  // With TFLite Micro's two tables.
-void ReadLayers(Snapshot& snapshot, Facts& facts);  // With the plans and the named buffers.
+void ReadArenas(Snapshot& snapshot, Facts& facts);       // With TFLite Micro's two tables.
+void ReadMicroArenas(Snapshot& snapshot, Facts& facts);  // After ReadArenas.
+void ReadLayers(Snapshot& snapshot, Facts& facts);       // With the plans and the named buffers.
 // The sites that may have a history, by their heads, and the others by the accounts that they
 // explain.
 using GrowingSites = std::map<AccountId, GrowingSite>;

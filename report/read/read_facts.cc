@@ -305,6 +305,7 @@ std::unique_ptr<Facts> ReadFacts(Snapshot& snapshot, bool is_running) {
   ReadModules(snapshot, facts);
   ReadEvents(snapshot, facts);
   ReadArenas(snapshot, facts);
+  ReadMicroArenas(snapshot, facts);
   ReadLayers(snapshot, facts);
   facts.breakdown = DescribeBreakdown(header, header.near_peak.Get());
   facts.latest_breakdown = DescribeBreakdown(header, header.latest.Get());

@@ -1,6 +1,7 @@
 #include "shim/process/process_exit.h"
 
 #include "hooks/attach/block_classifier.h"
+#include "hooks/attach/micro_heap.h"
 #include "hooks/attach/runtime_search.h"
 #include "hooks/graph/graph_registry.h"
 #include "hooks/heap/huge_blocks.h"
@@ -35,6 +36,7 @@ void AtExit(void* /*unused*/, int status) {
   ProbeHugeBlocks();
   g_sampler.OnMoment(Moment::kExit);
   if (IsWritingResults()) LookForUnusedRuntime();
+  ReadLiveMicroArenas(IsWritingResults());
   WriteLogsAtExit();
   // Only the flush of the program's streams is still to come. If that allocates, the thread
   // registers again, which tells the results.

@@ -8,13 +8,19 @@ foreach name : ['v3_killed', 'v3', 'v2', 'v1', 'v1_killed']
                            capture: true)
   sample_paths += '"@0@"'.format(samples[-1].full_path())
 endforeach
+sample_args = [
+  '-DSAMPLE_CAPTURES=' + ','.join(sample_paths),
+  '-DSAMPLE_MODEL="@0@"'.format(meson.current_source_dir() / '../models/while_growing.tflite'),
+]
 fuzzer_arguments = {
   'capture': ['-max_len=400', '-len_control=0'],
+  'micro': ['-max_len=120', '-len_control=0'],
   'settings': ['-max_len=5000', '-dict=' + meson.current_source_dir() / 'settings.dict'],
 }
 is_fuzzing = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
 if is_fuzzing
   fuzzed_lib = static_library('fuzzed', buffer_sources, report_sources, capture_file_sources,
+                              micro_sources, '../../hooks/tflite/op_names.cc',
                               '../../shim/output/settings.cc', include_directories: root_include,
                               cpp_args: '-fsanitize=fuzzer-no-link')
 endif
@@ -23,7 +29,7 @@ foreach name, arguments : fuzzer_arguments
   # Compiled in every build, for the warnings and the linter.
   target = static_library(name + '_fuzz_target', name + '_fuzzer.cc',
                           include_directories: root_include,
-                          cpp_args: '-DSAMPLE_CAPTURES=' + ','.join(sample_paths))
+                          cpp_args: sample_args)
   if is_fuzzing
     fuzzer = executable(name + '_fuzzer', link_whole: target, link_with: fuzzed_lib,
                         link_args: '-fsanitize=fuzzer')

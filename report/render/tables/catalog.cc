@@ -9,8 +9,8 @@ namespace tfmon::report {
   X(summary) X(workers) X(findings) X(remedies) X(layers) X(breakdown) X(details) X(blocks)     \
   X(ops)                                                                                        \
   X(owners) X(allocators) X(peak) X(sites) X(tensors) X(subgraphs) X(plans) X(arena_tensors)    \
-  X(holdings) X(delegates) X(arena) X(allocations) X(call_sites) X(models) X(latest_breakdown)  \
-  X(process)
+  X(holdings) X(delegates) X(micro_arenas) X(micro_tensors) X(micro_ops) X(arena)               \
+  X(allocations) X(call_sites) X(models) X(latest_breakdown) X(process)
 // clang-format on
 
 #define TFMON_DECLARE_TABLE(name)      \

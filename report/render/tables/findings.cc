@@ -145,6 +145,7 @@ void WriteAlike(const View& view, const std::vector<const Finding*>& alike, Scre
 
 void WriteLog(const View& view, const DataTable& table, Screen& screen) {
   const Report& report = view.report;
+  if (view.IsWholeLog() && report.Has(Limitation::kFromDump)) return;
   // "none" is a verdict on the run, and not on what a filter left.
   screen.Heading(report.findings.empty() ? "Findings: none"
                  : table.items.empty()   ? "Findings: no match"

@@ -10,6 +10,7 @@ namespace tfmon::report::first_screen {
 namespace {
 
 std::string TitleOfRun(const Report& report) {
+  if (report.Has(Limitation::kFromDump)) return "tfmon: " + report.program + ", a dump of RAM";
   std::string title = "tfmon: " + report.program + " (";
   if (!report.label.empty()) title += report.label + ", ";
   title += "pid " + std::to_string(report.pid) + ") ";
@@ -21,6 +22,10 @@ std::string TitleOfRun(const Report& report) {
 }
 
 std::string ActivityOf(const Report& report) {
+  if (report.attached == Route::kNone && !report.micro.arenas.empty()) {
+    return "It has TFLite Micro, with pointers of " +
+           std::to_string(8 * report.micro.arenas[0].stored.pointer_bytes) + " bits.";
+  }
   if (report.IsSnapshot()) {
     return (report.KnowsInterpreters() ? "It has " : "It has at least ") +
            FormatCountOf(report.cycles.interpreters_created, "interpreter") + " alive, for " +
@@ -112,7 +117,9 @@ Answer IntroductionOf(const Report& report) {
 
 std::vector<Answer> AnswersOf(const View& view, size_t most_items) {
   std::vector<Answer> answers;
-  answers.reserve(4);
+  if (!view.report.micro.arenas.empty())
+    answers.push_back(HowLargeMicrosArenaMustBe(view, most_items));
+  if (view.report.Has(Limitation::kFromDump)) return answers;
   for (const auto answer : {HowMuchIsNeeded, WhereItGoes, WhetherItGrows, WhatToDo})
     answers.push_back(answer(view, most_items));
   return answers;

@@ -51,6 +51,7 @@ Answer IntroductionOf(const Report& report);
 void Write(const View& view, Screen& screen);
 
 // The parts of AnswersOf, each in a file of its own.
+Answer HowLargeMicrosArenaMustBe(const View& view, size_t most_items);  // Only if one was found.
 Answer HowMuchIsNeeded(const View& view, size_t most_items);
 Answer WhereItGoes(const View& view, size_t most_items);
 Answer WhetherItGrows(const View& view, size_t most_items);

@@ -190,6 +190,7 @@ void AddJson(const View& view, const DataTable& /*table*/, Row& document) {
 }
 
 void WriteLog(const View& view, const DataTable& table, Screen& screen) {
+  if (view.IsWholeLog() && view.report.Has(Limitation::kFromDump)) return;
   screen.Heading("Process");
   for (const Cell& cell : table.row(0).cells) {
     const std::string text = cell.ForPeople(screen.style());

@@ -110,7 +110,8 @@ TEST(Views, MicroTablesLookLikeTfliteMicros) {
             "Arena   Bytes    % Arena\n"
             "Total | 84436 |   100.00\n"
             " Head | 55296 |    65.49\n"
-            " Tail | 29140 |    34.51\n");
+            " Tail | 29140 |    34.51\n"
+            "These are full TFLite's sizes in Micro's format. TFLite Micro needs other sizes.\n");
   const auto csv = LinesOf(RenderCsv(report, {.tables = {"allocations"}}));
   ASSERT_EQ(csv.size(), 8);
   EXPECT_EQ(csv[0], R"("Allocation","Id","Used","Requested","Count","% Memory")");
