@@ -89,7 +89,8 @@ void PrintSeveral(const std::vector<Process>& processes, ReportOptions options) 
 
 // A flag that does nothing must not pass for one that left every row.
 void TellUnservedFlags(const report::ViewOptions& view) {
-  for (const std::string& flag : UnservedFlags(view.query, report::ColumnsOf(view.tables))) {
+  for (const std::string& flag :
+       UnservedFlags(view.query, report::ColumnsOf(view.tables, view.query.grouping))) {
     Tell(flag + " has no effect: there is no such column in " + report::Join(view.tables, " or "));
   }
 }

@@ -23,7 +23,10 @@ std::string ParseSortKey(const std::string& flag, const std::string& text) {
   Choices keys = ChoicesOf(report::kSortKeys);
   const std::string expected =
       "a column's heading, a column of the CSV, or one of " + report::Join(keys, ", ");
-  for (const report::Cell& column : report::ColumnsOf({}).cells) {
+  std::vector<report::Cell> columns = report::ColumnsOf({}).cells;
+  std::ranges::copy(report::ColumnsOf({"ops"}, report::Grouping::kType).cells,
+                    std::back_inserter(columns));
+  for (const report::Cell& column : columns) {
     for (const std::string_view name : {column.key, column.BareHeading()}) {
       const auto is_same = [&](const std::string& key) { return report::IsSameName(key, name); };
       if (!is_same("") && std::ranges::none_of(keys, is_same)) keys.emplace_back(name);

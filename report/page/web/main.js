@@ -14,6 +14,13 @@ import { drawWeights } from "./weights.js";
 // A section is named after a report's table, or is one of drawnSections. A table that is not named
 // here goes at the end of `models`. `about` explains the words that the tab's tables use.
 const TABS = {
+  micro: {
+    title: "Micro",
+    sections: ["micro-arenas", "micro-tensors", "micro-ops"],
+    about:
+      "TFLite Micro keeps all that a model needs in one buffer, the arena. Its head holds the " +
+      "tensors that take turns, and its tail what lasts as long as the interpreter.",
+  },
   timeline: { title: "Timeline", sections: ["timeline"] },
   processes: {
     title: "Processes",

@@ -56,7 +56,7 @@ function addStatement(card, { kind, tone, text, table, history }) {
 // The answers are the log's own. They stand in two columns, to be read down and then across.
 export async function drawAnswers(parent) {
   parent.ariaBusy = true;
-  const columns = [add(parent, "div"), add(parent, "div")];
+  const columns = data.answers.slice(0, 2).map(() => add(parent, "div"));
   const charts = data.answers.flatMap(({ question, statements }, index) => {
     const card = add(columns[index < data.answers.length / 2 ? 0 : 1], "section.answer");
     add(card, "h2", question);

@@ -22,16 +22,13 @@ TFMON_REPORT_TABLES(TFMON_DECLARE_TABLE)
 #define TFMON_TABLE_ADDRESS(name) &tables::name::kTable,
 TableList AllTables() { return {TFMON_REPORT_TABLES(TFMON_TABLE_ADDRESS)}; }
 
-Row ColumnsOf(const std::vector<std::string>& names) {
+Row ColumnsOf(const std::vector<std::string>& names, Grouping grouping) {
   const Report empty{{.owners = {{}, {}}}};
+  const ViewOptions options{.query = {.grouping = grouping}};
   Row all;
   for (const TableDefinition* definition : Pick(AllTables(), names)) {
-    for (const Grouping grouping : {Grouping::kNone, Grouping::kType}) {
-      const ViewOptions options{.query = {.grouping = grouping}};
-      for (Cell& column : definition->make({empty, options}).columns.cells)
-        all.cells.push_back(std::move(column));
-      if (!definition->can_group) break;
-    }
+    for (Cell& column : definition->make({empty, options}).columns.cells)
+      all.cells.push_back(std::move(column));
   }
   return all;
 }

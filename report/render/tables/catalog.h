@@ -8,6 +8,6 @@ namespace tfmon::report {
 // In the log's order.
 TableList AllTables();
 // The columns of these tables together; of all tables if none is named.
-Row ColumnsOf(const std::vector<std::string>& names);
+Row ColumnsOf(const std::vector<std::string>& names, Grouping grouping = Grouping::kNone);
 
 }  // namespace tfmon::report
