@@ -103,9 +103,7 @@ install_data('THIRD_PARTY_NOTICES.txt', install_dir: datadir / 'doc/tfmon')
 
 subdir('buffer')
 subdir('hooks')
-if not get_option('command').disabled()
-  subdir('inspect')
-endif
+subdir('inspect')
 subdir('report')
 subdir('shim')
 if get_option('tests').enabled()

@@ -8,6 +8,10 @@ target_sources = files(
   'target/process.cc',
   'target/target.cc',
 )
+if get_option('command').disabled()
+  subdir_done()
+endif
+
 libelf_dep = dependency('libelf')
 target_lib = static_library('target', target_sources, dependencies: [buffer_dep, libelf_dep])
 

@@ -141,7 +141,7 @@ class Attempt {
                            AllocatorOf(target_, false) == "unknown";
     storage.header->host_allocator = g_recorder.catalog.InternName(AllocatorOf(target_, is_glibcs));
     if (!is_glibcs) storage.Note(Limitation::kHeapUnknown);
-    if (walk_.is_broken) storage.Note(Limitation::kHeapChanged);
+    if (walk_.is_broken || walk_.lacks_free_chunks) storage.Note(Limitation::kHeapChanged);
     if (lacks_interpreters_ || runtime.has_changed) storage.Note(Limitation::kInterpretersUnread);
 
     const HeapIndex no_heap(target_);

@@ -52,12 +52,11 @@ class RegionClassifier {
   std::set<std::string_view> objects_;
 };
 
-// Only a file's anonymous pages have known places. Its others are taken to be spread evenly.
+// The places of a file's pages are not known, so they are taken to be spread evenly.
 int64_t ResidentBytesIn(const Target& target, const TargetRegion& region, Range range) {
+  if (region.IsPrivateAnonymous()) return target.resident().BytesIn(range);
   const double share = static_cast<double>(range.size()) / static_cast<double>(region.range.size());
-  return target.resident().BytesIn(range) +
-         static_cast<int64_t>(share *
-                              static_cast<double>(region.resident_bytes - region.anonymous_bytes));
+  return static_cast<int64_t>(share * static_cast<double>(region.resident_bytes));
 }
 
 void Subtract(PartBytes& whole, PartBytes part) {

@@ -76,16 +76,15 @@ void HeapIndex::AddFree(Range range) {
   free_.reserved += range.size();
 }
 
-bool HeapIndex::Release(const HeapBlock& block) {
+void HeapIndex::Release(const HeapBlock& block) {
   int64_t& count = small_counts_.at(block.bytes / chunk::kOverheadBytes);
-  if (count == 0 || !HasSmallBlockAt(block.address)) return false;
+  if (count == 0 || !HasSmallBlockAt(block.address)) return;
   --count;
   FlipBitOf(block.address);
   used_bytes_ -= static_cast<int64_t>(block.bytes);
   overhead_.resident -= chunk::kOverheadBytes;
   overhead_.reserved -= chunk::kOverheadBytes;
   AddFree({block.address - chunk::kOverheadBytes, block.address + block.bytes});
-  return true;
 }
 
 }  // namespace tfmon::inspect

@@ -56,8 +56,8 @@ class HeapIndex {
   void AddRange(Range range) { ranges_.Append(range); }
   void AddBlock(const HeapBlock& block);
   void AddFree(Range range);
-  // Makes a small block free. Returns false if it was not in use.
-  bool Release(const HeapBlock& block);
+  // Makes a small block free, if it is in use.
+  void Release(const HeapBlock& block);
 
   static constexpr uint64_t kSmallLimit = 4096;
 

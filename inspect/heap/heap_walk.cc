@@ -327,7 +327,6 @@ class HeapWalker {
       lost_at = std::max(lost_at, address);
       if (!target_.IsRunning() || ++tries > kMostTriesInOnePlace)
         return GiveUp(heap, first, lost_at);
-      outcome_.was_changing = true;
       pending_.resize(pending_.size() - std::min(pending_.size(), size_t{1} << (1 + tries % 12)));
       window_.Forget();
       RefreshEnd(heap);
@@ -364,7 +363,7 @@ class HeapWalker {
       const bool may_have_malloc = region.name.find("/libc.so") != std::string::npos ||
                                    region.name.find("/libc-2.") != std::string::npos ||
                                    (program != nullptr && region.name == program->name);
-      if (!end_of_bins && may_have_malloc && region.is_writable && region.anonymous_bytes != 0 &&
+      if (!end_of_bins && may_have_malloc && region.is_writable &&
           region.range.size() <= kMostDataBytes)
         end_of_bins = FindEndOfBins(target_, region.range);
     }
@@ -373,38 +372,57 @@ class HeapWalker {
 
   // A freed chunk in a fast bin still has the header of one in use. There can be millions.
   void ReleaseFastBins(uint64_t end_of_bins) {
-    const uint64_t start = end_of_bins - (2 * kBins + kWordsBetweenBins + kFastBins) * kWordBytes;
-    const auto heads = target_.Read<std::array<uint64_t, kFastBins>>(start);
-    for (size_t bin = 0; heads && bin < kFastBins; ++bin) {
+    constexpr int kMostTries = 4;
+    const uint64_t heads = end_of_bins - (2 * kBins + kWordsBetweenBins + kFastBins) * kWordBytes;
+    for (uint64_t bin = 0; bin < kFastBins; ++bin) {
       const uint64_t size = chunk::kLeastBytes + bin * chunk::kAlignment;
-      for (uint64_t address = (*heads)[bin]; address != 0;) {
-        const uint64_t block = address + chunk::kHeaderBytes;
-        const std::optional<uint64_t> field = ReadCached(block - kWordBytes);
-        const std::optional<uint64_t> link = ReadCached(block);
-        if (!link || (field.value_or(0) & ~chunk::kFlags) != size ||
-            !index_.Release({block, size - chunk::kOverheadBytes})) {
-          // A release without fast bins has other fields where their heads would be.
-          outcome_.was_changing = outcome_.was_changing || address != (*heads)[bin];
-          break;
-        }
-        // From glibc 2.32 on, a link is masked with its own address.
-        const uint64_t unmasked = *link ^ block >> 12;
-        const bool is_masked = unmasked == 0 || (unmasked % chunk::kAlignment == 0 &&
-                                                 index_.ranges().Contains(unmasked));
-        address = is_masked ? unmasked : *link;
+      for (int tries = 1;
+           !ReleaseList(target_.Read<uint64_t>(heads + bin * kWordBytes).value_or(0), size);
+           ++tries) {
+        cache_.clear();
+        if (target_.IsRunning() && tries < kMostTries) continue;
+        outcome_.lacks_free_chunks = true;
+        break;
       }
     }
   }
 
+  // Returns false if the list has changed under the walk, or is damaged.
+  bool ReleaseList(uint64_t head, uint64_t size) {
+    uint64_t address = head;
+    for (uint64_t count = 0; address != 0; ++count) {
+      const uint64_t block = address + chunk::kHeaderBytes;
+      const bool is_chunk = (count != 0 || index_.ranges().Contains(block)) &&
+                            (ReadCached(block - kWordBytes).value_or(0) & ~chunk::kFlags) == size;
+      // A release without fast bins has other fields where their heads would be.
+      if (!is_chunk) return count == 0 && page_reads_ <= MostPageReads();
+      const std::optional<uint64_t> link = ReadCached(block);
+      if (!link || count > total_bytes_ / size) return false;
+      index_.Release({block, size - chunk::kOverheadBytes});
+      // From glibc 2.32 on, a link is masked with its own address. In a heap at a low address both
+      // readings can be plausible, and then the earlier links decide.
+      const uint64_t unmasked = *link ^ block >> 12;
+      if (MayBeLink(unmasked) != MayBeLink(*link)) are_links_masked_ = MayBeLink(unmasked);
+      address = are_links_masked_ ? unmasked : *link;
+    }
+    return true;
+  }
+
+  bool MayBeLink(uint64_t address) const {
+    return address == 0 || (address % chunk::kAlignment == 0 && index_.ranges().Contains(address));
+  }
+
   // A list in a random order would take a system call for each chunk, so the reads have a limit.
+  uint64_t MostPageReads() const { return 500'000 + total_bytes_ / kPieceBytes; }
+
   std::optional<uint64_t> ReadCached(uint64_t address) {
-    constexpr uint64_t kLeastPageReads = 500'000;
+    constexpr size_t kCachedPages = 1024;
     if (address % kWordBytes != 0) return std::nullopt;
-    cache_.resize(1024);
+    cache_.resize(kCachedPages);
     CachedPage& page = cache_[address / kPieceBytes % cache_.size()];
     if (const uint64_t start = address & -kPieceBytes; page.address != start || start == 0) {
       page.address = 0;
-      if (++page_reads_ > kLeastPageReads + total_bytes_ / kPieceBytes ||
+      if (++page_reads_ > MostPageReads() ||
           !target_.Read(start, std::as_writable_bytes(std::span(page.words))))
         return std::nullopt;
       page.address = start;
@@ -427,6 +445,7 @@ class HeapWalker {
   uint64_t position_ = 0;  // All memory below it has been searched.
   uint64_t guesses_resume_at_ = 0;
   bool has_tried_main_heap_ = false;
+  bool are_links_masked_ = true;
   int places_lost_ = 0;
   std::vector<Chunk> pending_;
   std::vector<uint64_t> arenas_;  // The ends of their bins.

@@ -26,9 +26,9 @@ namespace tfmon::inspect {
 using VisitWords = std::function<void(uint64_t address, std::span<const uint64_t> words)>;
 
 struct WalkOutcome {
-  bool has_arena = false;     // The process uses glibc's allocator.
-  bool was_changing = false;  // The walk had to go back, or a list of free chunks was lost.
-  bool is_broken = false;     // A part of a heap could not be walked, and is not in the index.
+  bool has_arena = false;          // The process uses glibc's allocator.
+  bool lacks_free_chunks = false;  // A fast bin was not followed to its end, so some count as used.
+  bool is_broken = false;          // A part of a heap could not be walked, and is not in the index.
 };
 
 // The target must have words of 64 bits.

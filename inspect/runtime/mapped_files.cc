@@ -117,7 +117,7 @@ void MappedFiles::RecordSurroundings(ModelId model, const void* runtime_code) {
     if (path.empty() || region.name != path) continue;
     mapped_bytes += region.range.size();
     resident_bytes += region.resident_bytes;
-    flags |= (region.anonymous_bytes != 0 ? kFileWasPatched : 0) |
+    flags |= (target_.resident().BytesIn(region.range) != 0 ? kFileWasPatched : 0) |
              (region.is_writable ? kFileIsWritable : 0);
     if (!path.ends_with(" (deleted)")) flags |= FlagsOfModelFile(target_.PathOf(region), record);
   }

@@ -100,7 +100,8 @@ class CoreFile final : public Target {
                " bytes, before all of its segments. A full disk or 'ulimit -c' can cause that");
       }
       // This bounds the work by the size of the file.
-      if ((all_bytes += segment.p_filesz) > file_bytes_) RefuseAsDamaged("segments share bytes");
+      all_bytes += segment.p_filesz;
+      if (all_bytes > file_bytes_) RefuseAsDamaged("segments share bytes");
     }
     return segments;
   }
@@ -206,7 +207,9 @@ class CoreFile final : public Target {
         }
         show_progress(done += bytes, file_bytes_);
       }
-      region.resident_bytes = region.anonymous_bytes = resident_.BytesIn(region.range);
+      // A core has all of a file's mapping once one page of it has been written.
+      if (!region.IsFile())
+        region.resident_bytes = region.anonymous_bytes = resident_.BytesIn(region.range);
     }
   }
 

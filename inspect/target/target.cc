@@ -70,8 +70,8 @@ uint64_t Target::ReadAuxiliaryVector(std::string_view vector) {
   constexpr uint64_t kSmallestPage = 4 << 10;
   constexpr uint64_t kLargestPage = 64 << 10;
   uint64_t in_stack = 0;
-  for (size_t index = 0; const uint64_t type = WordAt(vector, index, identity_.word_bytes);
-       index += 2) {
+  for (size_t index = 0; index < vector.size() / identity_.word_bytes; index += 2) {
+    const uint64_t type = WordAt(vector, index, identity_.word_bytes);
     const uint64_t value = WordAt(vector, index + 1, identity_.word_bytes);
     if (type == AT_ENTRY) identity_.entry_point = value;
     if (type == AT_RANDOM) in_stack = value;

@@ -158,8 +158,9 @@ constexpr std::array<LimitationText, kLimitationCount> kTexts = {{
      "Only glibc's heap in a 64-bit process can be read from outside. Free memory, blocks and the "
      "inside of XNNPACK are unknown, and the heap is under Unexplained. 'tfmon run' sees them."},
     {"heap_changed",
-     "A part of the heap kept changing, or is damaged. It is under Unexplained, and interpreters "
-     "in it may be missing. Take another snapshot, or one of a core from gcore."},
+     "A part of the heap could not be followed: it kept changing, is damaged, or has millions of "
+     "scattered free blocks. Memory may be under Unexplained or count as in use, and interpreters "
+     "may be missing. Take another snapshot, or one of a core from gcore."},
     {"interpreters_unread",
      "Interpreters may be missing: they kept changing or are damaged, or the process or tfmon has "
      "32 bits. Their memory counts as the application's."},

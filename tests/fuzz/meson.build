@@ -15,14 +15,16 @@ sample_args = [
 fuzzer_arguments = {
   'capture': ['-max_len=400', '-len_control=0'],
   'micro': ['-max_len=120', '-len_control=0'],
+  'core': ['-max_len=400', '-len_control=0'],
   'settings': ['-max_len=5000', '-dict=' + meson.current_source_dir() / 'settings.dict'],
 }
 is_fuzzing = cpp.get_id() == 'clang' and get_option('b_sanitize').contains('address')
 if is_fuzzing
   fuzzed_lib = static_library('fuzzed', buffer_sources, report_sources, capture_file_sources,
-                              micro_sources, '../../hooks/tflite/op_names.cc',
+                              micro_sources, '../../hooks/tflite/op_names.cc', target_sources,
                               '../../shim/output/settings.cc', include_directories: root_include,
-                              cpp_args: '-fsanitize=fuzzer-no-link')
+                              cpp_args: '-fsanitize=fuzzer-no-link',
+                              dependencies: dependency('libelf'))
 endif
 
 foreach name, arguments : fuzzer_arguments
