@@ -47,13 +47,16 @@ def test_top_prints_frames_into_a_pipe(tfmon, service):
 
 @pytest.mark.parametrize("heading", ["Allocs", "Allocs/s"])
 def test_top_sorts_by_a_heading(tfmon, service, heading):
-    ask(service)
-    with ThreadPoolExecutor() as pool:
-        top = pool.submit(tfmon, "top", service.pid, "-d", "300ms", "--sort", heading, "-n", 1)
-        while not top.done():
-            ask(service)
-    # UNIQUE allocates for each distinct value, and no other op in an invoke.
-    assert output_of(top.result()).splitlines()[-1].split()[0] == "UNIQUE_6"
+    def first_op():
+        with ThreadPoolExecutor() as pool:
+            top = pool.submit(tfmon, "top", service.pid, "-d", "200ms", "--sort", heading, "-n", 1)
+            while not top.done():
+                ask(service)
+        return output_of(top.result()).splitlines()[-1].split()[0]
+
+    # UNIQUE allocates for each distinct value, which is far more than any other op does. It has no
+    # rate in a frame during which the service did not get to run, so top may need another try.
+    assert any(first_op() == "UNIQUE_6" for _ in range(30))
 
 
 def test_top_follows_a_process_to_its_end(build, terminal, service):

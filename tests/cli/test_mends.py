@@ -76,7 +76,7 @@ def test_a_whole_command_is_offered_and_works(mend_for, tfmon, tmp_path, line, m
         ("report model.tflite", RUN_THE_MODEL),
         ("run model.tflite", RUN_THE_MODEL),
         ("report core", "tfmon inspect core"),
-        (f"top {os.getpid()}", f"tfmon inspect {os.getpid()}"),
+        (f"pause {os.getpid()}", f"tfmon inspect {os.getpid()}"),
         ("report notes.log", "less notes.log"),
         ("advise results/app.7.log", "results/app.7.tfmon"),
         ("top results/app.7", "results/app.7.tfmon"),
@@ -90,7 +90,7 @@ def test_a_whole_command_is_offered_and_works(mend_for, tfmon, tmp_path, line, m
         ("report results --table kitchen", None),
         ("report nowhere.bin", None),
     ],
-    ids=lambda value: re.sub(r"\d{2,}", "PID", str(value)),
+    ids=lambda value: re.sub(r"\d+$", "N", str(value)),
 )
 def test_the_mend_is_named_only_where_there_is_one(mend_for, line, mend):
     assert mend_for(line) == mend

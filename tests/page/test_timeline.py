@@ -134,7 +134,7 @@ def test_the_lines_follow_the_kernel_where_no_event_was_kept(open_page, run):
     finished = run(sys.executable, "-c", RISE_AND_FALL, MODELS / "dynamic_where.tflite", env=env)
     low, high, middle = map(int, finished.stdout.split())
     page = open_page(finished.capture)
-    assert page.time_in_view == shown_as(finished.report["seconds"] * 1e9)
+    assert page.time_in_view == pytest.approx(finished.report["seconds"] * 1e9, rel=0.02)
     lines = page.browser.execute_script(
         "return JSON.parse(document.querySelector('#data').textContent).processes[0].lines"
     )

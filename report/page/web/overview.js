@@ -58,7 +58,7 @@ export async function drawAnswers(parent) {
   parent.ariaBusy = true;
   const columns = data.answers.slice(0, 2).map(() => add(parent, "div"));
   const charts = data.answers.flatMap(({ question, statements }, index) => {
-    const card = add(columns[index < data.answers.length / 2 ? 0 : 1], "section.answer");
+    const card = add(columns[index < 2 ? 0 : 1], "section.answer");
     add(card, "h2", question);
     return statements.map((statement) => addStatement(card, statement));
   });
