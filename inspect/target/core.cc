@@ -15,6 +15,9 @@
 namespace tfmon::inspect {
 namespace {
 
+// This is NT_FILE, which the headers of glibc 2.17 lack.
+constexpr uint32_t kFileNote = 0x46494c45;
+
 // No program has addresses above this. Keeping to it also keeps sums of sizes from overflowing.
 constexpr uint64_t kEndOfAddresses = uint64_t{1} << 57;
 constexpr uint64_t kSmallestPageBytes = 4096;
@@ -119,7 +122,7 @@ class CoreFile final : public Target {
       if (next == 0) RefuseAsDamaged("a note is cut short");
       if (!bytes.substr(name, note.n_namesz).starts_with("CORE")) continue;
       const std::string_view text = bytes.substr(content, note.n_descsz);
-      if (note.n_type == NT_FILE) ReadFileNote(text);
+      if (note.n_type == kFileNote) ReadFileNote(text);
       if (note.n_type == NT_PRPSINFO) ReadProcessNote(text);
       if (note.n_type == NT_AUXV) in_stack_ = ReadAuxiliaryVector(text);
     }

@@ -117,12 +117,15 @@ LeakVerdict VerdictBesidesLeaks(const Report& report, const RunTrends& trends,
                 FormatCount(Rounded(trends.interpreters->series->latest)) +
                 " and are still in use, as in a pool that is filling; run on until it is full"};
   }
-  if (footprint.doubt) return *footprint.doubt;
   std::vector<AccountTrend> backlogs = trends.found;
   std::erase_if(backlogs, [](const AccountTrend& one) {
     return one.trend.outcome != leaks::Trend::Outcome::kBacklog;
   });
   const std::vector<AccountTrend>& doubts = backlogs.empty() ? trends.doubts : backlogs;
+  // Blocks that grew and were then freed leave free memory behind, and are the better reason.
+  const bool is_left_by_blocks =
+      report.footprint.growth_place == GrowthPlace::kFreeMemory && !doubts.empty();
+  if (footprint.doubt && !is_left_by_blocks) return *footprint.doubt;
   if (doubts.empty() && goes_by_time) {
     return {Leaks::kNone, "the run took " + FormatSeconds(report.footprint.over_time.span) +
                               ", and would have shown a leak as small as " +

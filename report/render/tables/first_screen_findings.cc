@@ -211,11 +211,12 @@ Answer WhatToDo(const View& view, size_t most_items) {
   const bool has_remedies = AddRemedies(view, steps);
   if (steps.count() == 0) {
     answer.Say("tfmon knows of no change that would save a twentieth of the footprint.");
-  } else if (has_remedies || steps.left_out() != 0) {
+  } else if (has_remedies) {
     answer.Say(std::string(view.medium == Medium::kPage ? "The tab Advice" : "'tfmon advise'") +
-                   " shows how to make each change and what it costs" +
-                   (steps.left_out() != 0 ? ", and has more." : "."),
+                   " shows how to make each change and what it costs.",
                Tone::kFaint);
+  } else if (steps.left_out() != 0) {
+    answer.Say("More findings follow in the whole report.", Tone::kFaint);
   }
   return answer;
 }
