@@ -235,9 +235,9 @@ std::vector<std::string> RowOfHolder(const View& view, const Holder& holder) {
   }
   if (const LayerInfo* layer = holder.layer) {
     const bool is_pointers = layer->indirection_bytes > holder.bytes / 2;
-    return {DisplayName(report, *layer), size,
-            is_pointers ? "The delegate's tables of pointers"
-                        : "The delegate's copy of its weights"};
+    return {
+        DisplayName(report, *layer), size,
+        is_pointers ? "The delegate's tables of pointers" : "The delegate's copy of its weights"};
   }
   if (const PlanInfo* plan = holder.plan) {
     const LayerInfo* layer = tables::plans::FullestLayerOf(report, *plan);
