@@ -36,7 +36,11 @@ std::string RenderOneLine(const Report& report) {
                                FormatBytes(report.needs.footprint_bytes.value_or(0));
   if (!report.sees_malloc) line += "; malloc was not seen";
   if (report.attached == Route::kNone) line += "; no ops seen";
-  return line + "; leaks: " + std::string(NameOf(report.leaks.answer));
+  const auto leak =
+      std::ranges::find_if(report.findings, [](const Finding& one) { return one.kind->is_leak; });
+  if (leak == report.findings.end())
+    return line + "; leaks: " + std::string(NameOf(report.leaks.answer));
+  return line + "; " + Shorten(ForTerminal(HeadlineOf(report, *leak)), 120);
 }
 
 // Tables as CSV.

@@ -16,7 +16,7 @@ std::string RenderCsv(const Report& report, const ViewOptions& options = {},
                       const TableList& catalog = AllTables());
 std::string RenderJson(const Report& report, const ViewOptions& options = {},
                        const TableList& catalog = AllTables());
-// "needs 22.1 MB; leaks: none", with no newline.
+// "needs 22.1 MB; leaks: none", or with the largest leak's headline. Escaped, and with no newline.
 std::string RenderOneLine(const Report& report);
 
 // An object with a line for each member and for each row, which grep and diff can work with.

@@ -6,8 +6,8 @@ import re
 
 from tests.support import ROOT
 
-# What GCC 12 gives on x86-64 for the sample's three models, and a tenth more.
-MOST_FOR_A_LOG = 3_300_000
+# What GCC 12 gives on x86-64 for the sample's three models, and a little more.
+MOST_FOR_A_LOG = 3_200_000
 SCALE = 1 if platform.machine() == "x86_64" else 1.5
 
 

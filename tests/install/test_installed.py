@@ -40,7 +40,7 @@ def test_preload_attributes_a_real_model(prefix, run):
 def test_command_runs_a_real_model(prefix, run):
     result = run(prefix / "bin/tfmon", "run", "--", *INFERENCE, preload=[])
     (capture,) = result.captures
-    assert "UNIQUE" in result.stderr
+    assert "and ran 20 invokes" in result.stderr
     assert "UNIQUE" in output_of(prefix / "bin/tfmon", "report", capture)
     page = result.output / "page.html"
     output_of(prefix / "bin/tfmon", "export", "--to", "html", "-o", page, capture)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 import sys
@@ -182,7 +183,7 @@ def test_a_running_service_puts_its_capture_back_each_time(run, tfmon):
 @pytest.mark.parametrize("steps", ["delete serve", "rotate serve kill", "fork setuid serve"])
 def test_run_prints_its_summary(launch, daemon, steps):
     result = launch("--", *daemon(steps), env=ENV, status=None)
-    assert f"{INVOKES} invokes" in result.stderr and "leak_per_invoke: 5" in result.stderr
+    assert f"{INVOKES} invokes" in result.stderr and "It grows by 5" in result.stderr
     served(result)
     assert disk_bytes(result.captures) < 300_000
 
@@ -195,10 +196,10 @@ def test_run_prints_its_summary_if_the_folder_is_unwritable(run, play, public):
     start = (public / "tfmon", "run", "--library", public / "libtfmon.so", "-o", public, "--")
     env = {"TMPDIR": public / "tmp", "LD_LIBRARY_PATH": public}
     result = run(*AS_NOBODY, *start, public / "player", script, preload=[], env=env, cwd=public)
-    for text in ("Permission denied", "leak_per_invoke", "not saved"):
+    for text in ("Permission denied", "Yes. It grows by", "not saved"):
         assert text in result.stderr
     assert not list(public.rglob("*.tfmon")) and not list((public / "tmp").iterdir())
 
     # Here only the program cannot write, so its own line is the summary.
     result = run(*start, *AS_NOBODY, public / "player", script, preload=[], env=env, cwd=public)
-    assert "of it in MUL_0; 2 findings; not saved" in result.stderr
+    assert re.search(r"needs .*; leak_per_invoke: .* in MUL_0; not saved", result.stderr)

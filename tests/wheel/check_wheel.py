@@ -53,9 +53,9 @@ def test_the_first_run_names_the_line(scripts, run, model, tmp_path, command):
     (tmp_path / "app.py").write_text(APP)
     program = [scripts / "python", "app.py", model("dense", 1)]
     result = run(scripts / command[0], *command[1:], "run", "--", *program, preload=[])
-    assert "Site: classify (app.py:7)" in result.stderr
+    assert "at classify (app.py:7)" in result.stderr
     # From the old baseline's unwinder, which on this glibc needs no lock.
-    assert "allocated in tflite::" in result.stderr
+    assert "allocated in tflite::" in output_of(scripts / "tfmon", "report", result.output)
     page = output_of(scripts / "tfmon", "export", "--to", "html", "-o", "-", result.output)
     assert "Bokeh" in page and "classify (app.py:7)" in page
 

@@ -36,9 +36,14 @@ void SayNeeds(const Report& report, const Style& style, Answer& answer) {
              Tone::kStrong);
 
   std::string text;
+  if (report.footprint.tmpfs_bytes > LeastBytesThatMatter(report)) {
+    const std::string& folder = report.footprint.tmpfs_folder;
+    text = "It includes about " + style.Bytes(report.footprint.tmpfs_bytes) + " of files in " +
+           (folder.empty() ? "a tmpfs" : folder) + ", which are in RAM. ";
+  }
   if (ClampedSize(working_set.value_or(0)) > ClampedSize(*footprint) / 100 * 101) {
-    text = "To run at full speed, the models' files must stay in memory too: the working set is " +
-           (how.empty() ? "about " : how) + style.Bytes(working_set) + ". ";
+    text += "To run at full speed, the models' files must stay in memory too: the working set is " +
+            (how.empty() ? "about " : how) + style.Bytes(working_set) + ". ";
   }
   const int64_t rss = ClampedSize(report.highest.rss_bytes.value_or(0));
   if (!is_of_run && rss > ClampedSize(*footprint) / 10 * 11) {

@@ -115,8 +115,7 @@ std::vector<Share> SharesOfFootprint(const Report& report, const RssBreakdown& b
     add(what, bytes);
     beyond -= bytes;
   };
-  const std::string& folder = report.footprint.tmpfs_folder;
-  add_beyond("Shared memory, and files in " + (folder.empty() ? "a tmpfs" : folder),
+  add_beyond("Shared memory, and files on a tmpfs",
              std::max(report.footprint.tmpfs_bytes, breakdown.ResidentIn(Detail::kSharedMemory)));
   add_beyond("Memory that was swapped out", breakdown.swapped_bytes.value_or(0));
   add_beyond(DescriptionOfGap(report, beyond), beyond);
@@ -262,15 +261,18 @@ TextTable LargestHolders(const View& view, size_t most) {
        {"Size"},
        {" ", Column::Kind::kText, 1}}};
   const int64_t least = ClampedSize(view.report.needs.footprint_bytes.value_or(0)) / 20;
-  bool lacks_model = true;
-  for (const Holder* holder : Ranked(all, [](const Holder& one) { return one.bytes; })) {
-    if (table.rows.size() == most) break;
-    const bool is_models = holder->site == nullptr && holder->blocks == nullptr &&
-                           (holder->owner == nullptr || holder->owner->model >= 0);
-    if (holder->bytes < least && !(is_models && lacks_model)) continue;
-    lacks_model = lacks_model && !is_models;
+  const auto models_bytes_of = [](const Holder& holder) {
+    const bool is_models = holder.site == nullptr && holder.blocks == nullptr &&
+                           (holder.owner == nullptr || holder.owner->model >= 0);
+    return is_models ? holder.bytes : 0;
+  };
+  const auto largest = std::ranges::max_element(all, {}, models_bytes_of);
+  const std::vector<const Holder*> shown = Ranked(all, [&](const Holder& holder) {
+    if (holder.bytes >= least) return holder.bytes;
+    return &holder == &*largest ? models_bytes_of(holder) : 0;
+  });
+  for (const Holder* holder : std::span(shown).first(std::min(shown.size(), most)))
     table.rows.push_back(RowOfHolder(view, *holder));
-  }
   return table;
 }
 

@@ -72,18 +72,19 @@ DataTable Make(const View& view) {
   table.noun = "layer";
   table.rows_in_log = view.IsWholeLog() ? 5 : 15;
   if (view.medium == Medium::kMachine) return table;
-  const auto size_of = [&](size_t item) {
-    return std::pair(report.layers[item].TotalBytes(), report.layers[item].alive_bytes);
-  };
+  std::vector<std::pair<int64_t, int64_t>> sizes;
+  sizes.reserve(report.layers.size());
+  for (const LayerInfo& layer : report.layers)
+    sizes.emplace_back(layer.TotalBytes(), layer.alive_bytes.value_or(-1));
   std::stable_sort(table.items.begin(), table.items.end(),
-                   [&](size_t a, size_t b) { return size_of(a) > size_of(b); });
+                   [&](size_t a, size_t b) { return sizes[a] > sizes[b]; });
   if (table.columns.FindSortColumn(view.options.query.sort))
     table.title = "Layers by " + view.options.query.sort;
   // Unless it is named, this table is left out for a model that has next to no weights.
   constexpr int64_t kLeastBytes = 4096;
-  if (view.IsWholeLog() && !table.items.empty() && size_of(table.items[0]).first < kLeastBytes)
+  if (view.IsWholeLog() && !table.items.empty() && sizes[table.items[0]].first < kLeastBytes)
     table.items.clear();
-  LeaveOutSmallRows(view, table, [&](size_t item) { return size_of(item).first; });
+  LeaveOutSmallRows(view, table, [&](size_t item) { return sizes[item].first; });
   return table;
 }
 
