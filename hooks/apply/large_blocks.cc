@@ -55,12 +55,17 @@ bool ReleaseBlock(void* block) {
   return released.load != 0;
 }
 
-AddressRange ServedPages(const void* block, std::optional<uint64_t> load) {
+size_t BytesOfBackableBlock(const void* block) {
+  const Lock lock(g_applied_mutex);
+  const LargeBlock* known = g_large_blocks->Find(reinterpret_cast<uintptr_t>(block));
+  return known != nullptr && (known->load != 0 || known->has_file_pages) ? known->bytes : 0;
+}
+
+AddressRange ServedPages(const void* block, uint64_t load) {
   const Lock lock(g_applied_mutex);
   const auto address = reinterpret_cast<uintptr_t>(block);
   const LargeBlock* known = g_large_blocks->Find(address);
-  const bool is_served = known != nullptr && known->load != 0 && (!load || known->load == *load);
-  return {address, address + (is_served ? known->bytes : 0)};
+  return {address, address + (known != nullptr && known->load == load ? known->bytes : 0)};
 }
 
 std::vector<AddressRange> ServedFor(uint64_t load) {
@@ -72,12 +77,14 @@ std::vector<AddressRange> ServedFor(uint64_t load) {
   return blocks;
 }
 
-bool IsInSingleMapping(AddressRange range) {
+bool ClaimPartOfSingleMapping(AddressRange range) {
   const Lock lock(g_applied_mutex);
   const auto after = g_large_blocks->entries().upper_bound(range.begin);
   if (after == g_large_blocks->entries().begin()) return false;
   const auto& [address, block] = *std::prev(after);
-  return block.load == 0 && range.end - address <= block.bytes;
+  if (block.load != 0 || range.end - address > block.bytes) return false;
+  g_large_blocks->Add(address, {.bytes = block.bytes, .has_file_pages = true});
+  return true;
 }
 
 }  // namespace tfmon

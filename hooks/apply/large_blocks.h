@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "buffer/os/pages.h"
@@ -16,8 +15,9 @@
 namespace tfmon {
 
 struct LargeBlock {
-  size_t bytes = 0;   // All that is mapped from its address on.
-  uint64_t load = 0;  // The load that it was served for. 0: it is glibc's.
+  size_t bytes = 0;             // All that is mapped from its address on.
+  uint64_t load = 0;            // The load that it was served for. 0: it is glibc's.
+  bool has_file_pages = false;  // For one of glibc's.
 };
 
 // Null until OpenLargeBlocks.
@@ -32,10 +32,13 @@ void NoteIfMappedSingly(void* block, size_t usable_bytes);
 // Before a free or a realloc. Returns true if it was tfmon's block, which is now unmapped.
 bool ReleaseBlock(void* block);
 
-// Gives the pages of a block that tfmon has served, for this load if one is given. The range is
-// empty for any other block.
-AddressRange ServedPages(const void* block, std::optional<uint64_t> load = {});
+// The size of a block that tfmon has served or may have backed, and otherwise 0. realloc must copy
+// such a block, since mremap cannot move several mappings as one.
+size_t BytesOfBackableBlock(const void* block);
+// The range is empty unless tfmon has served the block for this load.
+AddressRange ServedPages(const void* block, uint64_t load);
 std::vector<AddressRange> ServedFor(uint64_t load);
-bool IsInSingleMapping(AddressRange range);
+// Notes that a file will back the range. False unless it lies in a block that glibc mapped singly.
+bool ClaimPartOfSingleMapping(AddressRange range);
 
 }  // namespace tfmon

@@ -118,7 +118,7 @@ AddressRange ConstantsIn(AddressRange range, std::span<const abi::Tensor> tensor
 // that glibc has mapped singly keeps its place.
 void BackModelInHeap(DelegateLoad& load, std::span<const abi::Tensor> tensors) {
   const AddressRange model = FindUncountedModelBytes(tensors);
-  if (model.size() == 0 || !IsInSingleMapping(model))
+  if (model.size() == 0 || !ClaimPartOfSingleMapping(model))
     return NoteObstacle(Obstacle::kModelAmongBlocks);
   load.model_in_heap = WholePagesIn(model);
   BackByFile(load.model_in_heap, WeightKind::kSource);

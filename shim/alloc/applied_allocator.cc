@@ -48,10 +48,10 @@ constinit decltype(Listener::on_interpreter_end) g_on_interpreter_end = nullptr;
   return g_large_blocks->MayHave(reinterpret_cast<uintptr_t>(block)) && !IsInsideTfmon(g_thread);
 }
 
-size_t ServedBytesOf(const void* block) {
+size_t BackableBytesOf(const void* block) {
   if (!MayBeKnown(block)) return 0;
   const InsideTfmon inside(g_thread, InsideTfmon::kLeavesScopes);
-  return ServedPages(block).size();
+  return BytesOfBackableBlock(block);
 }
 
 [[gnu::always_inline]] inline bool ReleaseIfKnown(void* block) {
@@ -87,14 +87,13 @@ void* AppliedCalloc(size_t count, size_t size) {
   return FromGlibc(g_next.calloc(count, size), count * size);
 }
 
-// glibc copies a block of its own whose pages are partly a file's, since mremap refuses it.
 void* AppliedRealloc(void* block, size_t bytes) {
-  const size_t served_bytes = ServedBytesOf(block);
-  if (served_bytes == 0) {
+  const size_t backable_bytes = BackableBytesOf(block);
+  if (backable_bytes == 0) {
     ReleaseIfKnown(block);
     return FromGlibc(g_next.realloc(block, bytes), bytes);
   }
-  return MoveBlock<AppliedMalloc, AppliedFree>(block, served_bytes, bytes);
+  return MoveBlock<AppliedMalloc, AppliedFree>(block, backable_bytes, bytes);
 }
 
 void* ServeAligned(size_t alignment, size_t bytes) {
@@ -118,8 +117,8 @@ void* AppliedAligned(size_t alignment, size_t bytes) {
 }
 
 size_t AppliedUsableSize(void* block) {
-  const size_t served_bytes = ServedBytesOf(block);
-  return served_bytes != 0 ? served_bytes : g_next.malloc_usable_size(block);
+  const size_t backable_bytes = BackableBytesOf(block);
+  return backable_bytes != 0 ? backable_bytes : g_next.malloc_usable_size(block);
 }
 
 // Whatever takes a block must be ready before anything gives one.
