@@ -103,7 +103,7 @@ install_data('THIRD_PARTY_NOTICES.txt', install_dir: datadir / 'doc/tfmon')
 
 subdir('buffer')
 subdir('hooks')
-subdir('inspect')
+subdir('hooks/inspect')
 subdir('report')
 subdir('shim')
 if get_option('tests').enabled()

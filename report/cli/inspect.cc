@@ -1,6 +1,6 @@
 // tfmon inspect: takes a snapshot of a process, a core or a dump, and prints its report.
-#include "inspect/micro_arenas.h"
-#include "inspect/snapshot.h"
+#include "hooks/inspect/micro_arenas.h"
+#include "hooks/inspect/snapshot.h"
 #include "report/cli/captures.h"
 #include "report/cli/commands.h"
 #include "report/cli/suggestions.h"

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "inspect/heap/breakdown.h"
-#include "inspect/heap/heap_walk.h"
-#include "inspect/target/core.h"
+#include "hooks/inspect/heap/breakdown.h"
+#include "hooks/inspect/heap/heap_walk.h"
+#include "hooks/inspect/target/core.h"
 #include "tests/fuzz/require.h"
 
 namespace {

@@ -10,8 +10,8 @@ import pytest
 
 from tests.support import ROOT
 
-TOPS = ["buffer", "hooks", "inspect", "report", "shim"]
-COMMAND_ONLY = ("inspect", "report/symbols", "report/export", "report/page", "report/cli")
+TOPS = ["buffer", "hooks", "report", "shim"]
+COMMAND_ONLY = ("hooks/inspect", "report/symbols", "report/export", "report/page", "report/cli")
 SOURCES = {
     # A raw string holds code that tfmon prints, and not its own.
     str(path.relative_to(ROOT)): re.sub(r'(?s)R"\(.*?\)"', '""', path.read_text())
@@ -37,10 +37,8 @@ def includes_of(text):
 
 
 def may_include(folder, other):
-    is_apart = folder.startswith("report") and other.startswith("hooks")
-    is_apart |= (
-        folder.startswith("report") and folder != "report/cli" and other.startswith("inspect")
-    )
+    takes_snapshots = (folder, other) == ("report/cli", "hooks/inspect")
+    is_apart = folder.startswith("report") and other.startswith("hooks") and not takes_snapshots
     is_in_command = folder.startswith("shim") and other.startswith(COMMAND_ONLY)
     return layers().index(other) <= layers().index(folder) and not is_apart and not is_in_command
 
